@@ -36,6 +36,15 @@ def test_every_kernel_matches_its_definition(kernel, simd_level):
         assert_array_equal(square, square.T)
 
 
+@pytest.mark.parametrize("n", [1472, 1473])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_matrix_larger_than_the_cache_is_written_whole(n, dtype, simd_level):
+    X = normal(n, 24).astype(dtype)
+    K = gram(X)
+    assert_allclose(K, rbf_kernel(X.astype(float)), rtol=300 * np.finfo(dtype).eps)
+    assert_array_equal(K, K.T)
+
+
 def test_defaults_are_those_of_scikit_learn():
     X = normal(40, 5)
     for name, theirs in [
@@ -100,6 +109,14 @@ def test_the_operator_multiplies_like_the_matrix(center, simd_level):
     for factor in (normal(70), normal(70, 2), normal(70, 37), normal(70) * 1j, np.arange(70)):
         assert_allclose(operator @ factor, K @ factor, atol=1e-11)
     assert_allclose(operator.T @ normal(131, 3), K.T @ normal(131, 3), atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [1, 64, 131, 517])
+def test_the_symmetric_operator_multiplies_like_the_matrix(n, simd_level):
+    X = normal(n, 3)
+    K = oracle.centered(oracle.gram(X, X, "rbf", 1 / 3))
+    for factor in (normal(n), normal(n, 2), normal(n, 37)):
+        assert_allclose(gram_operator(X, center=True) @ factor, K @ factor, atol=1e-11)
 
 
 def test_the_operator_serves_an_eigensolver():

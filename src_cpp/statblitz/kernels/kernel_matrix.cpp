@@ -52,9 +52,9 @@ bool KernelMatrix::is_symmetric() const {
            std::ranges::equal(left.groups, right.groups) && std::ranges::equal(left.offsets, right.offsets);
 }
 
-void KernelMatrix::read(Index row, Index column, Tile& tile) const {
+void KernelMatrix::read(Index row, Index m, Index column, Tile& tile) const {
     const auto& [formula, left, right, stored] = terms_;
-    const Index m = height(row), n = width(column), d = left.points.cols;
+    const Index n = width(column), d = left.points.cols;
     if (stored.data) {
         for (Index i = 0; i < m; ++i) std::copy_n(stored.row(row + i) + column, n, tile.row(i));
     } else if (d == 0) {

@@ -1,6 +1,7 @@
 // A Gram matrix that is never stored: its tiles are computed when they are asked for.
 #pragma once
 
+#include "statblitz/core/context.hpp"
 #include "statblitz/linalg/frame.hpp"
 #include "statblitz/simd/gram.hpp"
 
@@ -39,13 +40,16 @@ public:
     Index columns() const { return terms_.columns.points.rows; }
     Index height(Index row) const { return std::min(tile_size, rows() - row); }
     Index width(Index column) const { return std::min(tile_size, columns() - column); }
+    /// Enough whole tiles of rows for a task to be worth handing to a thread.
+    Index stripe_height() const { return tile_size * chunk_size(tile_size * columns(), 1 << 14); }
 
     /// Whether both sides are the same array, which spares a look at the entries.
     bool is_symmetric() const;
 
-    /// Writes height(row) rows of the tile that starts at (row, column); `column` is a multiple of tile_size.
+    /// Writes the first m rows of the tile that starts at (row, column); `column` is a multiple of tile_size.
     /// Entries past the last column are 0.
-    void read(Index row, Index column, Tile& tile) const;
+    void read(Index row, Index m, Index column, Tile& tile) const;
+    void read(Index row, Index column, Tile& tile) const { read(row, height(row), column, tile); }
 
 private:
     KernelTerms terms_;

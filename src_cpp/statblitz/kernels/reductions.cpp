@@ -6,11 +6,6 @@
 namespace statblitz::kernels {
 namespace {
 
-/// Enough whole tiles of rows for a task to be worth handing to a thread.
-Index stripe_height(const KernelMatrix& matrix) {
-    return tile_size * chunk_size(tile_size * matrix.columns(), 1 << 14);
-}
-
 /// Calls visit(row, column, weight) on one of each pair of mirrored tiles, with weight 2, and on the diagonal
 /// ones, with weight 1. Round r pairs block i with block i + r, so calls at the same time share neither rows
 /// nor columns, and sums by row and by column need no lock and have a fixed order.
@@ -53,6 +48,64 @@ private:
     std::vector<double> by_row_, by_column_;
 };
 
+/// A matrix of zeros, padded to whole tiles of rows. It is cut into strips as wide as a panel, or of one
+/// column where most lanes would be idle.
+class Strips {
+public:
+    Strips(Index rows, Index columns)
+        : width_(columns <= 2 ? 1 : simd::pairwise_kernels().of<double>().width),
+          count_(ceil_div(columns, width_)),
+          rows_(round_up(rows, tile_size)),
+          values_(count_ * rows_ * width_, 0) {}
+
+    double& operator()(Index i, Index c) { return at(c / width_, i)[c % width_]; }
+
+    /// Adds m rows of `tile`, times the rows of `factor` from `from` on, to the rows from `to` on.
+    void add_product(Index to, Tile& tile, Index m, Strips& factor, Index from) {
+        const auto& kernels = simd::gram_kernels();
+        for (Index strip = 0; strip < count_; ++strip) {
+            const double* source = factor.at(strip, from);
+            double* target = at(strip, to);
+            if (width_ > 1) {
+                kernels.multiply(tile.values, m, source, target);
+            } else {
+                for (Index i = 0; i < m; ++i) target[i] += kernels.dot(tile.row(i), source, tile_size);
+            }
+        }
+    }
+
+    /// The same with the transpose of those m rows.
+    void add_transposed_product(Index to, Tile& tile, Index m, Strips& factor, Index from) {
+        const auto& kernels = simd::gram_kernels();
+        for (Index strip = 0; strip < count_; ++strip) {
+            (width_ > 1 ? kernels.multiply_transposed : kernels.add_weighted_rows)(
+                tile.values, m, factor.at(strip, from), at(strip, to));
+        }
+    }
+
+private:
+    double* at(Index strip, Index row) { return &values_[(strip * rows_ + row) * width_]; }
+
+    Index width_, count_, rows_;
+    Buffer<double> values_;
+};
+
+void multiply_symmetric(const KernelMatrix& matrix, Strips& factor, MatrixView<double> out,
+                        Context& context) {
+    Strips by_row(out.rows, out.cols), by_column(out.rows, out.cols);
+    visit_triangle(out.rows, context, [&](Index row, Index column, double) {
+        Tile tile;
+        matrix.read(row, column, tile);
+        by_row.add_product(row, tile, matrix.height(row), factor, column);
+        if (row != column) by_column.add_transposed_product(column, tile, matrix.height(row), factor, row);
+    });
+    context.parallel_chunks(out.rows, chunk_size(out.cols), [&](Index begin, Index end, int) {
+        for (Index i = begin; i < end; ++i) {
+            for (Index c = 0; c < out.cols; ++c) out(i, c) = by_row(i, c) + by_column(i, c);
+        }
+    });
+}
+
 void add(simd::TileProducts& total, const simd::TileProducts& part, double weight) {
     total.ab += weight * part.ab;
     total.aa += weight * part.aa;
@@ -66,78 +119,29 @@ void require_square(const KernelMatrix& matrix, Index n) {
 
 }  // namespace
 
-template <Real T>
-void fill(const KernelMatrix& matrix, MatrixView<T> out, Context& context) {
-    require(out.rows == matrix.rows() && out.cols == matrix.columns(), "the output has the wrong shape");
-    const auto copy_tile = [&](Index row, Index column, Tile& tile) {
-        matrix.read(row, column, tile);
-        for (Index i = 0; i < matrix.height(row); ++i) {
-            std::copy_n(tile.row(i), matrix.width(column), out.row(row + i) + column);
-        }
-    };
-    // With few coordinates, computing a tile again is quicker than transposing it.
-    if (matrix.is_symmetric() && matrix.terms().rows.points.cols >= 48) {
-        return visit_triangle(out.rows, context, [&](Index row, Index column, double) {
-            Tile tile;
-            copy_tile(row, column, tile);
-            for (Index j = 0; j < matrix.width(column) && row != column; ++j) {
-                T* target = out.row(column + j) + row;
-                for (Index i = 0; i < matrix.height(row); ++i) target[i] = static_cast<T>(tile.row(i)[j]);
-            }
-        });
-    }
-    context.parallel_chunks(out.rows, stripe_height(matrix), [&](Index begin, Index end, int) {
-        Tile tile;
-        for (Index row = begin; row < end; row += tile_size) {
-            for (Index column = 0; column < out.cols; column += tile_size) {
-                context.checkpoint();
-                copy_tile(row, column, tile);
-            }
-        }
-    });
-}
-
-template void fill(const KernelMatrix&, MatrixView<float>, Context&);
-template void fill(const KernelMatrix&, MatrixView<double>, Context&);
-
 void multiply(const KernelMatrix& matrix, MatrixView<const double> factor, MatrixView<double> out,
               Context& context) {
     require(factor.rows == matrix.columns() && out.rows == matrix.rows() && out.cols == factor.cols,
             "the shapes do not match");
-    // The factor is cut into strips as wide as a panel, or of one column where most lanes would be idle.
-    const auto& kernels = simd::gram_kernels();
-    const Index width = factor.cols <= 2 ? 1 : simd::pairwise_kernels().of<double>().width;
-    const Index strips = ceil_div(factor.cols, width), padded = round_up(factor.rows, tile_size);
-    const auto place = [=](Index i, Index c, Index rows) {
-        return (c / width * rows + i) * width + c % width;
-    };
-    Buffer<double> packed(strips * padded * width, 0);
+    Strips source(factor.rows, factor.cols);
     context.parallel_chunks(factor.rows, chunk_size(factor.cols), [&](Index begin, Index end, int) {
         for (Index j = begin; j < end; ++j) {
-            for (Index c = 0; c < factor.cols; ++c) packed[place(j, c, padded)] = factor(j, c);
+            for (Index c = 0; c < factor.cols; ++c) source(j, c) = factor(j, c);
         }
     });
-    context.parallel_chunks(out.rows, stripe_height(matrix), [&](Index begin, Index end, int) {
+    if (matrix.is_symmetric()) return multiply_symmetric(matrix, source, out, context);
+    context.parallel_chunks(out.rows, matrix.stripe_height(), [&](Index begin, Index end, int) {
         Tile tile;
         for (Index row = begin; row < end; row += tile_size) {
             const Index m = matrix.height(row);
-            Buffer<double> sums(strips * tile_size * width, 0);
+            Strips sums(m, out.cols);
             for (Index column = 0; column < factor.rows; column += tile_size) {
                 context.checkpoint();
                 matrix.read(row, column, tile);
-                for (Index strip = 0; strip < strips; ++strip) {
-                    const double* source = &packed[(strip * padded + column) * width];
-                    double* target = &sums[strip * tile_size * width];
-                    if (width > 1) {
-                        kernels.multiply(tile.values, m, source, target);
-                    } else {
-                        for (Index i = 0; i < m; ++i)
-                            target[i] += kernels.dot(tile.row(i), source, tile_size);
-                    }
-                }
+                sums.add_product(0, tile, m, source, column);
             }
             for (Index i = 0; i < m; ++i) {
-                for (Index c = 0; c < out.cols; ++c) out(row + i, c) = sums[place(i, c, tile_size)];
+                for (Index c = 0; c < out.cols; ++c) out(row + i, c) = sums(i, c);
             }
         }
     });

@@ -47,6 +47,7 @@ struct GramKernels {
     void (*keep_matches)(double* tile, Index m, Index n, const double* of_rows, const double* of_columns);
     /// Adds its row's and its column's offset to each of those entries.
     void (*add_offsets)(double* tile, Index m, Index n, const double* of_rows, const double* of_columns);
+    void (*transpose)(const double* tile, double* out);
     /// `count` is a multiple of tile_size.
     double (*dot)(const double* a, const double* b, Index count);
     /// Sums of products over m rows of two tiles.
@@ -55,11 +56,22 @@ struct GramKernels {
     void (*add_margins)(const double* tile, Index m, double* row_sums, double* column_sums);
     /// out += tile * panel, where `panel` has tile_size rows and `out` m, both a panel's width long.
     void (*multiply)(const double* tile, Index m, const double* panel, double* out);
+    /// out += tile' * panel, where the tile and `panel` have m rows and `out` tile_size.
+    void (*multiply_transposed)(const double* tile, Index m, const double* panel, double* out);
+    /// The same for a single column of m weights.
+    void (*add_weighted_rows)(const double* tile, Index m, const double* weights, double* out);
     /// sums[s] += weight * the sum of a full tile over the rows and the columns in the s-th bit sets.
     void (*add_subset_sums)(const double* tile, const std::uint64_t* rows, const std::uint64_t* columns,
                             Index count, double weight, double* sums);
 };
 
+template <class T>
+struct TileWriter {
+    /// Copies m x n entries of a tile to rows `stride` apart; past the cache, where the processor can.
+    void (*stream)(const double* tile, Index m, Index n, T* out, Index stride);
+};
+
 STATBLITZ_DECLARE_KERNELS(GramKernels, gram_kernels)
+STATBLITZ_DECLARE_KERNELS(ByPrecision<TileWriter>, tile_writers)
 
 }  // namespace statblitz::simd

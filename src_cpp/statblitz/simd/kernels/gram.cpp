@@ -2,6 +2,10 @@
 
 #include "statblitz/simd/kernels/tile.hpp"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 namespace statblitz::simd {
 namespace {
 
@@ -228,6 +232,43 @@ void add_offsets(double* tile, Index m, Index n, const double* of_rows, const do
     combine_sides(tile, m, n, of_rows, of_columns, [](V x, V row, V column) { return x + (row + column); });
 }
 
+void transpose_tile(const double* tile, double* out) {
+    for (Index j = 0; j < tile_size; j += width) {
+        for (Index i = 0; i < tile_size; i += width) {
+            V block[width];
+            for (int k = 0; k < width; ++k) block[k] = load(tile + (i + k) * tile_size + j);
+            transpose<width / 2>(block, count_lanes<width>());
+            for (int k = 0; k < width; ++k) store(out + (j + k) * tile_size + i, block[k]);
+        }
+    }
+}
+
+template <class T>
+void stream(const double* tile, Index m, Index n, T* out, Index stride) {
+    constexpr Index line = 64 / sizeof(T);
+    for (; m > 0; --m, tile += tile_size, out += stride) {
+        // Only whole cache lines can go past the cache.
+        const Index head = min<Index>(n, -reinterpret_cast<std::uintptr_t>(out) % 64 / sizeof(T));
+        const Index tail = n - (n - head) % line;
+        for (Index j = 0; j < head; ++j) out[j] = static_cast<T>(tile[j]);
+        for (Index j = head; j < tail; j += lanes<T>) {
+            Vec<T> values;
+            for (int k = 0; k < lanes<T>; ++k) values[k] = static_cast<T>(tile[j + k]);
+#if defined(__AVX512F__)
+            _mm512_stream_si512(reinterpret_cast<__m512i*>(out + j), __m512i(values));
+#elif defined(__AVX2__)
+            _mm256_stream_si256(reinterpret_cast<__m256i*>(out + j), __m256i(values));
+#else
+            store(out + j, values);
+#endif
+        }
+        for (Index j = tail; j < n; ++j) out[j] = static_cast<T>(tile[j]);
+    }
+#ifdef __AVX2__
+    _mm_sfence();
+#endif
+}
+
 double dot(const double* a, const double* b, Index count) {
     Batch sums = {};
     for (Index i = 0; i < count; i += batch * width) {
@@ -278,6 +319,35 @@ void multiply(const double* tile, Index m, const double* factor, double* out) {
         [=](Index j, int v, V sum) { store(out + j * panel + v * width, sum); });
 }
 
+void multiply_transposed(const double* tile, Index m, const double* factor, double* out) {
+    for (Index first = 0; first < tile_size; first += tile_rows) {
+        V sums[tile_rows * panel_vectors];
+#pragma GCC unroll 16
+        for (int t = 0; t < tile_rows * panel_vectors; ++t) sums[t] = load(out + first * panel + t * width);
+        Index i = 0;
+        do {
+#pragma GCC unroll 16
+            for (int t = 0; t < tile_rows * panel_vectors; ++t) {
+                sums[t] += load(factor + i * panel + t % panel_vectors * width) *
+                           tile[i * tile_size + first + t / panel_vectors];
+            }
+        } while (++i < m);
+#pragma GCC unroll 16
+        for (int t = 0; t < tile_rows * panel_vectors; ++t) store(out + first * panel + t * width, sums[t]);
+    }
+}
+
+void add_weighted_rows(const double* tile, Index m, const double* weights, double* out) {
+    for (Index j = 0; j < tile_size; j += batch * width) {
+        Batch sums;
+        each([&](int b) { sums[b] = load(out + j + b * width); });
+        for (Index i = 0; i < m; ++i) {
+            each([&](int b) { sums[b] += weights[i] * load(tile + i * tile_size + j + b * width); });
+        }
+        each([&](int b) { store(out + j + b * width, sums[b]); });
+    }
+}
+
 // The method of the Four Russians: with the 16 subset sums of every four rows in a table, a subset costs one
 // addition for each four rows, where a matrix product takes four multiply-adds.
 void add_subset_sums(const double* tile, const std::uint64_t* rows, const std::uint64_t* columns, Index count,
@@ -316,8 +386,9 @@ void add_subset_sums(const double* tile, const std::uint64_t* rows, const std::u
 
 }  // namespace
 
-STATBLITZ_DEFINE_KERNELS(GramKernels, gram_kernels) = {evaluate,    rough_rbf_dot, keep_matches,
-                                                       add_offsets, dot,           products,
-                                                       add_margins, multiply,      add_subset_sums};
+STATBLITZ_DEFINE_KERNELS(GramKernels, gram_kernels) = {
+    evaluate, rough_rbf_dot, keep_matches, add_offsets,         transpose_tile,    dot,
+    products, add_margins,   multiply,     multiply_transposed, add_weighted_rows, add_subset_sums};
+STATBLITZ_DEFINE_KERNELS(ByPrecision<TileWriter>, tile_writers) = {{stream<float>}, {stream<double>}};
 
 }  // namespace statblitz::simd

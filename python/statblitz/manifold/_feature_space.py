@@ -49,6 +49,10 @@ class FeatureSpace:
         is_movable = self._name() in ("linear", "distance") and not self.is_cosine
         self.origin = X.mean(axis=0) if is_movable else None
 
+    @property
+    def is_tiled(self) -> bool:
+        return isinstance(self.kernel, Kernel)
+
     def _name(self) -> str | None:
         return self.kernel.name if isinstance(self.kernel, Kernel) else None
 
@@ -61,13 +65,13 @@ class FeatureSpace:
         """A precomputed X is returned as it is."""
         if self.kernel == "precomputed":
             return X
-        if not isinstance(self.kernel, Kernel):
+        if not self.is_tiled:
             return pairwise_kernels(X, Y, self.kernel, filter_params=True, **self.params)
         return gram(self._placed(X), None if Y is None else self._placed(Y), self.kernel)
 
     def operator(self, X: FloatArray, Y: FloatArray | None = None) -> Callable[[FloatArray], FloatArray]:
         """Multiplies by `gram` without storing it."""
-        if isinstance(self.kernel, Kernel):
+        if self.is_tiled:
             return gram_operator(self._placed(X), None if Y is None else self._placed(Y), self.kernel).dot
         stripes = np.array_split(X, -(-len(X) // 1024))
         return lambda block: np.vstack([self.gram(rows, X if Y is None else Y) @ block for rows in stripes])

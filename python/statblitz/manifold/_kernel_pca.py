@@ -1,5 +1,6 @@
 """Kernel principal component analysis."""
 
+import contextlib
 import warnings
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +13,7 @@ from statblitz._geometry.arrays import chunks, dense, inverse, is_symmetric, rea
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
-from statblitz._runtime import thread_count
+from statblitz._runtime import serial_blas, thread_count
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._validation import check_matrix
 from statblitz.kernels._matrix import require_finite
@@ -21,6 +22,8 @@ from statblitz.manifold._feature_space import FeatureSpace
 
 _SOLVERS = ("auto", "dense", "arpack", "randomized", "matrix_free", "landmark")
 _MOST_STORED, _MOST_EXACT = 12_000, 40_000
+# Past the cache, a tile of so few coordinates is computed sooner than it is fetched.
+_MOST_CACHED, _FEW_COLUMNS = 3_000, 16
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -59,7 +62,8 @@ class KernelPCA(Embedding):
     eigen_solver : {"auto", "dense", "matrix_free", "landmark"}, default="auto"
         "dense" stores the Gram matrix and "matrix_free" computes it again in each product; both are exact.
         "landmark" keeps to the span of ``n_landmarks`` random rows. "auto" takes them in turn, changing above
-        12,000 and 40,000 rows. "arpack" and "randomized" mean an exact solver.
+        12,000 rows (3,000 if there are at most 16 columns) and 40,000. "arpack" and "randomized" mean an
+        exact solver.
     tol : float, default=0
         The residual at which an eigenvector is accepted, relative to its eigenvalue. 0 means 1e-8.
     max_iter : int, optional
@@ -165,7 +169,7 @@ class KernelPCA(Embedding):
         diagonal = space.diagonal(X)
         # A precomputed matrix holds the rounding of its own type.
         precision = float(np.finfo(dtype).eps) if self._takes_pairs() else _EPSILON
-        self.eigen_solver_ = self._choose_solver(n, count)
+        self.eigen_solver_ = self._choose_solver(n, count, space.is_tiled and X.shape[1] <= _FEW_COLUMNS)
         if self.eigen_solver_ == "landmark":
             found = _in_span_of(X[choose_landmarks(n, self.n_landmarks, rng)], X, space, count)
         else:
@@ -207,7 +211,7 @@ class KernelPCA(Embedding):
         if self._takes_pairs() and (self.fit_inverse_transform or self.eigen_solver == "landmark"):
             raise ValueError("A precomputed kernel allows neither fit_inverse_transform nor landmarks.")
 
-    def _choose_solver(self, n: int, count: int) -> str:
+    def _choose_solver(self, n: int, count: int, is_cheap: bool) -> str:
         solver = self.eigen_solver
         if solver == "auto" and n > _MOST_EXACT and not self._takes_pairs():
             solver = "landmark"
@@ -217,7 +221,8 @@ class KernelPCA(Embedding):
                     f"n_components must be at most n_landmarks = {self.n_landmarks}, got {count}."
                 )
             return solver
-        is_stored = solver == "dense" or (solver != "matrix_free" and n <= _MOST_STORED)
+        most_stored = _MOST_CACHED if is_cheap else _MOST_STORED
+        is_stored = solver == "dense" or (solver != "matrix_free" and n <= most_stored)
         return "dense" if is_stored or self._takes_pairs() or suits_lapack(n, count) else "matrix_free"
 
     def _fit_inverse(self, X: FloatArray) -> None:
@@ -296,7 +301,9 @@ def _exactly(
             return image - image.mean(axis=0)
 
         start, rounding = rng.normal(size=(n, 8 * (count // 8 + 1))), n * _EPSILON * np.abs(means).max()
-        values, vectors = largest_eigenpairs(centered, start, count, tol, max_iter, rounding).checked()
+        # BLAS's idle threads spin, which would take cores from the tiles.
+        with serial_blas if gram is None and space.is_tiled else contextlib.nullcontext():
+            values, vectors = largest_eigenpairs(centered, start, count, tol, max_iter, rounding).checked()
     if values[-1] < -1e-5 * values[0] - 1e-6 * n * np.abs(means).max():
         message = "The kernel is not positive semidefinite; components of negative eigenvalue are set to 0."
         warnings.warn(message, stacklevel=4)

@@ -1,6 +1,7 @@
 #include "bindings/bindings.hpp"
 #include "statblitz/geometry/chebyshev.hpp"
 #include "statblitz/geometry/neighbors.hpp"
+#include "statblitz/geometry/relaxation.hpp"
 #include "statblitz/geometry/ridge.hpp"
 #include "statblitz/geometry/shortest_paths.hpp"
 
@@ -37,6 +38,16 @@ Array<double> chebyshev_filter(const py::object& matrix, const Array<double>& bl
     return to_numpy(std::move(filtered), {start.rows, start.cols});
 }
 
+py::tuple relax(const py::object& matrix, const Array<double>& right, double tol, Index max_sweeps,
+                Context& context) {
+    const SparseArrays<double> entries(matrix);
+    const auto given = matrix_view(right);
+    auto result =
+        without_gil([&] { return geometry::relax(entries.view(), given, tol, max_sweeps, context); });
+    return py::make_tuple(to_numpy(std::move(result.solution), {given.rows, given.cols}), result.n_sweeps,
+                          result.converged);
+}
+
 py::tuple climb_to_ridge(const Array<double>& points, const Array<double>& weights, Array<double> positions,
                          Index dimension, Index max_iter, double tol, double cutoff, Context& context) {
     const auto data = matrix_view(points);
@@ -53,6 +64,7 @@ const Submodule registration("geometry", [](py::module_& module) {
     module.def("find_neighbors", &find_neighbors);
     module.def("shortest_paths", &shortest_paths);
     module.def("chebyshev_filter", &chebyshev_filter);
+    module.def("relax", &relax);
     module.def("climb_to_ridge", &climb_to_ridge, "points"_a, "weights"_a, "positions"_a.noconvert(),
                "dimension"_a, "max_iter"_a, "tol"_a, "cutoff"_a, "context"_a);
 });

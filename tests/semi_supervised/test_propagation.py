@@ -37,7 +37,7 @@ def test_propagation_equals_a_direct_solve(kernel, clamping):
 
 
 @pytest.mark.parametrize("kernel", KINDS)
-@pytest.mark.parametrize("alpha", [0.01, 0.2, 0.99])
+@pytest.mark.parametrize("alpha", [0.01, 0.2, 0.9, 0.99])
 @pytest.mark.parametrize("tol", [1e-3, 1e-7])
 def test_spreading_equals_a_direct_solve_even_far_from_the_labels(kernel, alpha, tol):
     similarity = np.eye(500) - oracle.laplacian(oracle.graph(X, KINDS[kernel], **GRAPH), normalized=True)
@@ -52,6 +52,19 @@ def test_the_gaussian_graph_equals_scikit_learns(method):
     ours, theirs = method(**params).fit(X, y), getattr(semi_supervised, method.__name__)(**params).fit(X, y)
     assert_allclose(ours.label_distributions_, theirs.label_distributions_, atol=1e-7)
     assert_allclose(ours.predict_proba(X + 0.1), theirs.predict_proba(X + 0.1), atol=1e-7)
+
+
+@pytest.mark.parametrize("n_classes", [2, 9, 30])
+def test_sweeps_follow_strong_paths_that_are_not_the_shortest(n_classes, simd_level):
+    rng, n = np.random.default_rng(0), 600
+    weights = np.diag(np.ones(n - 1), 1) + np.triu(rng.random((n, n)) < 0.002, 2) * 1e-30
+    weights += weights.T
+    y = np.full(n, -1)
+    y[rng.choice(n, n_classes, replace=False)] = np.arange(n_classes)
+    system = np.eye(n) / 2 + oracle.laplacian(weights, normalized=True) / 2
+    expected = shares(np.linalg.solve(system, y[:, None] == np.arange(n_classes)))
+    model = LabelSpreading("precomputed", alpha=0.5).fit(sp.csr_array(weights), y)
+    assert_allclose(model.label_distributions_, expected, atol=1e-5)
 
 
 def test_labels_cross_a_long_path_without_underflow():
@@ -124,8 +137,9 @@ def test_ten_labels_a_class_beat_classifiers_of_the_labels_alone(load):
 
 
 def test_trouble_is_reported():
-    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
-        LabelPropagation(max_iter=2).fit(X, Y)
+    for method in (LabelPropagation, LabelSpreading):
+        with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+            method(max_iter=2).fit(X, Y)
     with pytest.raises(ValueError, match="no labelled row"):
         LabelPropagation().fit(X, np.full(500, -1))
     with pytest.raises(ValueError, match="NaN"):

@@ -8,6 +8,9 @@ def shortest_paths(graph: Matrix, sources: IntArray | None, context: Context, /)
 def chebyshev_filter(
     matrix: Matrix, block: FloatArray, degree: int, lower: float, upper: float, context: Context, /
 ) -> FloatArray: ...
+def relax(
+    matrix: Matrix, right: FloatArray, tol: float, max_sweeps: int, context: Context, /
+) -> tuple[FloatArray, int, bool]: ...
 def climb_to_ridge(
     points: FloatArray,
     weights: FloatArray,

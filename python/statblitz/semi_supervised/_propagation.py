@@ -47,7 +47,8 @@ class _GraphClassifier(ClassifierMixin, GraphLearner):
             right = -(links @ right)
         free = np.flatnonzero(graph.reached_from(is_labelled) & ~is_held & (graph.degrees > 0))
         links = submatrix(links, free, free) if len(free) < len(shares) else links
-        shares[free] = solver.shares(plus_diagonal(links, diagonal[free] + GROUNDING), right[free])
+        system = plus_diagonal(links, diagonal[free] + GROUNDING)
+        shares[free] = solver.shares(system, right[free], decay=1 / diagonal.min())
         is_unreached = row_sums(shares) == 0
         shares[is_unreached] = 1 / shares.shape[1]
         return shares, is_unreached
@@ -97,7 +98,7 @@ class LabelPropagation(_GraphClassifier):
     clamping : float in (0, 1], default=1.0
         The chance that the walk stops at a labelled row. Below 1, neighbours can overrule a wrong label.
     max_iter : int, default=1000
-        The most steps of conjugate gradients in one solve.
+        The most steps of conjugate gradients, or sweeps, in one solve.
     tol : float, default=1e-3
         The error in a probability to stay well below. Residuals are brought to ``1e-7 * tol``.
     n_jobs : int, optional

@@ -1,4 +1,4 @@
-"""Linear systems in a Laplacian plus a diagonal, by preconditioned conjugate gradients."""
+"""Linear systems in a Laplacian plus a diagonal, by preconditioned conjugate gradients or relaxation."""
 
 import warnings
 from dataclasses import dataclass
@@ -9,10 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._geometry.arrays import inverse, row_sums, submatrix
 from statblitz._geometry.factorization import Operator, factorize, outline
+from statblitz._runtime import native_context
+from statblitz._statblitz import geometry as core
 from statblitz._typing import FloatArray, Matrix
 
 _FIRST_TRY = 40  # iterations before the graph's shape is worth a look
 _STAGES_BEFORE_FACTOR = 10
+_SLOWEST_DECAY_TO_RELAX = 0.9
 
 
 def _dots(a: FloatArray, b: FloatArray) -> FloatArray:
@@ -82,24 +85,34 @@ class Solver:
         self.n_iter += run.n_iter
         return run.solution
 
-    def shares(self, matrix: Matrix, right: FloatArray) -> FloatArray:
+    def _relax(self, matrix: Matrix, right: FloatArray) -> FloatArray:
+        with native_context(1) as context:
+            solution, sweeps, converged = core.relax(matrix, right, 1e-4 * self.tol, self.max_iter, context)
+        self.n_iter += sweeps
+        self.converged &= converged
+        return solution
+
+    def shares(self, matrix: Matrix, right: FloatArray, decay: float) -> FloatArray:
         """The solution for a non-negative right side, with each row divided by its sum; 0 where that is 0.
 
         Scores fall geometrically with the distance from the labels, and soon lie below the solver's error. So
         the rows that are resolved become the boundary of the others, which are solved again at their own
-        scale.
+        scale. ``decay`` bounds the factor by which they fall in a step; where it is small, sweeps are quickest.
         """
+        relaxes = decay <= _SLOWEST_DECAY_TO_RELAX and sp.issparse(matrix)
         result, rows, stage = np.zeros(right.shape), np.arange(len(right)), 0
         while rows.size and (largest := right.max()) > 1e-300:
             stage += 1
-            if stage == _STAGES_BEFORE_FACTOR and (
-                not sp.issparse(matrix) or outline(matrix).factor_cost < 5000
+            if (
+                stage == _STAGES_BEFORE_FACTOR
+                and not relaxes
+                and (not sp.issparse(matrix) or outline(matrix).factor_cost < 5000)
             ):
                 self._factored = True
-            scores = np.maximum(self.solve(matrix, right / largest), 0)
+            scores = np.maximum((self._relax if relaxes else self.solve)(matrix, right / largest), 0)
             sums = row_sums(scores)
-            # The factor of such a matrix subtracts nothing in a solve, so even tiny scores keep their digits.
-            is_resolved = sums >= (1e-250 if self._factored else 1e-5) * sums.max()
+            # Neither a sweep nor a solve with the factor subtracts, so even tiny scores keep their digits.
+            is_resolved = sums >= (1e-250 if relaxes or self._factored else 1e-5) * sums.max()
             result[rows[is_resolved]] = (scores * inverse(sums)[:, None])[is_resolved]
             left = np.flatnonzero(~is_resolved)
             scores[left] = 0
@@ -109,5 +122,5 @@ class Solver:
 
     def warn_unless_converged(self) -> None:
         if not self.converged:
-            message = f"Conjugate gradients did not converge in max_iter={self.max_iter} steps. Raise it."
+            message = f"The solver did not converge in max_iter={self.max_iter} steps. Raise it."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -31,7 +31,8 @@ struct GeometryKernels {
     /// of masks[p] is set unless that exceeds limits[p].
     void (*screen)(const float* panel, const float* panel_norms, Index d, const float* rows,
                    const float* norms, Index m, const float* limits, float* bounds, std::int32_t* masks);
-    /// Rows begin .. end of the step. x and out have m columns, a multiple of 8.
+    /// Rows begin .. end of the step. x and out have m columns, a multiple of 8. If they are the same
+    /// array, each row sees the new values of those before it.
     void (*recur)(const Recurrence& step, Index begin, Index end, const double* x, Index m, double* out);
 };
 

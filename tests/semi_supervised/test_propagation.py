@@ -54,6 +54,7 @@ def test_the_gaussian_graph_equals_scikit_learns(method):
     assert_allclose(ours.predict_proba(X + 0.1), theirs.predict_proba(X + 0.1), atol=1e-7)
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("n_classes", [2, 9, 30])
 def test_sweeps_follow_strong_paths_that_are_not_the_shortest(n_classes, simd_level):
     rng, n = np.random.default_rng(0), 600

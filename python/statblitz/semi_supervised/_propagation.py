@@ -25,7 +25,8 @@ class _GraphClassifier(ClassifierMixin, GraphLearner):
         is_labelled = y != self._no_label
         if not is_labelled.any():
             raise ValueError("y has no labelled row: all are -1.")
-        check_classification_targets(y[is_labelled])
+        # Repeated, since one label for each class would look like a regression target.
+        check_classification_targets(np.resize(y[is_labelled], n))
         self.classes_, codes = np.unique(y[is_labelled], return_inverse=True)
         require_memory(64 * n * len(self.classes_), "The table of rows by classes", "Use fewer classes.")
         targets = np.zeros((n, len(self.classes_)))

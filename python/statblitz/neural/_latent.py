@@ -108,11 +108,15 @@ class VariationalModel(Autoencoder):
 
     def _draw(self, posterior: Tensor, backend: Backend, averaged: bool = False) -> tuple[Tensor, Tensor]:
         """z and log q(z | x) - log p(z); if ``averaged``, the latter's mean where it has a closed form."""
-        mean, log_scale = posterior[..., : self.size], posterior[..., self.size : 2 * self.size]
+        # Few and fused operations, since in a small network each costs as much as a layer.
+        mean, log_scale = posterior.split_with_sizes(
+            [self.size] * 2 + [2 * self.size + 1] * self.n_flows, -1
+        )[:2]
         noise, scale = backend.normal(*mean.shape), log_scale.exp()
         z, volume = self._flow(torch.addcmul(mean, scale, noise), posterior)
         if averaged and not self.n_flows:
-            return z, ((mean.square() + scale.square() - 1) / 2 - log_scale).sum(-1)
+            gain = log_scale.addcmul(mean, mean, value=-0.5).addcmul(scale, scale, value=-0.5)
+            return z, -self.size / 2 - gain.sum(-1)
         return z, ((z.square() - noise.square()) / 2 - log_scale).sum(-1) - volume
 
     def encode(self, x: Tensor) -> Tensor:

@@ -1,14 +1,23 @@
-"""The table of a regression's coefficients."""
+"""The table of a regression's coefficients, and the reach of a confidence interval."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
+from statblitz._column_names import fitted_column_names
 from statblitz._parameters import check_float
-from statblitz._results import Result
+from statblitz._results import Result, text_table
 from statblitz._typing import FloatArray
+
+
+def critical_value(level: float, df: float = math.inf) -> float:
+    """The standard errors that a two-sided interval reaches to either side."""
+    tail = (1 + check_float("level", level, above=0, below=1)) / 2
+    return float(ndtri(tail) if df > 1e12 else stdtrit(df, tail))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,7 +50,7 @@ class CoefficientTable(Result):
 
     def conf_int(self, level: float = 0.95) -> FloatArray:
         """The lower and upper limit for each term."""
-        reach = stdtrit(self.df, (1 + check_float("level", level, above=0, below=1)) / 2) * self.stderr
+        reach = critical_value(level, self.df) * self.stderr
         return np.column_stack([self.estimate - reach, self.estimate + reach])
 
     def summary(self) -> str:
@@ -52,18 +61,17 @@ class CoefficientTable(Result):
             "t": self.statistic,
             "pvalue": self.pvalue,
         }
-        shown = {name: values for name, values in columns.items() if not np.isnan(values).all()}
-        width = max(map(len, self.terms))
-        lines = [" " * width + "".join(f"{name:>13}" for name in shown)]
-        for row, term in enumerate(self.terms):
-            lines.append(f"{term:<{width}}" + "".join(f"{values[row]:>13.5g}" for values in shown.values()))
-        return "\n".join(lines)
+        shown = {name: (values, ".5g") for name, values in columns.items() if not np.isnan(values).all()}
+        return text_table(self.terms, shown, 13)
+
+
+def t_tests(terms: Iterable[str], estimate: FloatArray, stderr: FloatArray, df: float) -> CoefficientTable:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = estimate / stderr
+    return CoefficientTable(tuple(terms), estimate, stderr, statistic, 2 * stdtr(df, -np.abs(statistic)), df)
 
 
 def tabulate(model: Any, estimate: FloatArray, stderr: FloatArray, df: float) -> CoefficientTable:
     """From the values for a fitted model's columns, preceded by the intercept's if it has one."""
-    names = list(getattr(model, "feature_names_in_", (f"x{j}" for j in range(model.n_features_in_))))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        statistic = estimate / stderr
-    terms = ["intercept"] * (len(estimate) - len(names)) + names
-    return CoefficientTable(tuple(terms), estimate, stderr, statistic, 2 * stdtr(df, -np.abs(statistic)), df)
+    names = fitted_column_names(model)
+    return t_tests(["intercept"] * (len(estimate) - len(names)) + names, estimate, stderr, df)

@@ -67,6 +67,11 @@ def check_column_count(estimator: BaseEstimator, count: int, *, reset: bool) -> 
         )
 
 
+def fitted_column_names(estimator: BaseEstimator) -> list[str]:
+    """Those of the last fit, or x0, x1, ... if it had none."""
+    return list(getattr(estimator, "feature_names_in_", (f"x{j}" for j in range(estimator.n_features_in_))))
+
+
 def column_position(estimator: BaseEstimator, column: object, argument: str) -> int:
     """Where the column that ``argument`` gives by name or position was in the last fit."""
     names = list(getattr(estimator, "feature_names_in_", ()))

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._column_names import fitted_column_names
 from statblitz._estimator import Estimator
 from statblitz._memory import require_memory
 from statblitz._parameters import (
@@ -26,7 +27,7 @@ from statblitz._statblitz import causal as core
 from statblitz._tables import check_table
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._validation import check_labels, check_numeric_target
-from statblitz.causal._design import Design, column_names
+from statblitz.causal._design import Design
 from statblitz.mcmc._diagnostics import rhat, warn_unless_mixed
 
 _NOISE_DF, _NOISE_QUANTILE = 3, 0.9
@@ -95,7 +96,7 @@ class BART(Estimator):
 
     def _read_training(self, X: MatrixLike) -> FloatArray:
         matrix, self.categories_ = check_table(self, X, None)
-        self._design = Design.of(matrix, self.categories_, column_names(self), for_trees=True)
+        self._design = Design.of(matrix, self.categories_, fitted_column_names(self), for_trees=True)
         return self._design.expand(matrix)
 
     def _read(self, X: MatrixLike) -> FloatArray:

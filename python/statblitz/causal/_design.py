@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from statblitz._memory import require_memory
 from statblitz._tables import UNSEEN, Categories
 from statblitz._typing import FloatArray
-
-
-def column_names(estimator: Any) -> list[str]:
-    return list(getattr(estimator, "feature_names_in_", (f"x{j}" for j in range(estimator.n_features_in_))))
 
 
 def safe_scale(values: FloatArray) -> float:

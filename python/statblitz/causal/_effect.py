@@ -5,17 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.linalg
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr
 
-from statblitz._coefficients import CoefficientTable
-from statblitz._parameters import check_float
+from statblitz._coefficients import CoefficientTable, critical_value, t_tests
 from statblitz._results import Result
 from statblitz._typing import FloatArray, IntArray
-from statblitz.robust._sample import independent_columns
-
-
-def critical_value(level: float, df: float = math.inf) -> float:
-    return float(stdtrit(min(df, 1e12), (1 + check_float("level", level, above=0, below=1)) / 2))
+from statblitz.linear._triangles import independent_columns
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,7 +93,4 @@ def robust_regression(
     estimate, stderr = np.full((2, len(terms)), np.nan)
     for j in kept:
         estimate[j], stderr[j] = weights[j] @ y, standard_error(weights[j] * residuals, units)[0]
-    df = float(min(len(X) - len(kept), units.max()))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        statistic = estimate / stderr
-    return CoefficientTable(terms, estimate, stderr, statistic, 2 * stdtr(df, -np.abs(statistic)), df)
+    return t_tests(terms, estimate, stderr, float(min(len(X) - len(kept), units.max())))

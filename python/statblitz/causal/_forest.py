@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import erfcx, stdtr
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._coefficients import CoefficientTable
+from statblitz._coefficients import CoefficientTable, critical_value
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_generator, check_int, draw_seed, progress_label
 from statblitz._runtime import native_context
@@ -18,7 +18,7 @@ from statblitz._statblitz import forest as forest_core
 from statblitz._tables import level_counts
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._design import safe_scale
-from statblitz.causal._effect import critical_value, mean_effect, robust_regression
+from statblitz.causal._effect import mean_effect, robust_regression
 from statblitz.causal._nuisance import (
     CrossFitter,
     doubly_robust_scores,

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from statblitz._coefficients import critical_value
 from statblitz._parameters import check_float
-from statblitz._results import Result
+from statblitz._results import Result, text_table
 from statblitz._typing import BoolArray, FloatArray
 from statblitz._validation import refuse_hidden_gaps
 from statblitz.causal._design import safe_scale
-from statblitz.causal._effect import critical_value, standard_error
+from statblitz.causal._effect import standard_error
 from statblitz.causal._study import Study
 
 _MOST_DISCRETE_VALUES, _MOST_POINTS, _LEAST_EFFECTIVE_ROWS = 10, 10_000, 5
@@ -62,10 +63,7 @@ class MarginalEffect(Result):
             )
             for point in self.points
         ]
-        width = max(map(len, labels))
-        rows = zip(labels, self.estimate, self.stderr, strict=True)
-        lines = [f"{label:<{width}}{estimate:>13.5g}{stderr:>13.5g}" for label, estimate, stderr in rows]
-        return "\n".join([f"{'':<{width}}{'estimate':>13}{'stderr':>13}", *lines])
+        return text_table(labels, {"estimate": (self.estimate, ".5g"), "stderr": (self.stderr, ".5g")}, 13)
 
 
 def _code(study: Study, column: int, value: Any) -> float:

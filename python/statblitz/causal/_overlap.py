@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from statblitz._plotting import get_axes
-from statblitz._results import Result
+from statblitz._results import Result, text_table
 from statblitz._typing import BoolArray, FloatArray
 from statblitz.causal._study import Study
 
@@ -45,10 +45,8 @@ class BalanceTable(Result):
 
     def summary(self) -> str:
         """The table as text."""
-        width = max(map(len, self.terms))
-        rows = zip(self.terms, self.unweighted, self.weighted, strict=True)
-        lines = [f"{term:<{width}}{before:>12.3f}{after:>12.3f}" for term, before, after in rows]
-        return "\n".join([f"{'':<{width}}{'unweighted':>12}{'weighted':>12}", *lines])
+        columns = {"unweighted": (self.unweighted, ".3f"), "weighted": (self.weighted, ".3f")}
+        return text_table(self.terms, columns, 12)
 
 
 def balance(study: Study, propensity: FloatArray) -> BalanceTable:

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._column_names import fitted_column_names
 from statblitz._parameters import check_choice, check_int, draw_seed, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._validation import check_vector
-from statblitz.causal._design import column_names
 from statblitz.causal._rules import either, one_of, within
 from statblitz.causal._study import PositivityWarning, Study, TreatmentEstimator
 
@@ -180,7 +180,7 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
             condition = self._allowed.pop(j)
             if (self._meets_rule(profiles) != inside).any():
                 self._allowed[j] = condition & np.isin(np.arange(len(condition)), profiles[inside, j])
-        names = column_names(self)
+        names = fitted_column_names(self)
         parts = [self._values[j].describe(names[j], allowed) for j, allowed in self._allowed.items()]
         self.rule_ = " and ".join(parts) or "all rows"
 

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._column_names import fitted_column_names
 from statblitz._estimator import Estimator
 from statblitz._parameters import check_choice, check_float
 from statblitz._tables import Categories, check_table, number_groups, read_table
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike
 from statblitz._validation import refuse_hidden_gaps
-from statblitz.causal._design import Design, column_names
+from statblitz.causal._design import Design
 
 _TOLERATED_SHARE = 0.05
 
@@ -153,7 +154,9 @@ class TreatmentEstimator(Estimator):
             raise ValueError(
                 "Each arm must have outcomes in at least 2 groups, or no error can be estimated."
             )
-        return Study(matrix.copy(order="K"), self.categories_, column_names(self), outcome, treated, units)
+        return Study(
+            matrix.copy(order="K"), self.categories_, fitted_column_names(self), outcome, treated, units
+        )
 
     def _read(self, X: MatrixLike) -> FloatArray:
         check_is_fitted(self)

@@ -16,13 +16,14 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._column_names import fitted_column_names
 from statblitz._estimator import Estimator
 from statblitz._parameters import check_choice, check_generator, check_int
 from statblitz._tables import check_table, number_groups
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._validation import check_labels, check_numeric_target
 from statblitz.causal._bart import BARTClassifier, BARTRegressor
-from statblitz.causal._design import Design, column_names
+from statblitz.causal._design import Design
 from statblitz.causal._models import check_model, fit_copy, predict_mean, random_folds
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from statblitz.linear import LogisticRegression, RidgeCV
@@ -159,7 +160,7 @@ class SuperLearner(Estimator):
             rng = check_generator(self.random_state)
             matrix, self.categories_ = check_table(self, X, None)
             units = None if groups is None else number_groups(groups, len(matrix))
-            self._design = Design.of(matrix, self.categories_, column_names(self))
+            self._design = Design.of(matrix, self.categories_, fitted_column_names(self))
             design, target = self._design.expand(matrix), self._read_target(y, len(matrix))
             library = self._library(len(self.classes_) if self._classifies() else 0)
 

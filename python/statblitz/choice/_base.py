@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._coefficients import CoefficientTable
-from statblitz._column_names import column_position
+from statblitz._column_names import column_position, fitted_column_names
 from statblitz._estimator import Estimator
 from statblitz._parameters import check_bool, check_choice
 from statblitz._typing import FloatArray, IntArray, MatrixLike
@@ -66,7 +66,7 @@ class ChoiceModel(Estimator):
         choices = Choices.of(len(matrix), given)
         if reset:
             self._reuses_labels = len(np.unique(choices.situations)) < len(choices.situations)
-            self.terms_ = list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(matrix.shape[1]))))
+            self.terms_ = fitted_column_names(self)
         values = matrix[choices.rows].astype(np.float64, copy=False)
         if np.isnan(values).any():
             row, column = np.argwhere(np.isnan(values))[0]

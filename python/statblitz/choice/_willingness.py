@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import ndtri
 
-from statblitz._parameters import check_float
+from statblitz._coefficients import critical_value
 from statblitz._results import Result
 from statblitz._typing import FloatArray
 
@@ -40,7 +39,7 @@ class WillingnessToPay(Result):
 
     def conf_int(self, level: float = 0.95) -> FloatArray:
         """Fieller's intervals, which are infinite if the price taste is not significant at this level."""
-        square = ndtri((1 + check_float("level", level, above=0, below=1)) / 2) ** 2
+        square = critical_value(level) ** 2
         if (leading := 1 - square * self.price_variance) <= 0:
             return np.tile([-np.inf, np.inf], (len(self.terms), 1))
         # The distances d from the estimate at which d^2 = square * (stderr^2 + 2 d tilt + d^2 price

@@ -33,3 +33,16 @@ def triangle_inverse(triangle: FloatArray) -> FloatArray:
     inverse[half:, half:] = bottom = triangle_inverse(triangle[half:, half:])
     inverse[:half, half:] = interruptibly(lambda: -top @ triangle[:half, half:] @ bottom)
     return inverse
+
+
+def independent_columns(triangle: FloatArray, noise: float) -> list[int]:
+    """Those that do not depend on the columns before them."""
+    kept: list[int] = []
+    basis = np.empty((0, len(triangle)))
+    for j, column in enumerate(triangle.T):
+        rest = column - (basis @ column) @ basis
+        rest -= (basis @ rest) @ basis
+        if (size := np.linalg.norm(rest)) > noise * np.linalg.norm(column):
+            kept.append(j)
+            basis = np.vstack([basis, rest / size])
+    return kept

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statblitz._plotting import get_axes
-from statblitz._results import Result
+from statblitz._results import Result, text_table
 from statblitz._typing import FloatArray
 from statblitz._validation import as_array
 from statblitz.mcmc import _diagnostics
@@ -134,13 +134,7 @@ class MCMCResult(Result):
             "ess_tail": (self.ess_tail, ".0f"),
             "rhat": (self.rhat, ".3f"),
         }
-        width = max(len(str(name)) for name in self.names)
-        lines = [" " * width + "".join(f"{title:>12}" for title in columns)]
-        for i, name in enumerate(self.names):
-            lines.append(
-                f"{name!s:<{width}}" + "".join(f"{values[i]:>12{form}}" for values, form in columns.values())
-            )
-        return "\n".join(lines)
+        return text_table(self.names, columns, 12)
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
         """Maps each name to its draws of shape (n_chains, n_draws): a posterior for ``arviz.from_dict``."""

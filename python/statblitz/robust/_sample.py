@@ -10,7 +10,7 @@ from statblitz._parameters import check_int
 from statblitz._statblitz import Context
 from statblitz._statblitz import robust as _core
 from statblitz._typing import FloatArray
-from statblitz.linear._triangles import qr_triangle
+from statblitz.linear._triangles import independent_columns, qr_triangle
 
 #: In the core's order, with the constants for 95% efficiency under normal noise.
 PSI_TUNING = {"huber": 1.345, "tukey": 4.685, "andrews": 1.339}
@@ -33,19 +33,6 @@ def _middle(values: FloatArray) -> FloatArray:
     """The upper median of each row, among at most 2,000 evenly spread entries."""
     some = values[:, :: values.shape[1] // 2000 + 1]
     return np.partition(some, some.shape[1] // 2)[:, some.shape[1] // 2]
-
-
-def independent_columns(triangle: FloatArray, noise: float) -> list[int]:
-    """Those that do not depend on the columns before them."""
-    kept: list[int] = []
-    basis = np.empty((0, len(triangle)))
-    for j, column in enumerate(triangle.T):
-        rest = column - (basis @ column) @ basis
-        rest -= (basis @ rest) @ basis
-        if (size := np.linalg.norm(rest)) > noise * np.linalg.norm(column):
-            kept.append(j)
-            basis = np.vstack([basis, rest / size])
-    return kept
 
 
 class Sample:

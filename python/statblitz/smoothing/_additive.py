@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._column_names import column_position
+from statblitz._column_names import column_position, fitted_column_names
 from statblitz._estimator import Estimator
 from statblitz._parameters import ParameterTypeError, check_float, check_int
 from statblitz._plotting import get_axes
@@ -122,8 +122,7 @@ class AdditiveModel(RegressorMixin, Estimator):
         values = np.tile(function.knots[:, 0], (grids[0].size, 1))
         values[:, places] = np.column_stack([grid.ravel() for grid in grids])
         heights = function.components(values)[:, self.components_.index(columns)].reshape(grids[0].shape)
-        known = getattr(self, "feature_names_in_", None)
-        names = [f"x{j}" if known is None else known[j] for j in columns]
+        names = [fitted_column_names(self)[j] for j in columns]
         if len(columns) == 1:
             ax.plot(grids[0], heights)
         else:

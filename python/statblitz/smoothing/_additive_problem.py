@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statblitz._geometry.arrays import chunks
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context
 from statblitz._statblitz import smoothing as core
 from statblitz._typing import FloatArray, IntArray
 from statblitz.smoothing import _components
-from statblitz.smoothing._components import PAIR_SIDE, Bases, blocks
+from statblitz.smoothing._components import PAIR_SIDE, Bases
 
 
 class Step(NamedTuple):
@@ -38,7 +39,7 @@ class AdditiveFunction(NamedTuple):
     def components(self, values: FloatArray) -> FloatArray:
         """From rows x ``columns`` to rows x components."""
         out = np.empty((len(values), len(self.singles) + len(self.pairs)))
-        for rows in blocks(len(values), self.knots.size + self.pair_coefs.size):
+        for rows in chunks(len(values), self.knots.size + self.pair_coefs.size):
             functions = self.splines.apply(_components.raw_splines(values[rows].T.astype(float), self.knots))
             products = self.products.apply(_components.raw_products(functions, self.pairs))
             out[rows, : len(self.singles)] = np.einsum(
@@ -50,7 +51,7 @@ class AdditiveFunction(NamedTuple):
         return out
 
     def predict(self, X: FloatArray) -> FloatArray:
-        parts = blocks(len(X), len(self.columns))
+        parts = chunks(len(X), len(self.columns))
         return self.intercept + np.concatenate(
             [self.components(X[rows, self.columns]).sum(1) for rows in parts]
         )
@@ -69,7 +70,7 @@ class AdditiveProblem:
         self._require_memory(len(columns) * n_basis)
         self._functions = np.empty((len(columns), n_basis, len(y)))
         knots, bases = [], []
-        for block in blocks(len(columns), n_basis * len(y)):
+        for block in chunks(len(columns), n_basis * len(y)):
             values = X[:, columns[block]].T.astype(np.float64, order="C")
             places, basis = _components.fit_splines(values, n_basis, self.weights)
             self._functions[block] = basis.apply(_components.raw_splines(values, places))

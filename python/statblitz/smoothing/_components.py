@@ -4,18 +4,17 @@ That basis is orthonormal over the training rows and makes the roughness diagona
 against the component's smoothest curved function, so it has no unit and adapts to skewed columns.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from statblitz._geometry.arrays import chunks
 from statblitz._runtime import native_context
 from statblitz._statblitz import smoothing as core
 from statblitz._typing import FloatArray, IntArray
 
 #: A pair's functions are the products of this many of each column's smoothest.
 PAIR_SIDE = 4
-_BLOCK_ENTRIES = 2**21
 
 
 class Bases(NamedTuple):
@@ -30,11 +29,6 @@ class Bases(NamedTuple):
 
     def take(self, components: IntArray | slice) -> "Bases":
         return Bases(*(part[components] for part in self))
-
-
-def blocks(count: int, entries_each: int) -> Iterator[slice]:
-    step = max(1, _BLOCK_ENTRIES // max(1, entries_each))
-    return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
 def _orthonormalize(raw: FloatArray, whitening: FloatArray, weights: FloatArray) -> Bases:
@@ -100,7 +94,7 @@ def screen_pairs(functions: FloatArray, residual: FloatArray, weights: FloatArra
     p, _, n = functions.shape
     flat = functions[:, :2].reshape(2 * p, n)
     squares, best, scores = flat**2, np.empty(0, np.int64), np.empty(0)
-    for block in blocks(p, 4 * p):
+    for block in chunks(p, 4 * p):
         rows = slice(2 * block.start, 2 * block.stop)
         explained = ((flat[rows] * (weights * residual)) @ flat.T) ** 2
         explained /= np.maximum((squares[rows] * weights) @ squares.T, 1e-12)

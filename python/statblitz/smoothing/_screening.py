@@ -10,13 +10,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
+from statblitz._geometry.arrays import chunks
 from statblitz._parameters import check_choice, check_int, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import smoothing as core
 from statblitz._typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike
 from statblitz._validation import check_features, check_numeric_target
 from statblitz.smoothing._additive_problem import AdditiveProblem
-from statblitz.smoothing._components import blocks
 
 _METHODS = ("pearson", "spline", "sirs", "dcor", "hsic")  # in the core's order
 
@@ -81,7 +81,7 @@ class FeatureScreening(SelectorMixin, Estimator):
 
     def _scores(self, X: Matrix, y: FloatArray) -> FloatArray:
         score, df = _METHODS.index(check_choice("method", self.method, _METHODS)), int(len(y) ** 0.2) + 2
-        parts = (X[:, block].toarray() for block in blocks(*X.shape[::-1])) if sp.issparse(X) else [X]
+        parts = (X[:, block].toarray() for block in chunks(*X.shape[::-1])) if sp.issparse(X) else [X]
         scores = []
         with native_context(self.n_jobs, progress=progress_label(self.verbose, "Screening")) as context:
             for part in parts:

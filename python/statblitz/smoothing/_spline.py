@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline
-from scipy.special import ndtri
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._coefficients import critical_value
 from statblitz._column_names import check_column_names
 from statblitz._estimator import Estimator
 from statblitz._parameters import check_choice, check_float, check_int
@@ -109,7 +109,7 @@ class SplineRegressor(RegressorMixin, Estimator):
     def _band(self, x: FloatArray, level: float, derivative: int) -> FloatArray:
         problem = self._fitted()
         order = check_int("derivative", derivative, 0, problem.m - 1)
-        quantile = ndtri((1 + check_float("level", level, above=0, below=1)) / 2)
+        quantile = critical_value(level)
         if self.df_ > (1 - 1e-7) * np.count_nonzero(problem.weights):
             raise ValueError("This spline interpolates, so it has no band. Use a larger lam.")
         if (np.abs(x - problem.x[0]) > _FARTHEST_BAND * problem.x_unit).any():

@@ -12,6 +12,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from statblitz._parameters import check_choice, check_generator, check_int
+from statblitz._results import text_table
 from statblitz._typing import FloatArray, MatrixLike
 from statblitz.transfer._proxy import _ProxyTransfer
 
@@ -44,9 +45,10 @@ class TransferComparison:
 
     def summary(self) -> str:
         """A table of the means."""
-        names = list(self.scores["transfer"])
-        rows = [["", *names], *([m, *(f"{self.mean(m, name):.3f}" for name in names)] for m in self.scores)]
-        return "\n".join(row[0].ljust(8) + "".join(cell.rjust(11) for cell in row[1:]) for row in rows)
+        means = {
+            name: [self.mean(method, name) for method in self.scores] for name in self.scores["transfer"]
+        }
+        return text_table(self.scores, {name: (values, ".3f") for name, values in means.items()}, 11)
 
     def __repr__(self) -> str:
         return self.summary()

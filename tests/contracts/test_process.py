@@ -5,6 +5,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
@@ -69,3 +70,22 @@ def test_generators_seed_a_fit(subject, source):
     X, y = subject.data()
     first, second = (subject.answer(X, y, params={"random_state": source(3)}) for _ in range(2))
     assert_array_equal(first, second)
+
+
+#: A hashed model frees its table before it makes another, and so is left unfitted.
+FORGETFUL = ("Hashed", "KernelPCA", "RandomFourierFeatures", "Label", "Laplacian", "Transductive")
+
+
+@subjects(lambda estimator: not type(estimator).__name__.startswith(FORGETFUL))
+def test_a_failed_fit_leaves_the_model_as_it_was(subject):
+    """Otherwise the old coefficients would answer for the new columns."""
+    X, y = subject.data()
+    frame = pd.DataFrame(X).add_prefix("column_")
+    spoilt = frame.iloc[:, ::-1].copy()
+    spoilt.iloc[3, 1] = np.inf
+    for model in (subject.make(), subject.make().fit(frame, y)):
+        before = dict(vars(model))
+        with pytest.raises(ValueError, match="infinity"):
+            model.fit(spoilt, y)
+        assert vars(model).keys() == before.keys()
+        assert all(vars(model)[name] is value for name, value in before.items())

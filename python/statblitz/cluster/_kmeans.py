@@ -102,21 +102,22 @@ class KMeans(CenterModel):
         rng = check_generator(self.random_state)
         check_bool("copy_x", self.copy_x)
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        source, X = X, self._check_features(X, reset=True)
-        points = Points(X, check_sample_weight(sample_weight, X.shape[0]))
-        points.require_room_for(k)
-        points.limit_copies(source)
+        with self._unchanged_on_failure():
+            source, X = X, self._check_features(X, reset=True)
+            points = Points(X, check_sample_weight(sample_weight, X.shape[0]))
+            points.require_room_for(k)
+            points.limit_copies(source)
 
-        with native_context(progress=progress) as context:
-            best = points.lloyd(self._starts(X, points, k, n_init, rng, context), max_iter, tol, context)
-            labels = best.labels
-            if points.kept is not None:
-                labels = Points(X, reference=best.centers).native.assign(best.centers, context)
-        self.cluster_centers_ = best.centers
-        self.labels_ = labels
-        self.inertia_ = points.inertia(best)
-        self.n_iter_ = best.n_iter
-        warn_if_clusters_are_missing(best.n_occupied, k)
+            with native_context(progress=progress) as context:
+                best = points.lloyd(self._starts(X, points, k, n_init, rng, context), max_iter, tol, context)
+                labels = best.labels
+                if points.kept is not None:
+                    labels = Points(X, reference=best.centers).native.assign(best.centers, context)
+            self.cluster_centers_ = best.centers
+            self.labels_ = labels
+            self.inertia_ = points.inertia(best)
+            self.n_iter_ = best.n_iter
+            warn_if_clusters_are_missing(best.n_occupied, k)
         return self
 
     def _count_starts(self) -> int:

@@ -98,44 +98,47 @@ class SDPKMeans(CenterModel):
         check_int("max_iter", self.max_iter, 1)
         check_float("tol", self.tol, 0)
         rng = check_generator(self.random_state)
-        X = self._check_features(X, reset=True)
-        alternative = "Use a sample of the rows, or KMeans and certify_kmeans, which take any number."
-        if len(X) > (limit := _MAX_SAMPLES[relaxation]):
-            raise ValueError(
-                f"X has {len(X):,} rows, but relaxation={relaxation!r} takes at most {limit:,}. {alternative}"
-            )
-        require_memory(48 * len(X) ** 2, f"The relaxation for {len(X):,} rows", alternative)
-        points = Points(X.astype(np.float64, copy=False))
-        points.require_room_for(k)
+        with self._unchanged_on_failure():
+            X = self._check_features(X, reset=True)
+            alternative = "Use a sample of the rows, or KMeans and certify_kmeans, which take any number."
+            if len(X) > (limit := _MAX_SAMPLES[relaxation]):
+                excess = f"X has {len(X):,} rows, but relaxation={relaxation!r} takes at most {limit:,}."
+                raise ValueError(f"{excess} {alternative}")
+            require_memory(48 * len(X) ** 2, f"The relaxation for {len(X):,} rows", alternative)
+            points = Points(X.astype(np.float64, copy=False))
+            points.require_room_for(k)
 
-        with native_context(blas=True) as context:
-            best = best_of_restarts(points, k, n_init, rng, context)
-            if (
-                k == 1
-                or best.cost == 0
-                or (relaxation == "sdp" and best.n_occupied == k and certify_kmeans(X, best.labels))
-            ):
-                relaxed, gap = Relaxed(partition_matrix(_split(best.labels, k)), 1, 0, converged=True), 0.0
-            else:
-                relaxed = self._relax(points, best, rng, context)
-                rounded = _round(points, relaxed, k, n_init, rng, context)
-                bound = relaxed.lower_bound * best.cost
-                best = rounded if rounded.cost < best.cost * (1 - 1e-12) else best
-                gap = min(1.0, max(0.0, 1 - bound / best.cost)) if best.cost else 0.0
-        self.labels_ = best.labels
-        self.cluster_centers_ = best.centers.astype(X.dtype)
-        self.inertia_ = points.inertia(best)
-        self.lower_bound_ = self.inertia_ * (1 - gap) if gap < 1 else 0.0
-        self.gap_ = gap
-        self.solution_ = relaxed.solution
-        self.n_iter_ = relaxed.n_iter
-        warn_if_clusters_are_missing(best.n_occupied, k)
-        if not relaxed.converged:
-            message = (
-                f"The relaxation did not reach tol={self.tol} in max_iter={self.max_iter} iterations. "
-                "lower_bound_ is valid, but more iterations may raise it."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            with native_context(blas=True) as context:
+                best = best_of_restarts(points, k, n_init, rng, context)
+                if (
+                    k == 1
+                    or best.cost == 0
+                    or (relaxation == "sdp" and best.n_occupied == k and certify_kmeans(X, best.labels))
+                ):
+                    relaxed, gap = (
+                        Relaxed(partition_matrix(_split(best.labels, k)), 1, 0, converged=True),
+                        0.0,
+                    )
+                else:
+                    relaxed = self._relax(points, best, rng, context)
+                    rounded = _round(points, relaxed, k, n_init, rng, context)
+                    bound = relaxed.lower_bound * best.cost
+                    best = rounded if rounded.cost < best.cost * (1 - 1e-12) else best
+                    gap = min(1.0, max(0.0, 1 - bound / best.cost)) if best.cost else 0.0
+            self.labels_ = best.labels
+            self.cluster_centers_ = best.centers.astype(X.dtype)
+            self.inertia_ = points.inertia(best)
+            self.lower_bound_ = self.inertia_ * (1 - gap) if gap < 1 else 0.0
+            self.gap_ = gap
+            self.solution_ = relaxed.solution
+            self.n_iter_ = relaxed.n_iter
+            warn_if_clusters_are_missing(best.n_occupied, k)
+            if not relaxed.converged:
+                message = (
+                    f"The relaxation did not reach tol={self.tol} in max_iter={self.max_iter} iterations. "
+                    "lower_bound_ is valid, but more iterations may raise it."
+                )
+                warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     def _relax(

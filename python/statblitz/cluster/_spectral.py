@@ -137,33 +137,36 @@ class SpectralClustering(ClusterMixin, Estimator):
         progress_label(self.verbose, "")
         tol = eigen_tolerance(self.eigen_solver, self.eigen_tol, 1e-3)
         rng = check_generator(self.random_state)
-        X = read_rows(self, X, reset=True, pairwise=is_pairwise(self.affinity))[0]
-        n = X.shape[0]
-        k, count = 0, min(check_int("max_clusters", self.max_clusters, 2) + 1, n)
-        if not (isinstance(self.n_clusters, str) and self.n_clusters == "eigengap"):
-            k = count = check_int("n_clusters", self.n_clusters, 1, n)
-        used = None if self.n_components is None else check_int("n_components", self.n_components, 1, n)
+        with self._unchanged_on_failure():
+            X = read_rows(self, X, reset=True, pairwise=is_pairwise(self.affinity))[0]
+            n = X.shape[0]
+            k, count = 0, min(check_int("max_clusters", self.max_clusters, 2) + 1, n)
+            if not (isinstance(self.n_clusters, str) and self.n_clusters == "eigengap"):
+                k = count = check_int("n_clusters", self.n_clusters, 1, n)
+            used = None if self.n_components is None else check_int("n_components", self.n_components, 1, n)
 
-        weights = self.affinity_matrix_ = without_loops(similarity.fit(X))
-        components = component_labels(weights)
-        count = max(count, used or 0)
-        values, vectors = laplacian_eigenpairs(
-            weights, components, count, self.laplacian, tol, rng, self.n_jobs
-        )
-        k = k or _eigengap(values[: self.max_clusters + 1])
-        sizes = np.bincount(components)
-        if len(sizes) != k or sizes.min() < max(2, n / k / 100):
-            warn_if_disconnected(
-                components, "The clusters may only reflect these, and a single row's is arbitrary."
+            weights = self.affinity_matrix_ = without_loops(similarity.fit(X))
+            components = component_labels(weights)
+            count = max(count, used or 0)
+            values, vectors = laplacian_eigenpairs(
+                weights, components, count, self.laplacian, tol, rng, self.n_jobs
             )
-        self.eigenvalues_, self.n_clusters_, self.embedding_ = values, k, vectors[:, : used or k]
-        if self.laplacian == "symmetric":
-            self.embedding_ = _unit_rows(self.embedding_)
-        if self.assign_labels == "kmeans":
-            means = KMeans(k, n_init=self.n_init, random_state=rng, verbose=self.verbose)
-            self.labels_ = means.fit(self.embedding_).labels_
-        else:
-            self.labels_ = _rotated_labels(self.embedding_, 30 if self.assign_labels == "discretize" else 0)
+            k = k or _eigengap(values[: self.max_clusters + 1])
+            sizes = np.bincount(components)
+            if len(sizes) != k or sizes.min() < max(2, n / k / 100):
+                warn_if_disconnected(
+                    components, "The clusters may only reflect these, and a single row's is arbitrary."
+                )
+            self.eigenvalues_, self.n_clusters_, self.embedding_ = values, k, vectors[:, : used or k]
+            if self.laplacian == "symmetric":
+                self.embedding_ = _unit_rows(self.embedding_)
+            if self.assign_labels == "kmeans":
+                means = KMeans(k, n_init=self.n_init, random_state=rng, verbose=self.verbose)
+                self.labels_ = means.fit(self.embedding_).labels_
+            else:
+                self.labels_ = _rotated_labels(
+                    self.embedding_, 30 if self.assign_labels == "discretize" else 0
+                )
         return self
 
     def _kind(self) -> Any:

@@ -76,19 +76,20 @@ class StreamingKMeans(CenterModel):
     def fit(self, X: MatrixLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Forget any earlier stream, cluster the rows of X and label them."""
         k = self._check_parameters()[0]
-        X = self._check_features(X, reset=True)
-        weights = check_sample_weight(sample_weight, len(X))
-        points = Points(X, weights)
-        points.require_room_for(k)
-        self._start(X)
-        self._absorb([(points.X, _positive(weights))], len(X))
-        centers = self.cluster_centers_
-        with native_context() as context:
-            final = points.lloyd([centers], 0, 0, context)
-            self.labels_: IntArray = final.labels
-            if points.kept is not None:
-                self.labels_ = Points(X, reference=centers).native.assign(centers, context)
-        self.inertia_ = points.inertia(final)
+        with self._unchanged_on_failure():
+            X = self._check_features(X, reset=True)
+            weights = check_sample_weight(sample_weight, len(X))
+            points = Points(X, weights)
+            points.require_room_for(k)
+            self._start(X)
+            self._absorb([(points.X, _positive(weights))], len(X))
+            centers = self.cluster_centers_
+            with native_context() as context:
+                final = points.lloyd([centers], 0, 0, context)
+                self.labels_: IntArray = final.labels
+                if points.kept is not None:
+                    self.labels_ = Points(X, reference=centers).native.assign(centers, context)
+            self.inertia_ = points.inertia(final)
         return self
 
     def partial_fit(self, X: MatrixLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:

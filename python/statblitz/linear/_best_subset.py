@@ -64,23 +64,25 @@ class BestSubset(SubsetRegressor):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Search for the best subset and fit least squares on it."""
-        data = self._training_data(X, y, sample_weight)
-        size, n_features = self._subset_size(data), data.X.shape[1]
-        if self.max_nodes is None:
-            max_nodes = _DEFAULT_NODES if _proof_is_likely(n_features, size) else 0
-        else:
-            max_nodes = check_int("max_nodes", self.max_nodes, 0)
-        if max_nodes:
-            require_memory(
-                16 * size * n_features**2, "Branch and bound", "Pass max_nodes=0 for swap search alone."
-            )
-        solutions = self._solve(data, _core.best_subset(size, max_nodes))
-        self.is_optimal_ = per_target([solution.converged for solution in solutions])
-        if max_nodes and not all(solution.converged for solution in solutions):
-            warnings.warn(
-                f"The subset is not proved optimal: branch and bound ran out of its {max_nodes:,} nodes, or "
-                "the columns are too nearly dependent. Raise max_nodes, or set it to 0 to skip the proof.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        with self._unchanged_on_failure():
+            data = self._training_data(X, y, sample_weight)
+            size, n_features = self._subset_size(data), data.X.shape[1]
+            if self.max_nodes is None:
+                max_nodes = _DEFAULT_NODES if _proof_is_likely(n_features, size) else 0
+            else:
+                max_nodes = check_int("max_nodes", self.max_nodes, 0)
+            if max_nodes:
+                require_memory(
+                    16 * size * n_features**2, "Branch and bound", "Pass max_nodes=0 for swap search alone."
+                )
+            solutions = self._solve(data, _core.best_subset(size, max_nodes))
+            self.is_optimal_ = per_target([solution.converged for solution in solutions])
+            if max_nodes and not all(solution.converged for solution in solutions):
+                warnings.warn(
+                    f"The subset is not proved optimal: branch and bound ran out of its {max_nodes:,} nodes, "
+                    "or the columns are too nearly dependent. "
+                    "Raise max_nodes, or set it to 0 to skip the proof.",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
         return self

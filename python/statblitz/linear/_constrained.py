@@ -111,11 +111,12 @@ class ConstrainedLeastSquares(LinearRegressor):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
-        data = single_target(check_features(self, X, reset=True, sparse="csc"), y, sample_weight)
-        with native_context() as context:
-            fits = _PenalizedFits(data, self.norm, self.fit_intercept, context)
-            self.alpha_, coefs = fits.within(check_float("radius", self.radius, 0))
-        self._store(data, coefs[None], fits.problem.x_means, fits.problem.y_means)
+        with self._unchanged_on_failure():
+            data = single_target(check_features(self, X, reset=True, sparse="csc"), y, sample_weight)
+            with native_context() as context:
+                fits = _PenalizedFits(data, self.norm, self.fit_intercept, context)
+                self.alpha_, coefs = fits.within(check_float("radius", self.radius, 0))
+            self._store(data, coefs[None], fits.problem.x_means, fits.problem.y_means)
         return self
 
     def __sklearn_tags__(self) -> Tags:

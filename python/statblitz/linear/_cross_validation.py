@@ -157,38 +157,43 @@ class ElasticNetCV(PenalizedRegressor):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Cross-validate, then fit on all rows. ``groups`` goes to the splitter."""
-        data = self._training_data(X, y, sample_weight)
-        solver = Solver.check(vars(self), data.X.shape[1])
-        rule = check_choice("rule", self.rule, ("min", "1se"))
-        ratios = np.ravel(self.l1_ratio).tolist() or [None]
-        grids = [check_grid(ratio, self.alphas, self.n_alphas, self.eps, data.X.shape[1]) for ratio in ratios]
-        one_row_of_alphas = len(grids) == 1 or not grids[0].relative
-        splitter = check_cv(self.cv)
-        n_folds = check_int("cv", splitter.get_n_splits(data.X, data.targets.T, groups), 0, 10**9)
-        splits = splitter.split(data.X, np.asarray(y), groups)
+        with self._unchanged_on_failure():
+            data = self._training_data(X, y, sample_weight)
+            solver = Solver.check(vars(self), data.X.shape[1])
+            rule = check_choice("rule", self.rule, ("min", "1se"))
+            ratios = np.ravel(self.l1_ratio).tolist() or [None]
+            grids = [
+                check_grid(ratio, self.alphas, self.n_alphas, self.eps, data.X.shape[1]) for ratio in ratios
+            ]
+            one_row_of_alphas = len(grids) == 1 or not grids[0].relative
+            splitter = check_cv(self.cv)
+            n_folds = check_int("cv", splitter.get_n_splits(data.X, data.targets.T, groups), 0, 10**9)
+            splits = splitter.split(data.X, np.asarray(y), groups)
 
-        with native_context(self.n_jobs, progress=progress_label(self.verbose, "Folds")) as context:
-            context.plan(
-                len(data.targets) * (n_folds * len(grids) * len(grids[0].alphas) + 1 + grids[0].relative)
+            with native_context(self.n_jobs, progress=progress_label(self.verbose, "Folds")) as context:
+                context.plan(
+                    len(data.targets) * (n_folds * len(grids) * len(grids[0].alphas) + 1 + grids[0].relative)
+                )
+                if grids[0].relative:
+                    (top,) = solver.solve(data, [Grid(1.0, np.ones(1), relative=True)], context)
+                    largest = max(path.alphas[0] for path in top.paths)
+                    grids = [Grid(grid.l1_ratio, grid.alphas * (largest / grid.l1_ratio)) for grid in grids]
+                errors, unconverged = self._cross_validate(data, solver, grids, splits, context)
+                mean, stderr = mean_and_stderr(errors)
+                row, column = np.unravel_index(mean.argmin(), mean.shape)
+                best = grids[row]
+                self.l1_ratio_ = best.l1_ratio
+                self.alpha_min_ = float(best.alphas[column])
+                self.alpha_1se_ = float(best.alphas[mean[row] <= mean[row, column] + stderr[row, column]][0])
+                self.alpha_ = self.alpha_min_ if rule == "min" else self.alpha_1se_
+                (fit,) = solver.solve(data, [Grid(best.l1_ratio, np.array([self.alpha_]))], context)
+
+            solver.warn_unless_converged([*unconverged, *fit.paths])
+            self.alphas_ = (
+                best.alphas.copy() if one_row_of_alphas else np.array([grid.alphas for grid in grids])
             )
-            if grids[0].relative:
-                (top,) = solver.solve(data, [Grid(1.0, np.ones(1), relative=True)], context)
-                largest = max(path.alphas[0] for path in top.paths)
-                grids = [Grid(grid.l1_ratio, grid.alphas * (largest / grid.l1_ratio)) for grid in grids]
-            errors, unconverged = self._cross_validate(data, solver, grids, splits, context)
-            mean, stderr = mean_and_stderr(errors)
-            row, column = np.unravel_index(mean.argmin(), mean.shape)
-            best = grids[row]
-            self.l1_ratio_ = best.l1_ratio
-            self.alpha_min_ = float(best.alphas[column])
-            self.alpha_1se_ = float(best.alphas[mean[row] <= mean[row, column] + stderr[row, column]][0])
-            self.alpha_ = self.alpha_min_ if rule == "min" else self.alpha_1se_
-            (fit,) = solver.solve(data, [Grid(best.l1_ratio, np.array([self.alpha_]))], context)
-
-        solver.warn_unless_converged([*unconverged, *fit.paths])
-        self.alphas_ = best.alphas.copy() if one_row_of_alphas else np.array([grid.alphas for grid in grids])
-        self.mse_path_ = errors[0] if len(grids) == 1 else errors
-        self._store_fit(data, fit)
+            self.mse_path_ = errors[0] if len(grids) == 1 else errors
+            self._store_fit(data, fit)
         return self
 
     def _cross_validate(

@@ -98,20 +98,24 @@ class DantzigSelector(LinearRegressor):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the linear programme for each target."""
-        data = TrainingData.check(check_features(self, X, reset=True), y, sample_weight)
-        alpha, center = check_float("alpha", self.alpha, 0), check_bool("fit_intercept", self.fit_intercept)
-        weights = np.ones(len(data.X)) if data.weights is None else data.weights / data.weights.max()
-        weights /= weights.sum()
-        # HiGHS has absolute tolerances, so it sees unit columns and a unit response.
-        columns, x_means, x_norms = _standardized(data.X, weights, center)
-        responses, y_means, y_norms = _standardized(data.targets.T, weights, center)
-        units = 1 / np.where(x_norms > 0, x_norms, 1)
-        coefs = np.zeros((len(y_norms), len(x_norms)))
-        for t in np.flatnonzero(y_norms):
-            coefs[t] = (
-                _solve(columns, responses[:, t], units, alpha / y_norms[t] * units) * y_norms[t] * units
+        with self._unchanged_on_failure():
+            data = TrainingData.check(check_features(self, X, reset=True), y, sample_weight)
+            alpha, center = (
+                check_float("alpha", self.alpha, 0),
+                check_bool("fit_intercept", self.fit_intercept),
             )
-        self._store(data, coefs, x_means, y_means)
+            weights = np.ones(len(data.X)) if data.weights is None else data.weights / data.weights.max()
+            weights /= weights.sum()
+            # HiGHS has absolute tolerances, so it sees unit columns and a unit response.
+            columns, x_means, x_norms = _standardized(data.X, weights, center)
+            responses, y_means, y_norms = _standardized(data.targets.T, weights, center)
+            units = 1 / np.where(x_norms > 0, x_norms, 1)
+            coefs = np.zeros((len(y_norms), len(x_norms)))
+            for t in np.flatnonzero(y_norms):
+                coefs[t] = (
+                    _solve(columns, responses[:, t], units, alpha / y_norms[t] * units) * y_norms[t] * units
+                )
+            self._store(data, coefs, x_means, y_means)
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -113,14 +113,15 @@ class ElasticNet(PenalizedRegressor):
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None, check_input: bool = True
     ) -> Self:
         """Fit the model. ``check_input`` is accepted for scikit-learn's sake; input is always checked."""
-        data = self._training_data(X, y, sample_weight)
-        solver = Solver.check(vars(self), data.X.shape[1])
-        alpha = check_float("alpha", self.alpha, 0)
-        grid = Grid(check_float("l1_ratio", self.l1_ratio, 0, 1), np.array([alpha]))
-        with native_context() as context:
-            (fit,) = solver.solve(data, [grid], context, initial=self._starting_coefs(data))
-        solver.warn_unless_converged(fit.paths)
-        self._store_fit(data, fit)
+        with self._unchanged_on_failure():
+            data = self._training_data(X, y, sample_weight)
+            solver = Solver.check(vars(self), data.X.shape[1])
+            alpha = check_float("alpha", self.alpha, 0)
+            grid = Grid(check_float("l1_ratio", self.l1_ratio, 0, 1), np.array([alpha]))
+            with native_context() as context:
+                (fit,) = solver.solve(data, [grid], context, initial=self._starting_coefs(data))
+            solver.warn_unless_converged(fit.paths)
+            self._store_fit(data, fit)
         return self
 
     def _starting_coefs(self, data: TrainingData) -> FloatArray | None:

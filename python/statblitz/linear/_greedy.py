@@ -18,18 +18,19 @@ class _GreedyRegressor(SubsetRegressor):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Select columns and fit least squares on them."""
-        data = self._training_data(X, y, sample_weight)
-        check_precompute(getattr(self, "precompute", None))
-        if self.tol is None:
-            self.n_nonzero_coefs_: int | None = self._subset_size(data)
-            size, target_rss = self.n_nonzero_coefs_, -1.0
-        else:
-            self.n_nonzero_coefs_ = None
-            size, target_rss = min(data.X.shape), check_float("tol", self.tol, 0) / weight_unit(data)
-        solutions = self._solve(data, _core.greedy(self._by_gain, size, target_rss))
-        orders = [solution.support for solution in solutions]
-        self.order_ = orders[0] if len(orders) == 1 else orders
-        self.n_iter_ = per_target([solution.iterations for solution in solutions])
+        with self._unchanged_on_failure():
+            data = self._training_data(X, y, sample_weight)
+            check_precompute(getattr(self, "precompute", None))
+            if self.tol is None:
+                self.n_nonzero_coefs_: int | None = self._subset_size(data)
+                size, target_rss = self.n_nonzero_coefs_, -1.0
+            else:
+                self.n_nonzero_coefs_ = None
+                size, target_rss = min(data.X.shape), check_float("tol", self.tol, 0) / weight_unit(data)
+            solutions = self._solve(data, _core.greedy(self._by_gain, size, target_rss))
+            orders = [solution.support for solution in solutions]
+            self.order_ = orders[0] if len(orders) == 1 else orders
+            self.n_iter_ = per_target([solution.iterations for solution in solutions])
         return self
 
 

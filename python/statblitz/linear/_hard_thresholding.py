@@ -99,29 +99,30 @@ class IterativeHardThresholding(SubsetRegressor):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Iterate until the fitted values stop changing."""
-        data = self._training_data(X, y, sample_weight)
-        rule = (
-            check_choice("step", self.step, ("line_search", "lipschitz"))
-            if isinstance(self.step, str)
-            else None
-        )
-        method = _core.thresholding(
-            size=self._subset_size(data),
-            line_search=rule == "line_search",
-            step=None if rule else check_float("step", self.step, above=0),
-            standardize=check_bool("standardize", self.standardize),
-            refit=check_bool("refit", self.refit),
-            tol=check_float("tol", self.tol, 0),
-            max_iter=check_int("max_iter", self.max_iter, 1),
-        )
-        solutions = self._solve(data, method)
-        self.step_ = per_target([solution.step for solution in solutions])
-        self.n_iter_ = per_target([solution.iterations for solution in solutions])
-        if not all(solution.converged for solution in solutions):
-            warnings.warn(
-                f"Hard thresholding was still moving after max_iter={self.max_iter} iterations. Raise "
-                "max_iter, or pass standardize=True if the columns differ in scale.",
-                ConvergenceWarning,
-                stacklevel=2,
+        with self._unchanged_on_failure():
+            data = self._training_data(X, y, sample_weight)
+            rule = (
+                check_choice("step", self.step, ("line_search", "lipschitz"))
+                if isinstance(self.step, str)
+                else None
             )
+            method = _core.thresholding(
+                size=self._subset_size(data),
+                line_search=rule == "line_search",
+                step=None if rule else check_float("step", self.step, above=0),
+                standardize=check_bool("standardize", self.standardize),
+                refit=check_bool("refit", self.refit),
+                tol=check_float("tol", self.tol, 0),
+                max_iter=check_int("max_iter", self.max_iter, 1),
+            )
+            solutions = self._solve(data, method)
+            self.step_ = per_target([solution.step for solution in solutions])
+            self.n_iter_ = per_target([solution.iterations for solution in solutions])
+            if not all(solution.converged for solution in solutions):
+                warnings.warn(
+                    f"Hard thresholding was still moving after max_iter={self.max_iter} iterations. Raise "
+                    "max_iter, or pass standardize=True if the columns differ in scale.",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
         return self

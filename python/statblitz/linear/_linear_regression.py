@@ -82,25 +82,26 @@ class LinearRegression(LinearRegressor):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
-        data = self._training_data(X, y, sample_weight)
-        check_bool("copy_X", self.copy_X)
-        tol, positive = check_float("tol", self.tol, 0), check_bool("positive", self.positive)
-        for stale in ("rank_", "singular_", "_inference"):
-            self.__dict__.pop(stale, None)
-        with native_context(self.n_jobs, blas=data.X.shape[1] < 500) as context:
-            problem = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
-            alphas = np.zeros(len(data.targets))
-            coefs = problem.solve_nonnegative(alphas) if positive else problem.solve(alphas, tol)
-            if problem.is_direct and not positive:
-                stderr, self.rank_ = _unit_stderr(problem)
-                self.singular_ = problem.singular_values()
-                df = max(
-                    0.0, float(problem.unit * problem.weights.sum()) - self.rank_ - problem.fit_intercept
-                )
-                self._inference = stderr, np.sqrt(problem.residual_squares(coefs) / (df or np.nan)), df
-        self._store(data, coefs, problem.x_means, problem.y_means)
-        if not data.y_is_vector:
-            self.coef_ = np.atleast_2d(self.coef_)
+        with self._unchanged_on_failure():
+            data = self._training_data(X, y, sample_weight)
+            check_bool("copy_X", self.copy_X)
+            tol, positive = check_float("tol", self.tol, 0), check_bool("positive", self.positive)
+            for stale in ("rank_", "singular_", "_inference"):
+                self.__dict__.pop(stale, None)
+            with native_context(self.n_jobs, blas=data.X.shape[1] < 500) as context:
+                problem = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
+                alphas = np.zeros(len(data.targets))
+                coefs = problem.solve_nonnegative(alphas) if positive else problem.solve(alphas, tol)
+                if problem.is_direct and not positive:
+                    stderr, self.rank_ = _unit_stderr(problem)
+                    self.singular_ = problem.singular_values()
+                    df = max(
+                        0.0, float(problem.unit * problem.weights.sum()) - self.rank_ - problem.fit_intercept
+                    )
+                    self._inference = stderr, np.sqrt(problem.residual_squares(coefs) / (df or np.nan)), df
+            self._store(data, coefs, problem.x_means, problem.y_means)
+            if not data.y_is_vector:
+                self.coef_ = np.atleast_2d(self.coef_)
         return self
 
     def coef_table(self, target: int = 0) -> CoefficientTable:

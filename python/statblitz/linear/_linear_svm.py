@@ -97,54 +97,55 @@ class LinearSVM(LinearClassifier):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
-        X = check_features(self, X, reset=True, sparse="csc")
-        labels = Labels.check(y, X.shape[0], sample_weight)
-        cost, intercept = check_cost(self.C), check_bool("fit_intercept", self.fit_intercept)
-        tol, max_iter = check_float("tol", self.tol, 0), check_int("max_iter", self.max_iter, 1)
-        weights = labels.weigh(self.class_weight, labels.sample_weights)
-        if math.isinf(cost):
-            weights = np.sign(weights)
-        positives = np.arange(len(labels.classes))[len(labels.classes) == 2 :]
-        present = labels.totals(weights)[positives] > 0
-        require_memory(
-            32 * len(positives) * len(weights),
-            f"A fit to {len(labels.classes)} classes",
-            "Are the labels right?",
-        )
-        signs = np.where(labels.codes == positives[present, None], 1.0, -1.0)
-        # Short rows waste the vector lanes, and a fit makes many passes.
-        columns = np.asfortranarray(X) if X.shape[1] < 64 and not sp.issparse(X) else X
-        with native_context(self.n_jobs) as context:
-            fits = _core.maximize_margins(
-                columns, signs, weights, np.ones(len(weights)), cost, intercept, tol, max_iter, context
+        with self._unchanged_on_failure():
+            X = check_features(self, X, reset=True, sparse="csc")
+            labels = Labels.check(y, X.shape[0], sample_weight)
+            cost, intercept = check_cost(self.C), check_bool("fit_intercept", self.fit_intercept)
+            tol, max_iter = check_float("tol", self.tol, 0), check_int("max_iter", self.max_iter, 1)
+            weights = labels.weigh(self.class_weight, labels.sample_weights)
+            if math.isinf(cost):
+                weights = np.sign(weights)
+            positives = np.arange(len(labels.classes))[len(labels.classes) == 2 :]
+            present = labels.totals(weights)[positives] > 0
+            require_memory(
+                32 * len(positives) * len(weights),
+                f"A fit to {len(labels.classes)} classes",
+                "Are the labels right?",
             )
-        planes, multipliers, gaps, iterations, converged = map(np.array, zip(*fits, strict=True))
-        for k in np.flatnonzero(~converged) if math.isinf(cost) else ():
-            self._require_separable(
-                X[weights > 0],
-                signs[k, weights > 0],
-                planes[k],
-                labels.classes.tolist()[positives[present][k]],
-            )
-        if not converged.all():
-            message = (
-                f"The margin was not found to tol={tol:g} in max_iter={max_iter} steps. Raise either, "
-                f"or lower C."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            signs = np.where(labels.codes == positives[present, None], 1.0, -1.0)
+            # Short rows waste the vector lanes, and a fit makes many passes.
+            columns = np.asfortranarray(X) if X.shape[1] < 64 and not sp.issparse(X) else X
+            with native_context(self.n_jobs) as context:
+                fits = _core.maximize_margins(
+                    columns, signs, weights, np.ones(len(weights)), cost, intercept, tol, max_iter, context
+                )
+            planes, multipliers, gaps, iterations, converged = map(np.array, zip(*fits, strict=True))
+            for k in np.flatnonzero(~converged) if math.isinf(cost) else ():
+                self._require_separable(
+                    X[weights > 0],
+                    signs[k, weights > 0],
+                    planes[k],
+                    labels.classes.tolist()[positives[present][k]],
+                )
+            if not converged.all():
+                message = (
+                    f"The margin was not found to tol={tol:g} in max_iter={max_iter} steps. Raise either, "
+                    f"or lower C."
+                )
+                warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
-        def spread(values: FloatArray, fill: float) -> FloatArray:
-            result = np.full((len(present), *values.shape[1:]), fill)
-            result[present] = values
-            return result
+            def spread(values: FloatArray, fill: float) -> FloatArray:
+                result = np.full((len(present), *values.shape[1:]), fill)
+                result[present] = values
+                return result
 
-        self.classes_, self.support_ = labels.classes, np.flatnonzero(multipliers.any(axis=0))
-        self.coef_, self.intercept_ = spread(planes[:, :-1], 0.0), spread(planes[:, -1], -np.inf)
-        self.dual_coef_ = spread((multipliers * signs)[:, self.support_], 0.0)
-        self.margin_ = per_target(
-            [1 / norm if norm else math.inf for norm in np.linalg.norm(self.coef_, axis=1).tolist()]
-        )
-        self.dual_gap_, self.n_iter_ = per_target(spread(gaps, 0.0).tolist()), int(iterations.max())
+            self.classes_, self.support_ = labels.classes, np.flatnonzero(multipliers.any(axis=0))
+            self.coef_, self.intercept_ = spread(planes[:, :-1], 0.0), spread(planes[:, -1], -np.inf)
+            self.dual_coef_ = spread((multipliers * signs)[:, self.support_], 0.0)
+            self.margin_ = per_target(
+                [1 / norm if norm else math.inf for norm in np.linalg.norm(self.coef_, axis=1).tolist()]
+            )
+            self.dual_gap_, self.n_iter_ = per_target(spread(gaps, 0.0).tolist()), int(iterations.max())
         return self
 
     def _require_separable(self, X: Matrix, signs: FloatArray, plane: FloatArray, label: Any) -> None:

@@ -140,15 +140,16 @@ class LogisticRegression(LogisticModel):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
-        X = check_features(self, X, reset=True, sparse="csc")
-        labels = Labels.check(y, X.shape[0], sample_weight)
-        solver, (cost, ratio) = self._check_hints(), self._penalty()
-        progress_label(self.verbose, "")
-        task = Task(labels.weigh(self.class_weight, labels.sample_weights), np.array([cost]), ratio)
-        with native_context(self.n_jobs) as context:
-            (fit,) = solver.solve(X, labels, [task], context, self._starting_coefs(X, labels))
-        self._store(labels, fit.coefs[0])
-        self.n_iter_ = fit.iterations
+        with self._unchanged_on_failure():
+            X = check_features(self, X, reset=True, sparse="csc")
+            labels = Labels.check(y, X.shape[0], sample_weight)
+            solver, (cost, ratio) = self._check_hints(), self._penalty()
+            progress_label(self.verbose, "")
+            task = Task(labels.weigh(self.class_weight, labels.sample_weights), np.array([cost]), ratio)
+            with native_context(self.n_jobs) as context:
+                (fit,) = solver.solve(X, labels, [task], context, self._starting_coefs(X, labels))
+            self._store(labels, fit.coefs[0])
+            self.n_iter_ = fit.iterations
         return self
 
     def _penalty(self) -> tuple[float, float]:

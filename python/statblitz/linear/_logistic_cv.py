@@ -93,52 +93,55 @@ class LogisticRegressionCV(LogisticModel):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Choose the penalty and fit the model. ``groups`` goes to the splitter."""
-        X = check_features(self, X, reset=True, sparse="csc")
-        labels = Labels.check(y, X.shape[0], sample_weight)
-        solver, Cs, ratios = self._check_hints(), self._costs(), self._ratios()
-        refit, legacy = (
-            check_bool("refit", self.refit),
-            check_bool("use_legacy_attributes", self.use_legacy_attributes),
-        )
-        scorer = check_scorer(self, self.scoring)
-        weights = labels.weigh(self.class_weight, labels.sample_weights)
-        y = labels.classes[labels.codes]
-        folds = weighted_splits(check_cv(self.cv, y, classifier=True), X, y, labels.sample_weights, groups)
-        factors = labels.class_factors(self.class_weight, labels.sample_weights)[labels.codes]
-        tasks = [
-            Task(labels.weigh(None, train * factors), Cs, ratio) for train, _ in folds for ratio in ratios
-        ]
-        with native_context(self.n_jobs, progress=progress_label(self.verbose, "Fits")) as context:
-            context.plan(len(tasks) * len(Cs) + refit)
-            fits = solver.solve(X, labels, tasks, context)
-            shape = len(folds), len(ratios), len(Cs)
-            paths = np.reshape([fit.coefs for fit in fits], shape + fits[0].coefs.shape[1:])
-            scores = np.array(
-                [
-                    self._score_fold(X, labels, test, path, scorer)
-                    for (_, test), path in zip(folds, paths, strict=True)
-                ]
+        with self._unchanged_on_failure():
+            X = check_features(self, X, reset=True, sparse="csc")
+            labels = Labels.check(y, X.shape[0], sample_weight)
+            solver, Cs, ratios = self._check_hints(), self._costs(), self._ratios()
+            refit, legacy = (
+                check_bool("refit", self.refit),
+                check_bool("use_legacy_attributes", self.use_legacy_attributes),
             )
-            judged = scores.mean(axis=0, keepdims=True) if refit else scores
-            r, c = np.unravel_index(
-                np.nan_to_num(judged, nan=-np.inf).reshape(len(judged), -1).argmax(axis=1), shape[1:]
+            scorer = check_scorer(self, self.scoring)
+            weights = labels.weigh(self.class_weight, labels.sample_weights)
+            y = labels.classes[labels.codes]
+            folds = weighted_splits(
+                check_cv(self.cv, y, classifier=True), X, y, labels.sample_weights, groups
             )
-            coefs = paths[np.arange(len(folds)), r, c].mean(axis=0)
-            if refit:
-                start = coefs if np.isfinite(coefs).all() else None
-                coefs = solver.solve(X, labels, [Task(weights, Cs[c], ratios[r[0]])], context, start)[
-                    0
-                ].coefs[0]
-        self._store(labels, coefs)
-        self.Cs_, self.l1_ratios_ = Cs, ratios
-        self.alphas_, self.alpha_ = 1 / Cs, float(np.mean(1 / Cs[c]))
-        self.C_: Any = float(Cs[c].mean())
-        self.l1_ratio_: Any = float(ratios[r].mean())
-        self.scores_: Any = scores
-        self.coefs_paths_: Any = paths if solver.fit_intercept else paths[..., :-1]
-        self.n_iter_ = np.reshape([fit.iterations for fit in fits], shape)
-        if legacy:
-            self._use_legacy_shapes()
+            factors = labels.class_factors(self.class_weight, labels.sample_weights)[labels.codes]
+            tasks = [
+                Task(labels.weigh(None, train * factors), Cs, ratio) for train, _ in folds for ratio in ratios
+            ]
+            with native_context(self.n_jobs, progress=progress_label(self.verbose, "Fits")) as context:
+                context.plan(len(tasks) * len(Cs) + refit)
+                fits = solver.solve(X, labels, tasks, context)
+                shape = len(folds), len(ratios), len(Cs)
+                paths = np.reshape([fit.coefs for fit in fits], shape + fits[0].coefs.shape[1:])
+                scores = np.array(
+                    [
+                        self._score_fold(X, labels, test, path, scorer)
+                        for (_, test), path in zip(folds, paths, strict=True)
+                    ]
+                )
+                judged = scores.mean(axis=0, keepdims=True) if refit else scores
+                r, c = np.unravel_index(
+                    np.nan_to_num(judged, nan=-np.inf).reshape(len(judged), -1).argmax(axis=1), shape[1:]
+                )
+                coefs = paths[np.arange(len(folds)), r, c].mean(axis=0)
+                if refit:
+                    start = coefs if np.isfinite(coefs).all() else None
+                    coefs = solver.solve(X, labels, [Task(weights, Cs[c], ratios[r[0]])], context, start)[
+                        0
+                    ].coefs[0]
+            self._store(labels, coefs)
+            self.Cs_, self.l1_ratios_ = Cs, ratios
+            self.alphas_, self.alpha_ = 1 / Cs, float(np.mean(1 / Cs[c]))
+            self.C_: Any = float(Cs[c].mean())
+            self.l1_ratio_: Any = float(ratios[r].mean())
+            self.scores_: Any = scores
+            self.coefs_paths_: Any = paths if solver.fit_intercept else paths[..., :-1]
+            self.n_iter_ = np.reshape([fit.iterations for fit in fits], shape)
+            if legacy:
+                self._use_legacy_shapes()
         return self
 
     def _costs(self) -> FloatArray:

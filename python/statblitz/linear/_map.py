@@ -220,38 +220,49 @@ class MAPRegression(LinearRegressor):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, with X as the matrix A."""
-        data = single_target(check_features(self, X, reset=True), y, sample_weight)
-        noise = check_choice("noise", self.noise, ("gaussian", "laplace", "uniform"))
-        scale: Any = (
-            None if self.noise_scale is None else check_float("noise_scale", self.noise_scale, 1e-140, 1e140)
-        )
-        prior, mean, root = self._prior(data.X.shape[1])
-        self.__dict__.pop("covariance_", None)
-        with native_context() as context:
-            raw = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
-            A = data.X[raw.rows] - raw.x_means
-            response = data.targets[0, raw.rows] - raw.y_means[0] - A @ mean
-            A = A @ root if root.ndim == 2 else A * root
-            problem = _Standardized(A, response, raw.unit * raw.weights[raw.rows], raw.fit_intercept, context)
-            if prior == "laplace":
-                fit = problem.laplace_prior(noise, scale)
-            elif noise == "gaussian":
-                fit = np.append(
-                    raw.solve(np.zeros(1)) if prior == "flat" else self._fit_conjugate(problem, root, scale),
-                    0,
+        with self._unchanged_on_failure():
+            data = single_target(check_features(self, X, reset=True), y, sample_weight)
+            noise = check_choice("noise", self.noise, ("gaussian", "laplace", "uniform"))
+            scale: Any = (
+                None
+                if self.noise_scale is None
+                else check_float("noise_scale", self.noise_scale, 1e-140, 1e140)
+            )
+            prior, mean, root = self._prior(data.X.shape[1])
+            self.__dict__.pop("covariance_", None)
+            with native_context() as context:
+                raw = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
+                A = data.X[raw.rows] - raw.x_means
+                response = data.targets[0, raw.rows] - raw.y_means[0] - A @ mean
+                A = A @ root if root.ndim == 2 else A * root
+                problem = _Standardized(
+                    A, response, raw.unit * raw.weights[raw.rows], raw.fit_intercept, context
                 )
-            else:
-                fit = problem.flat(noise) if prior == "flat" else problem.gaussian_prior(noise, scale)
-            self.noise_scale_ = scale or problem.likeliest_scale(noise, fit)
-            if noise == "uniform" and problem.likeliest_scale(noise, fit) > self.noise_scale_ * (1 + 1e-6):
-                raise ValueError(NO_FIT_WITHIN_BOUNDS)
-            if (noise, prior) == ("gaussian", "flat"):
-                factor, basis = raw.covariance_root()
-                factor = raw.expand(np.where(np.sum(basis**2, axis=0) > 1 - 1e-9, factor.T, np.nan), np.nan)
-                factor *= self.noise_scale_
-                self.covariance_ = factor.T @ factor if len(factor) else np.full((len(mean),) * 2, np.nan)
-        coefs = mean + (root @ fit[:-1] if root.ndim == 2 else root * fit[:-1])
-        self._store(data, coefs[None], raw.x_means, raw.y_means + fit[-1])
+                if prior == "laplace":
+                    fit = problem.laplace_prior(noise, scale)
+                elif noise == "gaussian":
+                    fit = np.append(
+                        raw.solve(np.zeros(1))
+                        if prior == "flat"
+                        else self._fit_conjugate(problem, root, scale),
+                        0,
+                    )
+                else:
+                    fit = problem.flat(noise) if prior == "flat" else problem.gaussian_prior(noise, scale)
+                self.noise_scale_ = scale or problem.likeliest_scale(noise, fit)
+                if noise == "uniform" and problem.likeliest_scale(noise, fit) > self.noise_scale_ * (
+                    1 + 1e-6
+                ):
+                    raise ValueError(NO_FIT_WITHIN_BOUNDS)
+                if (noise, prior) == ("gaussian", "flat"):
+                    factor, basis = raw.covariance_root()
+                    factor = raw.expand(
+                        np.where(np.sum(basis**2, axis=0) > 1 - 1e-9, factor.T, np.nan), np.nan
+                    )
+                    factor *= self.noise_scale_
+                    self.covariance_ = factor.T @ factor if len(factor) else np.full((len(mean),) * 2, np.nan)
+            coefs = mean + (root @ fit[:-1] if root.ndim == 2 else root * fit[:-1])
+            self._store(data, coefs[None], raw.x_means, raw.y_means + fit[-1])
         return self
 
     def _fit_conjugate(self, problem: _Standardized, root: FloatArray, scale: float) -> FloatArray:

@@ -81,25 +81,26 @@ class Ridge(LinearRegressor):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
-        data = self._training_data(X, y, sample_weight)
-        alphas = _check_alphas("alpha", self.alpha)
-        if len(alphas) not in (1, len(data.targets)):
-            raise ValueError(f"alpha has {len(alphas)} values, but y has {len(data.targets)} target(s).")
-        alphas = np.broadcast_to(alphas, len(data.targets))
-        check_bool("copy_X", self.copy_X)
-        check_choice("solver", self.solver, _SOLVERS)
-        check_seed_hint(self.random_state)
-        tol = check_float("tol", self.tol, 0) / 100
-        max_iter = None if self.max_iter is None else check_int("max_iter", self.max_iter, 1)
-        with native_context(blas=data.X.shape[1] < 500) as context:
-            problem = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
-            if check_bool("positive", self.positive):
-                coefs, self.solver_ = problem.solve_nonnegative(alphas, max_iter), "coordinate_descent"
-            else:
-                coefs = problem.solve(alphas, tol, max_iter)
-                self.solver_ = "cholesky" if problem.is_direct else "lsqr"
-        self.n_iter_ = problem.iterations
-        self._store(data, coefs, problem.x_means, problem.y_means)
+        with self._unchanged_on_failure():
+            data = self._training_data(X, y, sample_weight)
+            alphas = _check_alphas("alpha", self.alpha)
+            if len(alphas) not in (1, len(data.targets)):
+                raise ValueError(f"alpha has {len(alphas)} values, but y has {len(data.targets)} target(s).")
+            alphas = np.broadcast_to(alphas, len(data.targets))
+            check_bool("copy_X", self.copy_X)
+            check_choice("solver", self.solver, _SOLVERS)
+            check_seed_hint(self.random_state)
+            tol = check_float("tol", self.tol, 0) / 100
+            max_iter = None if self.max_iter is None else check_int("max_iter", self.max_iter, 1)
+            with native_context(blas=data.X.shape[1] < 500) as context:
+                problem = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
+                if check_bool("positive", self.positive):
+                    coefs, self.solver_ = problem.solve_nonnegative(alphas, max_iter), "coordinate_descent"
+                else:
+                    coefs = problem.solve(alphas, tol, max_iter)
+                    self.solver_ = "cholesky" if problem.is_direct else "lsqr"
+            self.n_iter_ = problem.iterations
+            self._store(data, coefs, problem.x_means, problem.y_means)
         return self
 
 
@@ -192,27 +193,28 @@ class RidgeCV(LinearRegressor):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Choose alpha and fit the model. ``groups`` goes to the splitter."""
-        data = self._training_data(X, y, sample_weight)
-        alphas, scorer = _check_alphas("alphas", self.alphas), check_scorer(self, self.scoring)
-        check_choice("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
-        store = check_bool("store_cv_results", self.store_cv_results)
-        apart = check_bool("alpha_per_target", self.alpha_per_target)
-        if self.cv is not None and (store or apart):
-            raise ValueError("store_cv_results and alpha_per_target need cv=None.")
-        if self.cv is None and alphas.min() == 0:
-            raise ValueError("alphas must be above 0 for leave-one-out.")
-        with native_context(blas=data.X.shape[1] < 50) as context:
-            problem = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
-            if self.cv is None:
-                scores = self._leave_one_out_scores(problem, alphas, scorer)
-            else:
-                scores = self._fold_scores(data, alphas, scorer, groups, context)[None]
-            best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)
-            coefs = problem.solve(np.broadcast_to(alphas[best], len(data.targets)), 1e-8)
-        chosen, best_scores = alphas[best], scores[np.arange(len(best)), best]
-        self.alpha_: Any = chosen if len(best) > 1 else float(chosen[0])
-        self.best_score_: Any = best_scores if len(best) > 1 else float(best_scores[0])
-        self._store(data, coefs, problem.x_means, problem.y_means)
+        with self._unchanged_on_failure():
+            data = self._training_data(X, y, sample_weight)
+            alphas, scorer = _check_alphas("alphas", self.alphas), check_scorer(self, self.scoring)
+            check_choice("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
+            store = check_bool("store_cv_results", self.store_cv_results)
+            apart = check_bool("alpha_per_target", self.alpha_per_target)
+            if self.cv is not None and (store or apart):
+                raise ValueError("store_cv_results and alpha_per_target need cv=None.")
+            if self.cv is None and alphas.min() == 0:
+                raise ValueError("alphas must be above 0 for leave-one-out.")
+            with native_context(blas=data.X.shape[1] < 50) as context:
+                problem = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
+                if self.cv is None:
+                    scores = self._leave_one_out_scores(problem, alphas, scorer)
+                else:
+                    scores = self._fold_scores(data, alphas, scorer, groups, context)[None]
+                best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)
+                coefs = problem.solve(np.broadcast_to(alphas[best], len(data.targets)), 1e-8)
+            chosen, best_scores = alphas[best], scores[np.arange(len(best)), best]
+            self.alpha_: Any = chosen if len(best) > 1 else float(chosen[0])
+            self.best_score_: Any = best_scores if len(best) > 1 else float(best_scores[0])
+            self._store(data, coefs, problem.x_means, problem.y_means)
         return self
 
     def _leave_one_out_scores(self, problem: LeastSquares, alphas: FloatArray, scorer: Any) -> FloatArray:

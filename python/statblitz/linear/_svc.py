@@ -130,22 +130,25 @@ class SVC(ClassifierMixin, Estimator):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A sparse X is made dense."""
-        X = check_features(self, X, reset=True, sparse="csr")
-        labels = Labels.check(y, X.shape[0], sample_weight)
-        costs = min(check_cost(self.C), _HARD_COST) * labels.weigh(self.class_weight, labels.sample_weights)
-        self._check_options()
-        self._rows = X.copy() if callable(self.kernel) else None
-        points = self._against_fit(X)
-        self._formula = self._choose_formula(points, labels.sample_weights)
-        if self._formula[0] == "precomputed" and points.shape[0] != points.shape[1]:
-            raise ValueError(f"A precomputed kernel must be a square matrix, got shape {points.shape}.")
-        self.classes_, self.shape_fit_ = labels.classes, X.shape
-        self.class_weight_ = labels.class_factors(self.class_weight, labels.sample_weights)
-        self._fit_machines(points, labels, costs)
-        self._sigmoids = self._calibrate(points, labels, costs) if self.probability else None
-        if sp.issparse(X):
-            for name in vars(self).keys() & {"support_vectors_", "dual_coef_", "coef_"}:
-                setattr(self, name, sp.csr_matrix(getattr(self, name)))
+        with self._unchanged_on_failure():
+            X = check_features(self, X, reset=True, sparse="csr")
+            labels = Labels.check(y, X.shape[0], sample_weight)
+            costs = min(check_cost(self.C), _HARD_COST) * labels.weigh(
+                self.class_weight, labels.sample_weights
+            )
+            self._check_options()
+            self._rows = X.copy() if callable(self.kernel) else None
+            points = self._against_fit(X)
+            self._formula = self._choose_formula(points, labels.sample_weights)
+            if self._formula[0] == "precomputed" and points.shape[0] != points.shape[1]:
+                raise ValueError(f"A precomputed kernel must be a square matrix, got shape {points.shape}.")
+            self.classes_, self.shape_fit_ = labels.classes, X.shape
+            self.class_weight_ = labels.class_factors(self.class_weight, labels.sample_weights)
+            self._fit_machines(points, labels, costs)
+            self._sigmoids = self._calibrate(points, labels, costs) if self.probability else None
+            if sp.issparse(X):
+                for name in vars(self).keys() & {"support_vectors_", "dual_coef_", "coef_"}:
+                    setattr(self, name, sp.csr_matrix(getattr(self, name)))
         return self
 
     def _calibrate(self, points: FloatArray, labels: Labels, costs: FloatArray) -> FloatArray:

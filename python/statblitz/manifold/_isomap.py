@@ -125,45 +125,51 @@ class Isomap(GraphEmbedding):
             raise ValueError(f"metric must be a name or a function, got {self.metric!r}.")
         if not isinstance(self.metric_params, dict | None):
             raise ValueError(f"metric_params must be a dict or None, got {self.metric_params!r}.")
-        p = _NORMS.get(self.metric, self.p if self.p == np.inf else check_float("p", self.p, 1))
-        if (self.radius is None) == (self.n_neighbors is None):
-            raise ValueError("Give one of n_neighbors and radius, and set the other to None.")
-        rng = check_generator(self.random_state)
-        X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
-        n = m = X.shape[0]
-        if self.n_landmarks is not None:
-            m = min(n, check_int("n_landmarks", self.n_landmarks, count + 1))
-        require_memory(
-            8 * m * (n + m), f"Isomap with {n:,} x {m:,} distances", "Set n_landmarks to a few hundred."
-        )
-
-        is_searched = self.metric in ("minkowski", *_NORMS) and not self.metric_params
-        self._rows = None if is_searched or self._takes_pairs() else X.copy()
-        points = X.copy() if self._rows is None else self._distances(X)
-        self._neighbors = Neighbors(points, self.n_jobs, p, precomputed=not is_searched)
-        graph = with_short_indices(self._links())
-        labels = connected_components(graph, directed=False)[1]
-        if labels.any():
-            graph = _bridged(graph, labels, self._neighbors)
-            warn_if_disconnected(labels, "They are joined at their closest rows.")
-        self.landmarks_ = np.arange(n) if m == n else choose_landmarks(n, m, rng)
-        with native_context(self.n_jobs) as context:
-            self.dist_matrix_ = (
-                core.shortest_paths(graph, None, context)
-                if m == n
-                else _paths_to(self.landmarks_, graph, context)
+        with self._unchanged_on_failure():
+            p = _NORMS.get(self.metric, self.p if self.p == np.inf else check_float("p", self.p, 1))
+            if (self.radius is None) == (self.n_neighbors is None):
+                raise ValueError("Give one of n_neighbors and radius, and set the other to None.")
+            rng = check_generator(self.random_state)
+            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
+            n = m = X.shape[0]
+            if self.n_landmarks is not None:
+                m = min(n, check_int("n_landmarks", self.n_landmarks, count + 1))
+            require_memory(
+                8 * m * (n + m), f"Isomap with {n:,} x {m:,} distances", "Set n_landmarks to a few hundred."
             )
 
-        pca = KernelPCA(
-            count, kernel="precomputed", tol=self.tol, max_iter=self.max_iter, random_state=0, copy_X=False
-        )
-        self.kernel_pca_ = pca.set_output(transform="default")._fit(self._landmark_kernel(), np.float64)
-        pca.n_features_in_ = m
-        if m == n:
-            self.embedding_ = pca._coordinates().astype(dtype)
-        else:
-            parts = [pca._project(_kernel_of(self.dist_matrix_[rows])) for rows in chunks(n, m)]
-            self.embedding_ = np.vstack(parts).astype(dtype)
+            is_searched = self.metric in ("minkowski", *_NORMS) and not self.metric_params
+            self._rows = None if is_searched or self._takes_pairs() else X.copy()
+            points = X.copy() if self._rows is None else self._distances(X)
+            self._neighbors = Neighbors(points, self.n_jobs, p, precomputed=not is_searched)
+            graph = with_short_indices(self._links())
+            labels = connected_components(graph, directed=False)[1]
+            if labels.any():
+                graph = _bridged(graph, labels, self._neighbors)
+                warn_if_disconnected(labels, "They are joined at their closest rows.")
+            self.landmarks_ = np.arange(n) if m == n else choose_landmarks(n, m, rng)
+            with native_context(self.n_jobs) as context:
+                self.dist_matrix_ = (
+                    core.shortest_paths(graph, None, context)
+                    if m == n
+                    else _paths_to(self.landmarks_, graph, context)
+                )
+
+            pca = KernelPCA(
+                count,
+                kernel="precomputed",
+                tol=self.tol,
+                max_iter=self.max_iter,
+                random_state=0,
+                copy_X=False,
+            )
+            self.kernel_pca_ = pca.set_output(transform="default")._fit(self._landmark_kernel(), np.float64)
+            pca.n_features_in_ = m
+            if m == n:
+                self.embedding_ = pca._coordinates().astype(dtype)
+            else:
+                parts = [pca._project(_kernel_of(self.dist_matrix_[rows])) for rows in chunks(n, m)]
+                self.embedding_ = np.vstack(parts).astype(dtype)
         return self
 
     def _distances(self, X: FloatArray) -> FloatArray:

@@ -100,27 +100,28 @@ class LocallyLinearEmbedding(GraphEmbedding):
         check_choice("method", self.method, ("standard", "modified", "ltsa", "hessian"))
         check_choice("neighbors_algorithm", self.neighbors_algorithm, ALGORITHMS)
         rng = check_generator(self.random_state)
-        X, dtype = read_rows(self, X, reset=True)
-        count = check_components(self.n_components, len(X))
+        with self._unchanged_on_failure():
+            X, dtype = read_rows(self, X, reset=True)
+            count = check_components(self.n_components, len(X))
 
-        self._neighbors = Neighbors(X.copy(), self.n_jobs)
-        self.weights_ = self._mixtures(None)
-        cost = self._cost()
-        links = abs(self.weights_ if self.method == "standard" else cost)
-        labels = component_labels(links + links.T)
-        warn_if_disconnected(labels, "The first coordinates only tell them apart.")
-        values, vectors = smallest_eigenpairs(
-            cost,
-            count + 1,
-            labels,
-            np.ones(len(X)),
-            tol=self.tol,
-            rng=rng,
-            n_jobs=self.n_jobs,
-            factor_first=True,
-        ).checked()
-        self.embedding_ = with_fixed_signs(vectors[:, 1:]).astype(dtype)
-        self.reconstruction_error_ = float(values.sum())
+            self._neighbors = Neighbors(X.copy(), self.n_jobs)
+            self.weights_ = self._mixtures(None)
+            cost = self._cost()
+            links = abs(self.weights_ if self.method == "standard" else cost)
+            labels = component_labels(links + links.T)
+            warn_if_disconnected(labels, "The first coordinates only tell them apart.")
+            values, vectors = smallest_eigenpairs(
+                cost,
+                count + 1,
+                labels,
+                np.ones(len(X)),
+                tol=self.tol,
+                rng=rng,
+                n_jobs=self.n_jobs,
+                factor_first=True,
+            ).checked()
+            self.embedding_ = with_fixed_signs(vectors[:, 1:]).astype(dtype)
+            self.reconstruction_error_ = float(values.sum())
         return self
 
     def _mixtures(self, queries: FloatArray | None) -> Matrix:

@@ -90,29 +90,32 @@ class PCA(Embedding):
             "power_iteration_normalizer", self.power_iteration_normalizer, ("auto", "QR", "LU", "none")
         )
         rng = check_generator(self.random_state)
-        X, dtype = read_rows(self, X, reset=True)
-        n, rank = len(X), min(X.shape)
-        count, share = rank, None
-        if isinstance(self.n_components, numbers.Integral):
-            count = check_int("n_components", self.n_components, 0, rank)
-        elif isinstance(self.n_components, str):
-            check_choice("n_components", self.n_components, ("mle",))
-            if not 2 <= X.shape[1] <= n:
-                raise ValueError("n_components='mle' needs at least 2 columns, and as many rows as columns.")
-        elif self.n_components is not None:
-            share = check_float("n_components", self.n_components, above=0, below=1)
+        with self._unchanged_on_failure():
+            X, dtype = read_rows(self, X, reset=True)
+            n, rank = len(X), min(X.shape)
+            count, share = rank, None
+            if isinstance(self.n_components, numbers.Integral):
+                count = check_int("n_components", self.n_components, 0, rank)
+            elif isinstance(self.n_components, str):
+                check_choice("n_components", self.n_components, ("mle",))
+                if not 2 <= X.shape[1] <= n:
+                    raise ValueError(
+                        "n_components='mle' needs at least 2 columns, and as many rows as columns."
+                    )
+            elif self.n_components is not None:
+                share = check_float("n_components", self.n_components, above=0, below=1)
 
-        self.mean_, squares, axes, total = _principal_axes(X, max(count, 1), share, rng)
-        count = _likeliest_count(squares, n) if self.n_components == "mle" else min(count, len(squares))
-        squares, axes = squares[:count], axes[:, :count]
-        self.n_components_, self.n_samples_ = count, n
-        self.components_ = np.ascontiguousarray(with_fixed_signs(axes).T, dtype)
-        self.singular_values_ = np.sqrt(squares).astype(dtype)
-        self.explained_variance_ = (squares / (n - 1)).astype(dtype)
-        self.explained_variance_ratio_ = (squares / (total or 1)).astype(dtype)
-        self.noise_variance_ = (
-            max(total - squares.sum(), 0) / (n - 1) / (rank - count) if count < rank else 0.0
-        )
+            self.mean_, squares, axes, total = _principal_axes(X, max(count, 1), share, rng)
+            count = _likeliest_count(squares, n) if self.n_components == "mle" else min(count, len(squares))
+            squares, axes = squares[:count], axes[:, :count]
+            self.n_components_, self.n_samples_ = count, n
+            self.components_ = np.ascontiguousarray(with_fixed_signs(axes).T, dtype)
+            self.singular_values_ = np.sqrt(squares).astype(dtype)
+            self.explained_variance_ = (squares / (n - 1)).astype(dtype)
+            self.explained_variance_ratio_ = (squares / (total or 1)).astype(dtype)
+            self.noise_variance_ = (
+                max(total - squares.sum(), 0) / (n - 1) / (rank - count) if count < rank else 0.0
+            )
         return self
 
     @property

@@ -142,38 +142,41 @@ class DensityRidge(OneToOneFeatureMixin, TransformerMixin, Estimator):
         check_int("max_iter", self.max_iter, 1)
         # A stream of its own: with the seed that also drew X, counts would follow the rows' positions.
         rng = np.random.default_rng(draw_seed(self.random_state))
-        X = check_features(self, X, reset=True, order="C")
-        n, d = X.shape
-        if check_int("dimension", self.dimension, 0) >= d:
-            raise ValueError(f"dimension must be below n_features = {d}, got {self.dimension}.")
-        if d > _MAX_FEATURES:
-            raise ValueError(
-                f"X has {d} features, but at most {_MAX_FEATURES} are allowed. Reduce them with PCA."
-            )
-        weights = check_sample_weight(sample_weight, n)
-        rows = np.arange(n) if weights is None else np.flatnonzero(weights)
-        weights = np.ones(n) if weights is None else weights[rows]
-        size = max(weights.sum(), len(rows))  # fractions do not make a sample smaller than its rows
-        self._shares = weights / weights.sum()
-        self._origin = np.median(X[rows], axis=0).astype(np.float64)
-        self.bandwidth_ = self._choose_bandwidth(X[rows] - self._origin, size)
-        self._points = (X[rows] - self._origin) / self.bandwidth_
+        with self._unchanged_on_failure():
+            X = check_features(self, X, reset=True, order="C")
+            n, d = X.shape
+            if check_int("dimension", self.dimension, 0) >= d:
+                raise ValueError(f"dimension must be below n_features = {d}, got {self.dimension}.")
+            if d > _MAX_FEATURES:
+                raise ValueError(
+                    f"X has {d} features, but at most {_MAX_FEATURES} are allowed. Reduce them with PCA."
+                )
+            weights = check_sample_weight(sample_weight, n)
+            rows = np.arange(n) if weights is None else np.flatnonzero(weights)
+            weights = np.ones(n) if weights is None else weights[rows]
+            size = max(weights.sum(), len(rows))  # fractions do not make a sample smaller than its rows
+            self._shares = weights / weights.sum()
+            self._origin = np.median(X[rows], axis=0).astype(np.float64)
+            self.bandwidth_ = self._choose_bandwidth(X[rows] - self._origin, size)
+            self._points = (X[rows] - self._origin) / self.bandwidth_
 
-        log_sums = self._climb(self._points, self._shares, 0).log_sums if threshold else np.zeros(len(rows))
-        is_dense = np.exp(log_sums - log_sums.max()) >= threshold
-        climb = self._climb(self._points[is_dense], self._shares, self.max_iter)
-        self._warn_if_unsettled(climb)
-        ridge = climb.positions[climb.on_ridge]
-        self.ridge_points_ = (ridge * self.bandwidth_ + self._origin).astype(X.dtype)
-        self.source_rows_ = rows[is_dense][climb.on_ridge]
-        log_volume = d * np.log(self.bandwidth_ * np.sqrt(2 * np.pi))
-        with np.errstate(over="ignore"):
-            self.density_ = np.exp(climb.log_sums[climb.on_ridge] - log_volume)
-        self.n_iter_ = min(int(climb.n_iter.max()), self.max_iter)
-        for name in ("uncertainty_", "bootstrap_distances_"):
-            self.__dict__.pop(name, None)
-        if n_resamples:
-            self._bootstrap(ridge, round(min(size, 1e18)), rng)
+            log_sums = (
+                self._climb(self._points, self._shares, 0).log_sums if threshold else np.zeros(len(rows))
+            )
+            is_dense = np.exp(log_sums - log_sums.max()) >= threshold
+            climb = self._climb(self._points[is_dense], self._shares, self.max_iter)
+            self._warn_if_unsettled(climb)
+            ridge = climb.positions[climb.on_ridge]
+            self.ridge_points_ = (ridge * self.bandwidth_ + self._origin).astype(X.dtype)
+            self.source_rows_ = rows[is_dense][climb.on_ridge]
+            log_volume = d * np.log(self.bandwidth_ * np.sqrt(2 * np.pi))
+            with np.errstate(over="ignore"):
+                self.density_ = np.exp(climb.log_sums[climb.on_ridge] - log_volume)
+            self.n_iter_ = min(int(climb.n_iter.max()), self.max_iter)
+            for name in ("uncertainty_", "bootstrap_distances_"):
+                self.__dict__.pop(name, None)
+            if n_resamples:
+                self._bootstrap(ridge, round(min(size, 1e18)), rng)
         return self
 
     def _choose_bandwidth(self, X: FloatArray, size: float) -> float:

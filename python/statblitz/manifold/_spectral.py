@@ -131,15 +131,16 @@ class SpectralEmbedding(_WalkEmbedding):
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Embed the rows of X."""
         tol = eigen_tolerance(self.eigen_solver, self.eigen_tol, _TOLERANCE)
-        X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
-        self.n_neighbors_ = max(X.shape[0] // 10, 2) if self.n_neighbors is None else self.n_neighbors
-        self._similarity = Similarity(
-            _kind(self.affinity), self.n_neighbors_, self.radius, self.gamma, self.n_jobs
-        )
-        self.gamma_ = 1 / X.shape[1] if self.gamma is None else self.gamma
-        self.affinity_matrix_ = without_loops(self._similarity.fit(X))
-        self.eigenvalues_, vectors = self._eigenpairs(self.affinity_matrix_, tol)
-        self.embedding_ = vectors.astype(dtype)
+        with self._unchanged_on_failure():
+            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
+            self.n_neighbors_ = max(X.shape[0] // 10, 2) if self.n_neighbors is None else self.n_neighbors
+            self._similarity = Similarity(
+                _kind(self.affinity), self.n_neighbors_, self.radius, self.gamma, self.n_jobs
+            )
+            self.gamma_ = 1 / X.shape[1] if self.gamma is None else self.gamma
+            self.affinity_matrix_ = without_loops(self._similarity.fit(X))
+            self.eigenvalues_, vectors = self._eigenpairs(self.affinity_matrix_, tol)
+            self.embedding_ = vectors.astype(dtype)
         return self
 
 
@@ -208,22 +209,23 @@ class DiffusionMap(_WalkEmbedding):
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Embed the rows of X."""
         t, alpha = check_int("t", self.t, 0), check_float("alpha", self.alpha, 0, 1)
-        X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
-        self._similarity = Similarity(
-            _kind(self.affinity), self.n_neighbors, self.radius, self.gamma, self.n_jobs
-        )
-        weights = self._similarity.fit(X)
-        degrees = degrees_of(weights)
-        if (is_stuck := degrees < 1e-300).any():
-            weights = plus_diagonal(weights, is_stuck * (degrees.mean() or 1.0))
-        self._masses = degrees_of(weights) ** -alpha
-        weights = scaled(weights, self._masses, self._masses) if alpha else weights
-        degrees = degrees_of(weights)
-        vectors = self._eigenpairs(weights, _TOLERANCE)[1]
-        self.eigenvalues_ = self._walk_values
-        self.embedding_ = (vectors * np.sqrt(degrees.sum()) * self.eigenvalues_**t).astype(dtype)
-        self.transition_matrix_ = scaled(weights, 1 / degrees, np.ones(len(degrees)))
-        self.stationary_distribution_ = degrees / degrees.sum()
+        with self._unchanged_on_failure():
+            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
+            self._similarity = Similarity(
+                _kind(self.affinity), self.n_neighbors, self.radius, self.gamma, self.n_jobs
+            )
+            weights = self._similarity.fit(X)
+            degrees = degrees_of(weights)
+            if (is_stuck := degrees < 1e-300).any():
+                weights = plus_diagonal(weights, is_stuck * (degrees.mean() or 1.0))
+            self._masses = degrees_of(weights) ** -alpha
+            weights = scaled(weights, self._masses, self._masses) if alpha else weights
+            degrees = degrees_of(weights)
+            vectors = self._eigenpairs(weights, _TOLERANCE)[1]
+            self.eigenvalues_ = self._walk_values
+            self.embedding_ = (vectors * np.sqrt(degrees.sum()) * self.eigenvalues_**t).astype(dtype)
+            self.transition_matrix_ = scaled(weights, 1 / degrees, np.ones(len(degrees)))
+            self.stationary_distribution_ = degrees / degrees.sum()
         return self
 
     def diffusion_distances(self, X: MatrixLike | None = None, Y: MatrixLike | None = None) -> FloatArray:

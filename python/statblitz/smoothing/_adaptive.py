@@ -114,29 +114,30 @@ class AdaptiveSmoothingSpline(SplineRegressor):
         """Fit to ``X`` of shape (n,) or (n, 1), in any order and with any ties."""
         rho, sigma = _given("rho", self.rho), _given("sigma", self.sigma)
         limit = check_int("max_pieces", self.max_pieces, 1)
-        problem = self._problem_of(X, y, sample_weight)
-        first, last = problem.x[[0, -1]]
-        if isinstance(rho, StepFunction):
-            problem = problem.with_knots(rho.breaks.clip(first, last))
-        elif rho is not None:
-            _positive_values("rho", rho, problem.x)
-            problem = problem.with_knots(np.linspace(first, last, _CELLS + 1))
-        observed = problem.weights > 0
-        rhos = _positive_values("rho", rho, _midpoints(problem.x))
-        precisions: FloatArray = np.ones(len(problem.x))
-        precisions[observed] = _positive_values("sigma", sigma, problem.x[observed]) ** -2.0
-        if rho is None or sigma is None:
-            problem = _with_noise_floor(problem, rhos, precisions)
-            limits = (limit if rho is None else 1, limit if sigma is None else 1)
-            on_rho, on_weights = estimate_pieces(problem.reweighted(rhos, precisions), limits)
-            if rho is None:
-                rhos = on_rho.values() / np.exp(np.log(on_rho.values()) @ problem.gaps)
-            if sigma is None:
-                precisions = on_weights.values()
-                precisions /= _noise_variance(problem.reweighted(rhos, precisions))
-        self._solve(problem.reweighted(rhos, precisions))
-        self.rho_ = _steps(problem.x[1:-1], rhos)
-        self.sigma_ = _steps(problem.x[observed][1:], precisions[observed] ** -0.5)
+        with self._unchanged_on_failure():
+            problem = self._problem_of(X, y, sample_weight)
+            first, last = problem.x[[0, -1]]
+            if isinstance(rho, StepFunction):
+                problem = problem.with_knots(rho.breaks.clip(first, last))
+            elif rho is not None:
+                _positive_values("rho", rho, problem.x)
+                problem = problem.with_knots(np.linspace(first, last, _CELLS + 1))
+            observed = problem.weights > 0
+            rhos = _positive_values("rho", rho, _midpoints(problem.x))
+            precisions: FloatArray = np.ones(len(problem.x))
+            precisions[observed] = _positive_values("sigma", sigma, problem.x[observed]) ** -2.0
+            if rho is None or sigma is None:
+                problem = _with_noise_floor(problem, rhos, precisions)
+                limits = (limit if rho is None else 1, limit if sigma is None else 1)
+                on_rho, on_weights = estimate_pieces(problem.reweighted(rhos, precisions), limits)
+                if rho is None:
+                    rhos = on_rho.values() / np.exp(np.log(on_rho.values()) @ problem.gaps)
+                if sigma is None:
+                    precisions = on_weights.values()
+                    precisions /= _noise_variance(problem.reweighted(rhos, precisions))
+            self._solve(problem.reweighted(rhos, precisions))
+            self.rho_ = _steps(problem.x[1:-1], rhos)
+            self.sigma_ = _steps(problem.x[observed][1:], precisions[observed] ** -0.5)
         return self
 
     def plot_rho(self, *, ax: "Axes | None" = None) -> "Axes":

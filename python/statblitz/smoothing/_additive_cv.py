@@ -113,28 +113,29 @@ class SparseAdditiveRegressorCV(AdditiveModel):
         levels = check_vector(np.atleast_1d(self.smoothness), "smoothness")
         if len(levels) == 0 or levels.min() < 0:
             raise ValueError(f"smoothness must hold numbers that are at least 0, got {self.smoothness!r}.")
-        matrix, target, weights = self._training_data(X, y, sample_weight)
-        if (spread := np.ptp(target[weights > 0])) and not 1e-140 < spread < 1e140:
-            raise ValueError("y is too large or too small to square; rescale it.")
-        folds = fold_weights(self.cv, matrix, target, weights, groups)
-        problem = self._problem_of(matrix, target, weights)
-        if np.ndim(self.alphas) == 0:
-            count = check_int("alphas", self.alphas, 1, 10_000)
-            self.alphas_ = np.array([problem.alphas(level, eps, count) for level in levels])
-        else:
-            self.alphas_ = np.tile(np.sort(check_vector(self.alphas, "alphas"))[::-1], (len(levels), 1))
-            if self.alphas_.size == 0 or self.alphas_.min() <= 0:
-                raise ValueError(f"alphas must be positive, got {self.alphas!r}.")
-        self.mse_path_ = np.stack(
-            [self._fold_errors(matrix, target, *fold, levels) for fold in folds], axis=-1
-        )
-        means = self.mse_path_.mean(axis=-1)
-        level, index = np.unravel_index(means.argmin(), means.shape)
-        if rule == "1se":
-            index = np.argmax(means[level] <= sum(mean_and_stderr(self.mse_path_[level, index])))
-        self.alpha_, self.smoothness_ = float(self.alphas_[level, index]), float(levels[level])
-        used = weights > 0
-        variance = np.average((target[used] - problem.intercept) ** 2, weights=weights[used])
-        self.cv_score_ = float(1 - means[level, index] / variance) if variance else 0.0
-        self._solve(problem, self.alpha_, self.smoothness_)
+        with self._unchanged_on_failure():
+            matrix, target, weights = self._training_data(X, y, sample_weight)
+            if (spread := np.ptp(target[weights > 0])) and not 1e-140 < spread < 1e140:
+                raise ValueError("y is too large or too small to square; rescale it.")
+            folds = fold_weights(self.cv, matrix, target, weights, groups)
+            problem = self._problem_of(matrix, target, weights)
+            if np.ndim(self.alphas) == 0:
+                count = check_int("alphas", self.alphas, 1, 10_000)
+                self.alphas_ = np.array([problem.alphas(level, eps, count) for level in levels])
+            else:
+                self.alphas_ = np.tile(np.sort(check_vector(self.alphas, "alphas"))[::-1], (len(levels), 1))
+                if self.alphas_.size == 0 or self.alphas_.min() <= 0:
+                    raise ValueError(f"alphas must be positive, got {self.alphas!r}.")
+            self.mse_path_ = np.stack(
+                [self._fold_errors(matrix, target, *fold, levels) for fold in folds], axis=-1
+            )
+            means = self.mse_path_.mean(axis=-1)
+            level, index = np.unravel_index(means.argmin(), means.shape)
+            if rule == "1se":
+                index = np.argmax(means[level] <= sum(mean_and_stderr(self.mse_path_[level, index])))
+            self.alpha_, self.smoothness_ = float(self.alphas_[level, index]), float(levels[level])
+            used = weights > 0
+            variance = np.average((target[used] - problem.intercept) ** 2, weights=weights[used])
+            self.cv_score_ = float(1 - means[level, index] / variance) if variance else 0.0
+            self._solve(problem, self.alpha_, self.smoothness_)
         return self

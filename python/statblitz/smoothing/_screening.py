@@ -98,20 +98,21 @@ class FeatureScreening(SelectorMixin, Estimator):
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Score the columns of a dense or sparse ``X`` against a numeric ``y``."""
         rounds = check_int("n_rounds", self.n_rounds, 1)
-        matrix = check_features(self, X, reset=True, sparse="csc")
-        n, p = matrix.shape
-        target = check_numeric_target(y, n)
-        kept = self._keep_best(self._scores(matrix, target), n)
-        count, held = len(kept), kept[:0]
-        while self.n_rounds_ < rounds and count < p:
-            values = matrix[:, kept].toarray() if sp.issparse(matrix) else matrix[:, kept]
-            selected, residual = AdditiveProblem(values, target, np.ones(n), np.arange(count), 8).pilot(p)
-            if np.array_equal(kept[selected], held):
-                break
-            held = kept[selected]
-            kept = _best(self._scores(matrix, residual), count, held)
-            self.n_rounds_ += 1
-        self.support_ = np.isin(np.arange(p), kept)
+        with self._unchanged_on_failure():
+            matrix = check_features(self, X, reset=True, sparse="csc")
+            n, p = matrix.shape
+            target = check_numeric_target(y, n)
+            kept = self._keep_best(self._scores(matrix, target), n)
+            count, held = len(kept), kept[:0]
+            while self.n_rounds_ < rounds and count < p:
+                values = matrix[:, kept].toarray() if sp.issparse(matrix) else matrix[:, kept]
+                selected, residual = AdditiveProblem(values, target, np.ones(n), np.arange(count), 8).pilot(p)
+                if np.array_equal(kept[selected], held):
+                    break
+                held = kept[selected]
+                kept = _best(self._scores(matrix, residual), count, held)
+                self.n_rounds_ += 1
+            self.support_ = np.isin(np.arange(p), kept)
         return self
 
     def _get_support_mask(self) -> BoolArray:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 _Value = TypeVar("_Value")
+_INSTANT_SIZE = 200_000
 
 
 def interruptibly(call: Callable[[], _Value]) -> _Value:
@@ -14,11 +16,11 @@ def interruptibly(call: Callable[[], _Value]) -> _Value:
     """
     executor = ThreadPoolExecutor(1)
     try:
-        return executor.submit(call).result()
+        return executor.submit(copy_context().run, call).result()
     finally:
         executor.shutdown(wait=False)
 
 
 def lapack(size: int, call: Callable[[], _Value]) -> _Value:
     """``call()`` on a matrix of ``size`` entries, with Ctrl-C working if that takes long."""
-    return interruptibly(call) if size > 200_000 else call()
+    return interruptibly(call) if size > _INSTANT_SIZE else call()

@@ -7,10 +7,11 @@ import numpy as np
 import scipy.linalg
 from scipy.special import stdtr
 
+from statblitz._background import lapack
 from statblitz._coefficients import CoefficientTable, critical_value, t_tests
 from statblitz._results import Result
 from statblitz._typing import FloatArray, IntArray
-from statblitz.linear._triangles import independent_columns
+from statblitz.linear._triangles import independent_columns, qr_triangle
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -83,10 +84,12 @@ def robust_regression(
         )
     scales = np.abs(X).max(axis=0)
     X = X / np.where(scales > 0, scales, 1)
-    kept = independent_columns(np.asarray(np.linalg.qr(X, mode="r")), 1e-7)
-    basis = np.linalg.qr(X[:, kept])[0]
+    kept = independent_columns(qr_triangle(X), 1e-7)
+    basis = lapack(X.size, lambda: np.linalg.qr(X[:, kept]))[0]
     weights = np.zeros(X.T.shape)
-    weights[kept] = np.linalg.solve(basis.T @ X[:, kept], basis.T) / scales[kept, None]
+    weights[kept] = (
+        lapack(X.size, lambda: np.linalg.solve(basis.T @ X[:, kept], basis.T)) / scales[kept, None]
+    )
     if intercept:
         weights[0] -= centres @ weights[1:]
     residuals = (y - basis @ (y @ basis)) / np.maximum(1 - np.sum(basis**2, axis=1), 1e-8)

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statblitz._background import lapack
 from statblitz._typing import BoolArray, FloatArray
 from statblitz.choice._data import Choices
-
-_BLOCK_ROWS = 2**15  # of one BLAS call, which Ctrl-C cannot stop
 
 
 def logit(choices: Choices, utilities: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -25,8 +24,7 @@ def derivatives(
     scores = -choices.sums(probabilities[:, None] * design)
     centered = design + choices.spread(scores)
     centered *= np.sqrt(probabilities * choices.spread(choices.weights))[:, None]
-    blocks = (centered[start : start + _BLOCK_ROWS] for start in range(0, len(centered), _BLOCK_ROWS))
-    return scores, np.sum([block.T @ block for block in blocks], axis=0)
+    return scores, lapack(centered.size, lambda: centered.T @ centered)
 
 
 class LogitFit(NamedTuple):

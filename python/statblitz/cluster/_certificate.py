@@ -24,6 +24,7 @@ from statblitz._results import Result
 from statblitz._tables import number_groups
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 from statblitz._validation import check_matrix
+from statblitz.linear._triangles import qr_triangle
 
 _SAFETY = 1e-8  # the relative room left for rounding in both conditions
 _LARGEST_DENSE = 600
@@ -162,7 +163,7 @@ def _triangle(block: FloatArray) -> FloatArray:
         return block
     triangle, step = block[:0], max(2 * d, 2**17 // d)
     for first in range(0, len(block), step):
-        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block[first : first + step]]), mode="r"))
+        triangle = qr_triangle(np.vstack([triangle, block[first : first + step]]))
     return triangle
 
 

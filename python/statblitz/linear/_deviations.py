@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linprog
 
-from statblitz._background import interruptibly
+from statblitz._background import interruptibly, lapack
 from statblitz._typing import FloatArray
 
 NO_FIT_WITHIN_BOUNDS = (
@@ -25,6 +25,10 @@ def _solve(costs: FloatArray, **constraints: Any) -> Any:
     return result
 
 
+def _least_squares(A: FloatArray, y: FloatArray) -> FloatArray:
+    return lapack(A.size, lambda: np.linalg.lstsq(A, y, rcond=None))[0]
+
+
 def _around(A: FloatArray, y: FloatArray, start: FloatArray, solve: Any) -> FloatArray:
     """``solve(A, y)`` for the residuals of ``start``, scaled to suit the solver's tolerances."""
     residuals = y - A @ start
@@ -41,7 +45,7 @@ def least_absolute(A: FloatArray, y: FloatArray, weights: FloatArray) -> FloatAr
             -y, A_eq=A.T, b_eq=np.zeros(A.shape[1]), bounds=np.column_stack([-limits, limits])
         ).eqlin.marginals
 
-    fit = _around(A, y, np.linalg.lstsq(A, y, rcond=None)[0], solve)
+    fit = _around(A, y, _least_squares(A, y), solve)
     # Only the sign of a residual matters. Wild ones set the scale above, so they are clipped and the fit
     # redone.
     residuals = y - A @ fit
@@ -72,7 +76,7 @@ def minimax(A: FloatArray, y: FloatArray) -> FloatArray:
             worst = np.argsort(-excess)[:batch]
             rows = np.concatenate([rows, worst[excess[worst] > 0]])
 
-    return _around(A, y, np.linalg.lstsq(A, y, rcond=None)[0], solve)
+    return _around(A, y, _least_squares(A, y), solve)
 
 
 def sparsest_within(A: FloatArray, y: FloatArray, costs: FloatArray) -> FloatArray:

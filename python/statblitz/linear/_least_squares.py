@@ -237,7 +237,7 @@ class LeastSquares:
         if inverse and self.norms.max() < 100 * self.norms.min():
             values = np.sqrt(np.abs(lapack(self.gram.size, lambda: np.linalg.eigvalsh(self.gram))[::-1]))
         else:
-            matrix = np.linalg.inv(inverse[0]) if inverse else self.reduced[0]
+            matrix = lapack(self.gram.size, lambda: np.linalg.inv(inverse[0])) if inverse else self.reduced[0]
             values = lapack(matrix.size, lambda: np.linalg.svd(matrix, compute_uv=False))
         return np.sqrt(self.unit) * np.concatenate([values, np.zeros(min(self.data.X.shape) - len(values))])
 

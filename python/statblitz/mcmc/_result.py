@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Sequence, Sized
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._background import lapack
 from statblitz._plotting import get_axes
 from statblitz._results import Result, text_table
 from statblitz._typing import FloatArray
@@ -83,7 +84,7 @@ class MCMCResult(Result):
             )
             if not np.isfinite(block).all():
                 raise ValueError("draws contains NaN or infinity.")
-            parts.append(statistic(block))
+            parts.append(lapack(block.size, partial(statistic, block)))
         return np.concatenate(parts, axis=-1)
 
     def _unless_frozen(self, statistic: Callable[[FloatArray], FloatArray]) -> FloatArray:

@@ -9,6 +9,7 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.optimize import minimize_scalar
 from scipy.special import kl_div
 
+from statblitz._background import lapack
 from statblitz._estimator import Versioned
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_generator, check_int
@@ -137,7 +138,8 @@ class FiniteMDP(Versioned):
     def evaluate(self, policy: ArrayLike) -> PolicyEvaluation:
         """Values, advantages, visitation and gradients, by one linear system."""
         table = self._policy(policy)
-        system = lu_factor(np.eye(len(table)) - self.gamma * np.einsum("sa,sat->st", table, self.transitions))
+        matrix = np.eye(len(table)) - self.gamma * np.einsum("sa,sat->st", table, self.transitions)
+        system = lapack(matrix.size, lambda: lu_factor(matrix))
         values = lu_solve(system, (table * self.rewards).sum(axis=1))
         visitation = lu_solve(system, self.start, trans=1).clip(0)
         q_values = self.rewards + self.gamma * (self.transitions @ values)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import chdtri
 
+from statblitz._background import lapack
 from statblitz._statblitz import Context
 from statblitz._typing import FloatArray
 from statblitz.linear._triangles import qr_triangle
@@ -32,5 +33,5 @@ def robust_distances(X: FloatArray, seed: int, context: Context) -> tuple[FloatA
         whitened = solve_triangular(factor.reshape(q + 2, q + 2)[:-1, :-1], sample.design, lower=True)
         kept = calibrated(np.sum(whitened[1:] ** 2, axis=0)) <= cutoff
     centered = points - points[kept].mean(axis=0)
-    whitened = centered @ np.linalg.pinv(qr_triangle(centered[kept]))
+    whitened = lapack(centered.size, lambda: centered @ np.linalg.pinv(qr_triangle(centered[kept])))
     return np.sqrt(calibrated(np.sum(whitened**2, axis=1))), float(np.sqrt(cutoff))

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from statblitz._background import lapack
 from statblitz._parameters import check_choice, check_float, check_int, draw_seed
 from statblitz._statblitz import Context
 from statblitz._typing import FloatArray, RandomStateLike
+from statblitz.linear._triangles import qr_triangle
 from statblitz.robust._base import RobustFit, RobustRegressor, exact_fit
 from statblitz.robust._distances import robust_distances
 from statblitz.robust._sample import PSI_TUNING, Sample, psi_terms
@@ -27,7 +29,8 @@ class _Reweighted(RobustRegressor):
 
 
 def _least_squares(sample: Sample, weights: FloatArray) -> FloatArray:
-    return np.linalg.lstsq((sample.design * np.sqrt(weights)).T, sample.y * np.sqrt(weights), rcond=None)[0]
+    rows, y = (sample.design * np.sqrt(weights)).T, sample.y * np.sqrt(weights)
+    return lapack(rows.size, lambda: np.linalg.lstsq(rows, y, rcond=None))[0]
 
 
 class MEstimator(_Reweighted):
@@ -88,7 +91,7 @@ class MEstimator(_Reweighted):
         # Huber's estimate, with his correction for small samples.
         spread = np.sum((fit.weights * sample.residuals(fit.coefs)) ** 2) / (sample.n - sample.p)
         correction = 1 + sample.p * slopes.var(ddof=1) / (sample.n * slope**2)
-        root = np.linalg.pinv(sample.design.T)
+        root = lapack(sample.design.size, lambda: np.linalg.pinv(qr_triangle(sample.design.T)))
         return fit._replace(covariance=spread * (correction / slope) ** 2 * root @ root.T)
 
 
@@ -150,7 +153,7 @@ class GMEstimator(_Reweighted):
         fit, slopes = self._solve(sample, start, factors, reaches, context)
         if fit.scale == 0:
             return fit
-        influence = np.linalg.pinv(sample.gram(slopes)) @ (
-            sample.design * fit.weights * sample.residuals(fit.coefs)
-        )
-        return fit._replace(covariance=influence @ influence.T * sample.n / (sample.n - sample.p))
+        scores = sample.design * fit.weights * sample.residuals(fit.coefs)
+        influence = lapack(scores.size, lambda: np.linalg.pinv(sample.gram(slopes)) @ scores)
+        covariance = lapack(scores.size, lambda: influence @ influence.T)
+        return fit._replace(covariance=covariance * sample.n / (sample.n - sample.p))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from statblitz._background import lapack
 from statblitz._parameters import check_float, check_int, draw_seed
 from statblitz._statblitz import Context
 from statblitz._typing import FloatArray, RandomStateLike
@@ -95,7 +96,7 @@ class SEstimator(RobustRegressor):
         coefs, _, self.n_iter_ = sample.reweight(
             start, "tukey", ones, c * ones, scale, tol, max_iter, context
         )
-        return _with_covariance(sample, coefs, c, start, scale)
+        return lapack(sample.design.size, lambda: _with_covariance(sample, coefs, c, start, scale))
 
 
 class MMEstimator(SEstimator):

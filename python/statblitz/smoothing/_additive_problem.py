@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statblitz._background import lapack
 from statblitz._geometry.arrays import chunks
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context
@@ -100,7 +101,7 @@ class AdditiveProblem:
         )
         stacked *= np.sqrt(self.weights)
         if n > 2 * len(stacked):  # only inner products matter, and fewer columns can have the same ones
-            variances, vectors = np.linalg.eigh(stacked @ stacked.T)
+            variances, vectors = lapack(stacked.size, lambda: np.linalg.eigh(stacked @ stacked.T))
             stacked = np.ascontiguousarray(
                 vectors * np.sqrt(variances.clip(0)) * stacked.any(axis=1, keepdims=True)
             )

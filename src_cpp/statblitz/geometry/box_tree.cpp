@@ -8,16 +8,17 @@ namespace statblitz::geometry {
 using simd::leaf_size;
 
 template <Real T>
-BoxTree<T>::BoxTree(MatrixView<const double> points, std::span<const double> weights)
+BoxTree<T>::BoxTree(MatrixView<const double> points, std::span<const double> weights, Context& context)
     : d_(points.cols), leaves_(round_up(points.rows, leaf_size) * (d_ + 1)) {
     std::vector<Index> rows(points.rows);
     std::iota(rows.begin(), rows.end(), 0);
-    build(points, weights, rows);
+    build(points, weights, rows, context);
 }
 
 template <Real T>
 void BoxTree<T>::build(MatrixView<const double> points, std::span<const double> weights,
-                       std::span<Index> rows) {
+                       std::span<Index> rows, Context& context) {
+    context.checkpoint();
     const Index node = length(nodes_), n = length(rows);
     nodes_.push_back({0, n_leaves_});
     const auto coordinate = [&](Index c) { return [=](Index i) { return points(i, c); }; };
@@ -40,9 +41,9 @@ void BoxTree<T>::build(MatrixView<const double> points, std::span<const double> 
     }
     const Index half = round_up(n / 2, leaf_size);  // so that only the last leaf has spare places
     std::ranges::nth_element(rows, rows.begin() + half, {}, coordinate(widest));
-    build(points, weights, rows.first(half));
+    build(points, weights, rows.first(half), context);
     nodes_[node].right = length(nodes_);
-    build(points, weights, rows.subspan(half));
+    build(points, weights, rows.subspan(half), context);
 }
 
 template <Real T>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "statblitz/core/array.hpp"
+#include "statblitz/core/context.hpp"
 #include "statblitz/simd/geometry.hpp"
 
 namespace statblitz::geometry {
@@ -9,7 +10,7 @@ namespace statblitz::geometry {
 template <Real T>
 class BoxTree {
 public:
-    BoxTree(MatrixView<const double> points, std::span<const double> weights);
+    BoxTree(MatrixView<const double> points, std::span<const double> weights, Context& context);
 
     /// The squared distance from x to the nearest point; or 0 as soon as one is found within `enough`.
     double nearest(const double* x, double enough) const;
@@ -23,7 +24,8 @@ private:
         Index leaf = 0;
     };
 
-    void build(MatrixView<const double> points, std::span<const double> weights, std::span<Index> rows);
+    void build(MatrixView<const double> points, std::span<const double> weights, std::span<Index> rows,
+               Context& context);
     double gap(Index node, const double* x) const;
     void approach(Index node, const double* x, double enough, double& best) const;
     void collect(Index node, const double* x, double reach, std::vector<std::int32_t>& chosen) const;

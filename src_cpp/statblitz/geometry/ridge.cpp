@@ -113,7 +113,7 @@ template <Real T>
 RidgeResult climb(MatrixView<const double> points, std::span<const double> weights,
                   MatrixView<double> positions, const RidgeOptions& options, Context& context) {
     const Index m = positions.rows;
-    const BoxTree<T> tree(points, weights);
+    const BoxTree<T> tree(points, weights, context);
     RidgeResult result{std::vector<double>(m), std::vector<double>(m), std::vector<Index>(m)};
     context.parallel_chunks(m, 32, [&](Index begin, Index end, int) {
         LocalShape<T> shape(tree, points.cols, options);

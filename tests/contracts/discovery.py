@@ -27,6 +27,8 @@ class Profile:
     exempt: dict = field(default_factory=dict)
     #: (estimator, factor) -> the parameters that state the same problem once X is multiplied by the factor.
     rescaled: Callable = lambda estimator, factor: {}
+    #: The same for y.
+    rescaled_y: Callable = lambda estimator, factor: {}
     #: Returns the (X, y) to use in place of the standard ones.
     data: Callable | None = None
 

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
+from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 
@@ -23,6 +24,15 @@ FRAMES = {
     "pandas": lambda X, names: pd.DataFrame(X, columns=names),
     "polars": lambda X, names: pl.DataFrame(X, schema=names, orient="row"),
 }
+
+
+def untidily(matrix):
+    """Each entry is stored as two halves, in decreasing order, with 64-bit indices."""
+    lines = np.repeat(np.arange(len(matrix.indptr) - 1), np.diff(matrix.indptr))
+    order = np.lexsort((-matrix.indices, lines)).repeat(2)
+    untidy = type(matrix)((matrix.data[order] / 2, matrix.indices[order], 2 * matrix.indptr), matrix.shape)
+    untidy.indices, untidy.indptr = untidy.indices.astype(np.int64), untidy.indptr.astype(np.int64)
+    return untidy
 
 
 def takes_sparse(estimator):
@@ -52,10 +62,14 @@ def test_read_only_memory_maps_work_and_stay_unchanged(subject, tmp_path):
 
 
 @subjects()
-def test_small_integers_are_converted(subject):
+@pytest.mark.parametrize(("dtype", "low", "high"), [(np.int8, -128, 127), (bool, 0, 1)])
+def test_small_integers_and_booleans_are_converted(subject, dtype, low, high):
     X, y = subject.data()
-    X = np.round(8 * X).clip(-128, 127)
-    assert_same(subject.answer(X.astype(np.int8), y), subject.answer(X, y))
+    X, narrow_y = np.round(8 * X).clip(low, high), y
+    if is_regressor(subject.make()):
+        y = np.round(8 * y).clip(low, high)
+        narrow_y = y.astype(dtype)
+    assert_same(subject.answer(X.astype(dtype), narrow_y), subject.answer(X, y))
 
 
 @subjects(takes_sparse)
@@ -63,12 +77,7 @@ def test_small_integers_are_converted(subject):
 def test_untidy_sparse_matrices_mean_their_dense_form(subject, container):
     X, y = subject.data()
     X = np.where(np.abs(X) < 0.5, 0, X)
-    # Each entry is stored as two halves, in decreasing order, with 64-bit indices.
-    untidy = container(X)
-    lines = np.repeat(np.arange(len(untidy.indptr) - 1), np.diff(untidy.indptr))
-    order = np.lexsort((-untidy.indices, lines)).repeat(2)
-    untidy = container((untidy.data[order] / 2, untidy.indices[order], 2 * untidy.indptr), shape=X.shape)
-    untidy.indices, untidy.indptr = untidy.indices.astype(np.int64), untidy.indptr.astype(np.int64)
+    untidy = untidily(container(X))
     before = untidy.data.copy()
     assert_same(subject.answer(untidy, y), subject.answer(X, y))
     assert_array_equal(untidy.data, before)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from tests.contracts.discovery import subjects
@@ -30,6 +31,15 @@ def test_units_of_x_do_not_matter(subject, factor):
     X, y = subject.data()
     params = subject.profile.rescaled(subject.make(), factor)
     assert_same(subject.answer(X * factor, y, params=params), subject.answer(X, y))
+
+
+@subjects(is_regressor)
+@pytest.mark.parametrize(("offset", "factor"), [(1.7e9, 1), (0, 2.0**-30), (0, 2.0**30)])
+def test_offset_and_units_of_y_do_not_matter(subject, offset, factor):
+    X, y = subject.data()
+    y, params = np.round(1024 * y) / 1024, subject.profile.rescaled_y(subject.make(), factor)
+    moved = subject.answer(X, offset + factor * y, params=params)
+    assert_same((moved - offset) / factor, subject.answer(X, y))
 
 
 @subjects(is_regressor)
@@ -60,6 +70,16 @@ def test_a_constant_column_changes_nothing(subject):
     assert_same(subject.answer(np.column_stack([X, np.full(len(X), 0.1)]), y), subject.answer(X, y))
 
 
+@subjects()
+@pytest.mark.filterwarnings("ignore:The graph is not fully connected")
+def test_copies_of_a_row_get_one_finite_answer(subject):
+    X, y = subject.data()
+    X, y = np.tile(X[:3], (40, 1)), np.tile(y[:3], 40)
+    answers = subject.answer(X, y).reshape(40, 3, -1)
+    assert np.isfinite(answers).all()
+    assert_same(answers, np.broadcast_to(answers[0], answers.shape))
+
+
 @subjects(takes_weights)
 def test_integer_weights_equal_repeated_rows(subject):
     X, y = subject.data()
@@ -78,6 +98,19 @@ def test_a_row_of_weight_zero_has_no_effect(subject):
     wild_y[[0, 7]] = 1e200 if is_regressor(subject.make()) else y[[1, 8]]
     expected = subject.answer(X, y, sample_weight=weights)
     assert_same(subject.answer(wild_X, wild_y, at=X, sample_weight=weights), expected)
+
+
+@subjects(
+    lambda model: (
+        takes_weights(model) and is_classifier(model) and get_tags(model).classifier_tags.multi_class
+    )
+)
+@pytest.mark.parametrize("label", [0, 1, 2])
+def test_a_whole_class_may_have_weight_zero(subject, label):
+    X, y = subject.data()
+    predicted = subject.make().fit(X, y, sample_weight=y != label).predict(X)
+    assert label not in predicted
+    assert (predicted == y)[y != label].all()
 
 
 @subjects(takes_weights)

@@ -148,3 +148,27 @@ def test_belief_propagation_on_a_ring_gives_the_infinite_chain():
 def test_an_unfinished_approximation_warns():
     with pytest.warns(ConvergenceWarning, match="damping"):
         assert not MODELS["ising"].belief_propagation(max_iter=2).converged
+
+
+def test_thousands_of_observations_on_one_variable_do_not_underflow():
+    n, agree = 5001, [[0.9, 0.1], [0.1, 0.9]]
+    model = MarkovRandomField([2] * (n + 1), [([v, n], agree) for v in range(n)])
+    evidence = {v: int(v >= 2500) for v in range(n)}
+    for result in (model.mean_field(evidence=evidence), model.belief_propagation(evidence=evidence)):
+        assert result.marginals[n] == pytest.approx({0: 0.1, 1: 0.9})
+        assert result.log_partition == pytest.approx(2500 * np.log(0.09))
+    sampled = model.gibbs(n_draws=500, evidence=evidence, store_draws=False, random_state=0)
+    assert sampled.marginals[n][1] == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_unit_of_the_tables_moves_only_the_partition_function(unit):
+    edges = grid_edges(6, 7)
+    tables = np.random.default_rng(0).uniform(1, 2, (len(edges), 3, 3))
+    plain, scaled = (MarkovRandomField([3] * 42, zip(edges, tables * u, strict=True)) for u in (1, unit))
+    shift = len(edges) * np.log(unit)
+    assert JunctionTree(scaled).log_partition() - shift == pytest.approx(JunctionTree(plain).log_partition())
+    for method in ("mean_field", "belief_propagation"):
+        found, expected = getattr(scaled, method)(), getattr(plain, method)()
+        assert found.log_partition - shift == pytest.approx(expected.log_partition)
+        assert found.marginals[20] == pytest.approx(expected.marginals[20], abs=1e-6)

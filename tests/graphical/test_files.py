@@ -173,3 +173,25 @@ def test_a_cut_gzip_file_is_named(tmp_path):
     (tmp_path / "a.bif.gz").write_bytes(gzip.compress(BIF.encode())[:-9])
     with pytest.raises(ValueError, match="not a whole gzip file"):
         graphical.read_bif(tmp_path / "a.bif.gz")
+
+
+def test_shuffled_rows_are_placed_by_labels_with_punctuation(read):
+    ages, doses = ("<5", "5-12", ">=7.5", "12+"), ("Asy/Patch", "0.5mg", "a_b.c", "50%")
+    risks = np.arange(16).reshape(4, 4) / 16
+    rows = [f"({ages[i]}, {doses[j]}) {risk}, {1 - risk};" for (i, j), risk in np.ndenumerate(risks)]
+    text = "".join(
+        f"variable {name} {{ type discrete [4] {{ {', '.join(states)} }}; }}\n"
+        f"probability ({name}) {{ table .1, .2, .3, .4; }}\n"
+        for name, states in (("dose", doses), ("age", ages))
+    )
+    text += "variable ill { type discrete [2] { yes, no }; }\nprobability (ill | age, dose) {\n"
+    network = read("bif", text + "\n".join(np.random.default_rng(0).permutation(rows)) + "}")
+    assert (network.states["age"], network.states["dose"]) == (ages, doses)
+    assert_array_equal(network.tables["ill"][..., 0], risks)
+
+
+@pytest.mark.parametrize("kind", ["bif", "net", "xml"])
+@pytest.mark.parametrize("name", ["Дождь", "下雨", "비", "☔"])
+def test_names_may_be_in_any_script(read, kind, name):
+    network = read(kind, SAMPLES[kind].replace("rain", name).replace("damp", name))
+    assert network.states == {name: ("yes", "no"), "grass": ("wet", name, "dry")}

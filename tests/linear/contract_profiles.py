@@ -1,3 +1,5 @@
+from functools import partial
+
 from statblitz import linear
 from tests.contracts.discovery import Profile
 
@@ -6,11 +8,11 @@ def scaled_alpha(estimator, factor):
     return {"alpha": estimator.alpha * factor}
 
 
-def scaled_penalties(estimator, factor):
-    """The L1 weight scales with X, and the L2 weight with its square."""
+def scaled_penalties(estimator, factor, power=2):
+    """The L1 weight scales with X or y. The L2 weight scales with the square of X, and not with y."""
     l1, l2 = (
         estimator.alpha * estimator.l1_ratio * factor,
-        estimator.alpha * (1 - estimator.l1_ratio) * factor**2,
+        estimator.alpha * (1 - estimator.l1_ratio) * factor**power,
     )
     return {"alpha": l1 + l2, "l1_ratio": l1 / (l1 + l2)}
 
@@ -18,13 +20,20 @@ def scaled_penalties(estimator, factor):
 CONSECUTIVE_FOLDS = {
     "test_integer_weights_equal_repeated_rows": "the default folds part the copies; tested on fixed folds"
 }
+FIXED_RATIO = {"test_offset_and_units_of_y_do_not_matter": "the ratio of the penalties has the units of y"}
 
 PROFILES = {
-    linear.Lasso: Profile({"alpha": 0.05, "tol": 1e-12}, rescaled=scaled_alpha),
-    linear.ElasticNet: Profile({"alpha": 0.05, "tol": 1e-12}, rescaled=scaled_penalties),
+    linear.Lasso: Profile({"alpha": 0.05, "tol": 1e-12}, rescaled=scaled_alpha, rescaled_y=scaled_alpha),
+    linear.ElasticNet: Profile(
+        {"alpha": 0.05, "tol": 1e-12},
+        rescaled=scaled_penalties,
+        rescaled_y=partial(scaled_penalties, power=0),
+    ),
     linear.LassoCV: Profile({"alphas": 8, "tol": 1e-12}, CONSECUTIVE_FOLDS),
-    linear.ElasticNetCV: Profile({"alphas": 8, "tol": 1e-12, "standardize": True}, CONSECUTIVE_FOLDS),
-    linear.DantzigSelector: Profile({"alpha": 0.05}, rescaled=scaled_alpha),
+    linear.ElasticNetCV: Profile(
+        {"alphas": 8, "tol": 1e-12, "standardize": True}, CONSECUTIVE_FOLDS | FIXED_RATIO
+    ),
+    linear.DantzigSelector: Profile({"alpha": 0.05}, rescaled=scaled_alpha, rescaled_y=scaled_alpha),
 }
 
 
@@ -43,7 +52,9 @@ PROFILES |= {
         rescaled=scaled_grid("alphas", 2),
     ),
     linear.ConstrainedLeastSquares: Profile(
-        {"radius": 5.0}, rescaled=lambda estimator, factor: {"radius": estimator.radius / factor}
+        {"radius": 5.0},
+        rescaled=lambda estimator, factor: {"radius": estimator.radius / factor},
+        rescaled_y=lambda estimator, factor: {"radius": estimator.radius * factor},
     ),
     linear.LogisticRegression: Profile({"tol": 1e-9}, rescaled=scaled_cost),
     linear.LogisticRegressionCV: Profile(

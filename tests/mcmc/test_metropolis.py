@@ -185,3 +185,19 @@ def test_draws_that_cannot_fit_are_refused():
 
 def test_ctrl_c_stops_compiled_chains():
     assert_interruptible(lambda: metropolis_hastings(compiled_gaussian(np.eye(2))[0], [0, 0], thin=10**9))
+
+
+@pytest.mark.parametrize(
+    ("good_calls", "value", "message"),
+    [(0, -np.inf, "outside the support"), (0, np.nan, "NaN"), (500, np.nan, "NaN")],
+)
+def test_a_bad_start_or_a_nan_stops_the_run_at_once(good_calls, value, message):
+    points = []
+
+    def density(x):
+        points.append(x)
+        return -x @ x if len(points) <= good_calls else value
+
+    with pytest.raises(ValueError, match=message):
+        metropolis_hastings(density, [1.0], n_chains=4, random_state=0)
+    assert len(points) <= good_calls + 4

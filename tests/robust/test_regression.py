@@ -113,7 +113,18 @@ def test_regression_scale_and_affine_equivariance(cls, seed, factor):
     assert moved.scale_ / abs(factor) == pytest.approx(plain.scale_)
 
 
-@pytest.mark.parametrize("cls", HIGH_BREAKDOWN)
+@pytest.mark.parametrize("cls", [robust.MEstimator, robust.GMEstimator])
+def test_a_response_that_mostly_copies_a_dummy_is_an_exact_fit(cls):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(90, 6)) + 8 * np.eye(3, 6)[np.arange(90) % 3]
+    X, y = Z > 0.1, Z @ [3, 0, -2, 0, 0, 1] > 0.1
+    model = seeded(cls).fit(X, y)
+    assert_allclose([model.intercept_, *model.coef_, model.scale_], np.eye(8)[1], atol=1e-12)
+    assert model.exact_fit_
+    assert model.outliers_.tolist() == (y != X[:, 0]).tolist()
+
+
+@pytest.mark.parametrize("cls", [robust.MEstimator, robust.GMEstimator, *HIGH_BREAKDOWN])
 def test_an_exact_line_with_three_rows_moved(cls):
     x = np.arange(20)[:, None] / 7
     y = 0.3 + 1.1 * x[:, 0] + 5 * (np.arange(20) > 16)

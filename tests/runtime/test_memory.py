@@ -103,6 +103,9 @@ def test_impossible_outputs_are_refused_with_their_size_and_an_alternative():
         (lambda: means.transform(column), "batches"),
         (lambda: linear.SVC().fit(wide, np.arange(10**6) % 2), "LinearSVM"),
         (lambda: linear.lasso_path(wide, column[:, 0], alphas=10**6), "fewer alphas"),
+        (lambda: cluster.SpectralClustering().fit(column), "nearest neighbours"),
+        (lambda: manifold.Isomap().fit(column), "n_landmarks"),
+        (lambda: manifold.SpectralEmbedding().fit(column), "n_neighbors"),
         (lambda: manifold.PCA().fit(wide), "fewer rows"),
         (lambda: manifold.Isomap(metric="cosine", n_landmarks=9).fit(column), "Minkowski"),
     ]:

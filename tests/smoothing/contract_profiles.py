@@ -10,7 +10,9 @@ PRECISE = {"n_basis": 4, "tol": 1e-11}
 
 PROFILES = {
     FeatureScreening: Profile({"k": 2}, COPIES_VALUES),
-    SparseAdditiveRegressor: Profile(PRECISE),
+    SparseAdditiveRegressor: Profile(
+        PRECISE, rescaled_y=lambda model, factor: {"alpha": model.alpha * factor}
+    ),
     SparseAdditiveRegressorCV: Profile(
         {**PRECISE, "alphas": 3, "eps": 0.05, "smoothness": 0.1, "cv": 3}, FOLDS
     ),

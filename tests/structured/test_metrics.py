@@ -74,3 +74,9 @@ def test_margin_complexity():
     assert margin_complexity(**settings, gamma=0.5, delta=0.1) == pytest.approx(expected)
     with pytest.raises(ValueError, match="gamma"):
         margin_complexity(**settings, gamma=0)
+
+
+@pytest.mark.parametrize("metric", [token_accuracy, chunk_f1])
+def test_a_bare_string_is_not_read_as_its_letters(metric):
+    with pytest.raises(ValueError, match=r"has 2 labels, but y_pred\[1\] has 1"):
+        metric([["O"], ["O", "O"]], [["O"], "OO"])

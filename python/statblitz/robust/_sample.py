@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._background import lapack
 from statblitz._parameters import check_int
 from statblitz._statblitz import Context
 from statblitz._statblitz import robust as _core
@@ -108,6 +109,7 @@ class Sample:
         context: Context,
     ) -> tuple[FloatArray, float, int]:
         """The coefficients, the scale (estimated at each step if given as 0) and the number of steps."""
+        is_estimated = scale == 0
         coefs, scale, n_iter, converged = _core.reweight(
             self.columns,
             self.resolution,
@@ -120,6 +122,14 @@ class Sample:
             max_iter,
             context,
         )
+        if is_estimated and scale < 1e3 * self.resolution:
+            # Steps only creep up on an exact fit, and leave some of its rows just off it. This lands on it.
+            gaps = self.y - coefs @ self.design
+            near = np.abs(gaps) < 1e3 * max(scale, self.resolution)
+            rows = self.design.T[near]
+            exact = coefs + lapack(rows.size, lambda: np.linalg.lstsq(rows, gaps[near], rcond=None))[0]
+            if np.mean(self.residuals(exact) == 0) > 0.5:
+                return exact, 0.0, n_iter
         _warn_unless(converged, max_iter)
         return coefs, scale, n_iter
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 from statblitz.causal import TMLE, BARTRegressor, CausalBART, CausalForest, CausalTree
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true", help="use a small sample and show no window")
+parser.add_argument("--quick", action="store_true", help="use a small sample")
 quick = parser.parse_args().quick
 n, rng = 400 if quick else 3000, np.random.default_rng(0)
 X = rng.uniform(-1, 1, size=(n, 5))

@@ -13,7 +13,7 @@ import numpy as np
 from statblitz.forest import CenteredForestRegressor, RandomForestRegressor
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true", help="use small samples and show no window")
+parser.add_argument("--quick", action="store_true", help="use small samples")
 quick = parser.parse_args().quick
 sizes = 250 * 4 ** np.arange(3 if quick else 5)
 rng = np.random.default_rng(0)
@@ -46,7 +46,7 @@ def squared_error(n, n_strong, dimension, probabilities):
     return np.mean((forest.fit(X, y).predict(X_test) - truth) ** 2)
 
 
-_, axes = plt.subplots(1, 2, figsize=(9, 4), sharey=True, layout="constrained")
+figure, axes = plt.subplots(1, 2, figsize=(9, 4), sharey=True, layout="constrained")
 for ax, n_strong in zip(axes, (2, 4), strict=True):
     print(f"S = {n_strong}: Biau's bound has slope {-0.75 / (n_strong * np.log(2) + 0.75):.2f}")
     for color, dimension in enumerate((5, 20, 100)):
@@ -61,5 +61,4 @@ for ax, n_strong in zip(axes, (2, 4), strict=True):
     ax.set(title=f"{n_strong} strong predictors", xlabel="training rows")
 axes[0].set_ylabel("mean squared error")
 axes[1].legend(title="Splits on", fontsize="small")
-if not quick:
-    plt.show()
+figure.savefig("centered_forest_rate.png", dpi=80)

@@ -1,6 +1,6 @@
 """Six embeddings of a Swiss roll, coloured by the position along it.
 
-PCA and kernel PCA see straight distances, and overlay the turns. The graph methods follow the sheet.
+PCA and kernel PCA see straight distances, so the roll stays curled. The graph methods follow the sheet.
 """
 
 import argparse

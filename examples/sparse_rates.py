@@ -37,18 +37,24 @@ def mean_errors(design, trials):
     return np.mean([errors(*design(random_state=seed)) for seed in range(trials)], axis=0)
 
 
+def draw(ax, x, rows):
+    """Forward stepwise often lies under best subset, so the styles differ."""
+    for label, curve, style in zip(LABELS, np.transpose(rows), ("o-", "^-", "s-", "x--"), strict=True):
+        ax.loglog(x, curve, style, fillstyle="none", label=label)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="few trials")
     trials = 1 if parser.parse_args().quick else 50
 
-    figure, axes = plt.subplots(1, 4, figsize=(15, 4), layout="constrained")
+    figure, axes = plt.subplots(1, 4, figsize=(12, 3.6), layout="constrained")
     sizes = [50, 100, 200, 400, 800, 1600, 3200]
     for ax, (title, design) in zip(axes, DESIGNS.items(), strict=False):
-        ax.loglog(sizes, [mean_errors(partial(design, n), trials) for n in sizes], "o-", label=LABELS)
+        draw(ax, sizes, [mean_errors(partial(design, n), trials) for n in sizes])
         ax.set(title=title, xlabel="n")
     axes[0].set_ylabel("mean prediction error")
-    axes[0].legend(loc="lower left")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(LABELS))
     (floor,) = axes[2].loglog(sizes, 1 / (2 * np.sqrt(2 * np.array(sizes))), "k:")
     axes[2].legend([floor], [r"$1 / (2 \sqrt{2n})$"])
 
@@ -59,10 +65,10 @@ def main():
     eigenvalues = [
         linear.restricted_eigenvalue(design(random_state=0)[0], [0, 1]).upper for design in designs
     ]
-    axes[3].loglog(eigenvalues, [mean_errors(design, trials) for design in designs], "o-")
-    axes[3].set(title="Correlated pairs, n = 400", xlabel="restricted eigenvalue (upper bound)")
+    draw(axes[3], eigenvalues, [mean_errors(design, trials) for design in designs])
+    axes[3].set(title="Correlated pairs, n = 400", xlabel="restricted eigenvalue, at most")
     axes[3].invert_xaxis()
-    figure.savefig("sparse_rates.png", dpi=100)
+    figure.savefig("sparse_rates.png", dpi=80)
 
 
 if __name__ == "__main__":

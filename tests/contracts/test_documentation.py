@@ -1,6 +1,7 @@
 """The code in docstrings, the manual and examples/ runs."""
 
 import doctest
+import inspect
 import re
 import runpy
 import sys
@@ -33,8 +34,29 @@ def test_docstring_has_a_working_example(name):
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     for test in doctest.DocTestFinder().find(PUBLIC[name], name, globs={}):
         runner.run(test)
+    assert ">>>" in PUBLIC[name].__doc__
     assert runner.tries > 0
     assert runner.failures == 0
+
+
+@pytest.mark.parametrize("name", [name for name, item in PUBLIC.items() if inspect.isclass(item)])
+def test_every_method_and_property_is_described(name):
+    """By its own docstring, or among the attributes in that of its class or a base."""
+    ours = [base for base in PUBLIC[name].__mro__ if base.__module__.startswith("statblitz")]
+    words = set(re.findall(r"\w+", " ".join(base.__doc__ or "" for base in ours)))
+    for member, value in (item for base in ours for item in vars(base).items()):
+        if not member.startswith("_") and (inspect.isroutine(value) or isinstance(value, property)):
+            assert inspect.getdoc(getattr(PUBLIC[name], member)) or member in words, member
+
+
+def test_links_lead_somewhere_and_every_picture_is_shown():
+    targets = {
+        (page.parent / link).resolve()
+        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+    }
+    assert not [target for target in targets if not target.exists()]
+    assert {picture.resolve() for picture in ROOT.glob("docs/images/*")} <= targets
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)

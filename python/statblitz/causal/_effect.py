@@ -10,8 +10,8 @@ from scipy.special import stdtr
 from statblitz._background import lapack
 from statblitz._coefficients import CoefficientTable, critical_value, t_tests
 from statblitz._results import Result
+from statblitz._triangles import independent_columns, qr_triangle
 from statblitz._typing import FloatArray, IntArray
-from statblitz.linear._triangles import independent_columns, qr_triangle
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -22,9 +22,9 @@ from numpy.typing import ArrayLike
 from statblitz._memory import require_memory
 from statblitz._results import Result
 from statblitz._tables import number_groups
+from statblitz._triangles import qr_triangle
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 from statblitz._validation import check_matrix
-from statblitz.linear._triangles import qr_triangle
 
 _SAFETY = 1e-8  # the relative room left for rounding in both conditions
 _LARGEST_DENSE = 600

@@ -15,10 +15,10 @@ from statblitz._background import lapack
 from statblitz._memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import likelihood as _core
+from statblitz._triangles import cholesky_triangle, qr_triangle, triangle_inverse
 from statblitz._typing import FloatArray
 from statblitz.linear._base import BLOCK_ENTRIES, TrainingData
 from statblitz.linear._solver import Grid, Solver
-from statblitz.linear._triangles import cholesky_triangle, qr_triangle, triangle_inverse
 
 #: Least reciprocal conditions of a Gram matrix: for a plain solve, and for one with a step of refinement.
 _WELL_POSED, _SOLVABLE = 1e-4, 1e-9

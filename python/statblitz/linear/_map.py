@@ -15,6 +15,7 @@ from statblitz._parameters import check_bool, check_choice, check_float
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._statblitz import likelihood as _core
+from statblitz._triangles import qr_triangle, triangle_inverse
 from statblitz._typing import FloatArray, MatrixLike
 from statblitz._validation import check_features, check_matrix, check_vector
 from statblitz.linear._base import LinearRegressor, TrainingData
@@ -22,7 +23,6 @@ from statblitz.linear._constrained import single_target
 from statblitz.linear._deviations import NO_FIT_WITHIN_BOUNDS, least_absolute, minimax, sparsest_within
 from statblitz.linear._least_squares import LeastSquares
 from statblitz.linear._solver import Grid, Solver
-from statblitz.linear._triangles import qr_triangle, triangle_inverse
 
 
 def _per_column(name: str, value: ArrayLike, n_features: int) -> FloatArray:

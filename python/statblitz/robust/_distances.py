@@ -6,8 +6,8 @@ from scipy.special import chdtri
 
 from statblitz._background import lapack
 from statblitz._statblitz import Context
+from statblitz._triangles import qr_triangle
 from statblitz._typing import FloatArray
-from statblitz.linear._triangles import qr_triangle
 from statblitz.robust._sample import Sample
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from statblitz._background import lapack
 from statblitz._parameters import check_choice, check_float, check_int, draw_seed
 from statblitz._statblitz import Context
+from statblitz._triangles import qr_triangle
 from statblitz._typing import FloatArray, RandomStateLike
-from statblitz.linear._triangles import qr_triangle
 from statblitz.robust._base import RobustFit, RobustRegressor, exact_fit
 from statblitz.robust._distances import robust_distances
 from statblitz.robust._sample import PSI_TUNING, Sample, psi_terms

@@ -10,8 +10,8 @@ from statblitz._background import lapack
 from statblitz._parameters import check_int
 from statblitz._statblitz import Context
 from statblitz._statblitz import robust as _core
+from statblitz._triangles import independent_columns, qr_triangle
 from statblitz._typing import FloatArray
-from statblitz.linear._triangles import independent_columns, qr_triangle
 
 #: In the core's order, with the constants for 95% efficiency under normal noise.
 PSI_TUNING = {"huber": 1.345, "tukey": 4.685, "andrews": 1.339}

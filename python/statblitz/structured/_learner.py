@@ -68,24 +68,18 @@ class Learner(Estimator, ABC):
             raise ParameterTypeError(
                 f"model must be a StructuredModel such as ChainModel(), got {self.model!r}."
             )
-        # Work on a blank copy, so that a failed fit leaves the last one whole.
-        stale = [name for name in vars(self) if name.endswith("_")]
-        fresh = copy.copy(self)
-        for name in stale:
-            delattr(fresh, name)
-        fresh.model_ = ChainModel() if self.model is None else copy.deepcopy(self.model)
-        with fresh._problem(X, y, reset=True) as (core, batch, context):
-            if batch is not None:
-                fresh.exact_inference_ = batch.core.exact
-                if batch.classes is not None:
-                    fresh.classes_ = batch.classes
-            fresh._train(core, batch, context, **options)
-        if not np.isfinite(fresh.coef_).all():
-            raise ValueError("The weights overflow; scale the features down.")
-        for name in stale:
-            delattr(self, name)
-        for name, value in vars(fresh).items():
-            setattr(self, name, value)
+        with self._unchanged_on_failure():
+            for stale in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, stale)
+            self.model_ = ChainModel() if self.model is None else copy.deepcopy(self.model)
+            with self._problem(X, y, reset=True) as (core, batch, context):
+                if batch is not None:
+                    self.exact_inference_ = batch.core.exact
+                    if batch.classes is not None:
+                        self.classes_ = batch.classes
+                self._train(core, batch, context, **options)
+            if not np.isfinite(self.coef_).all():
+                raise ValueError("The weights overflow; scale the features down.")
         return self
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -81,15 +81,18 @@ void require_scales(const Rows& rows, const Array<double>& scales) {
 }
 
 void learn(const Layout& layout, const Rows& rows, const Array<double>& targets, const Weights& weights,
-           bool logistic, const Rule& rule, bool fit_intercept, std::optional<std::uint64_t> seed,
-           Array<double> table, Array<double> scales, Array<double> moments, Context& context) {
+           bool logistic, const Rule& rule, double feature_boost, bool fit_intercept,
+           std::optional<std::uint64_t> seed, Array<double> table, Array<double> scales,
+           Array<double> moments, Context& context) {
     require(table.size() == 2 * (layout.size() + 1) && moments.size() == 3, damaged);
     require_scales(rows, scales);
     const Examples examples = examples_of(rows, targets, weights, logistic);
     const OnlineState state{mutable_view(table), mutable_view(scales), mutable_view(moments)};
     const auto& [ftrl, rate, beta, l1, l2] = rule;
     const simd::OnlineRule own_rule{ftrl, rate, beta, l1, l2};
-    without_gil([&] { learn_online(layout, examples, own_rule, fit_intercept, seed, state, context); });
+    without_gil([&] {
+        learn_online(layout, examples, own_rule, feature_boost, fit_intercept, seed, state, context);
+    });
 }
 
 py::tuple dual(const Layout& layout, const Rows& rows, const Array<double>& targets, const Weights& weights,
@@ -152,8 +155,9 @@ const Submodule registration("hashing", [](py::module_& module) {
         .def("table_rows", &table_rows)
         .def("sample_rows", &sample_rows)
         .def("matrix", &matrix)
-        .def("learn", &learn, "rows"_a, "targets"_a, "weights"_a, "logistic"_a, "rule"_a, "fit_intercept"_a,
-             "seed"_a, "table"_a.noconvert(), "scales"_a.noconvert(), "moments"_a.noconvert(), "context"_a)
+        .def("learn", &learn, "rows"_a, "targets"_a, "weights"_a, "logistic"_a, "rule"_a, "feature_boost"_a,
+             "fit_intercept"_a, "seed"_a, "table"_a.noconvert(), "scales"_a.noconvert(),
+             "moments"_a.noconvert(), "context"_a)
         .def("solve_dual", &dual)
         .def("score", &score);
 });

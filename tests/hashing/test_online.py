@@ -32,15 +32,24 @@ def test_updates_follow_their_definition(params, simd_level):
     matrix = FeatureHasher(2**14, interactions="all").transform(scaled)
     used = np.unique(matrix.indices)
     penalties = params.get("l1", 0), params.get("l2", 0)
-    expected = online_logistic(
-        matrix[:, used].toarray(), y, 1 / np.sqrt(11), "solver" in params, 0.5, *penalties
-    )
+    ftrl, linear = "solver" in params, np.isin(used, FeatureHasher(2**14).transform(scaled).indices)
+    boost = 1 if ftrl else np.sqrt(10 / 4)
+    rates = np.where(linear, boost, 1) / np.mean([boost] * 4 + [1] * 6) / np.sqrt(11)
+    expected = online_logistic(matrix[:, used].toarray(), y, rates, ftrl, 0.5, *penalties)
     assert_allclose(np.r_[model.coef_[0, used], model.intercept_], expected, atol=1e-12)
     assert (expected == 0).any() == ("l1" in params)
 
     final = X.assign(price=X["price"] / model.scale_[2], slot=X["slot"] / model.scale_[3])
     scores = FeatureHasher(2**14, interactions="all").transform(final) @ model.coef_[0] + model.intercept_
     assert_allclose(model.decision_function(X), scores, atol=1e-12)
+
+
+@pytest.mark.parametrize("solver", ["adagrad", "ftrl"])
+def test_the_base_rate_goes_to_the_intercept_and_not_to_the_first_features(solver):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(10**6, size=(2000, 20)), rng.random(2000) < 0.05
+    model = classifier(n_features=2**20, categorical_features="all", solver=solver).fit(X, y)
+    assert model.predict_proba(X + 10**6)[:, 1].mean() == pytest.approx(y.mean(), rel=0.1)
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])

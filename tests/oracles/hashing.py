@@ -44,22 +44,25 @@ def hashed_row(record, size, hash="murmur3", pairs=None):
 
 
 def online_logistic(X, y, rate, ftrl, beta, l1=0.0, l2=0.0):
-    """The weights after one pass over dense rows; the last is the intercept."""
-    X = np.column_stack([X, np.ones(len(X))])
-    penalised = np.arange(X.shape[1]) < X.shape[1] - 1
+    """The weights after one pass over dense rows, and then the intercept. A column may have its own rate."""
     state, squares = np.zeros((2, X.shape[1]))
+    intercept, precision = 0.0, 0.25
 
     def steps_and_weights():
-        steps = 1 / ((beta + np.sqrt(squares)) / rate + l2 * penalised)
-        shrunk = np.sign(state) * np.maximum(np.abs(state) - l1 * penalised, 0)
+        steps = 1 / ((beta + np.sqrt(squares)) / rate + l2)
+        shrunk = np.sign(state) * np.maximum(np.abs(state) - l1, 0)
         return steps, -steps * shrunk if ftrl else state
 
     for x, target in zip(X, y, strict=True):
         steps, weights = steps_and_weights()
-        gradient = x * (1 / (1 + np.exp(-weights @ x)) - target) / (1 + steps @ x**2 / 4)
+        fitted = 1 / (1 + np.exp(-weights @ x - intercept))
+        shrinkage = 1 / (1 + (steps @ x**2 + 1 / precision) / 4)
+        gradient = x * (fitted - target) * shrinkage
+        intercept -= (fitted - target) * shrinkage / precision
+        precision += fitted * (1 - fitted) * shrinkage
         if ftrl:
             state = state + gradient - (np.sqrt(squares + gradient**2) - np.sqrt(squares)) / rate * weights
         else:
             state = state - steps * gradient
         squares = squares + gradient**2
-    return steps_and_weights()[1]
+    return np.r_[steps_and_weights()[1], intercept]

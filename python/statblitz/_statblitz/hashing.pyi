@@ -53,6 +53,7 @@ class Layout:
         weights: FloatArray | None,
         logistic: bool,
         rule: _Rule,
+        feature_boost: float,
         fit_intercept: bool,
         seed: int | None,
         table: FloatArray,

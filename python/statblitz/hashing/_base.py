@@ -44,7 +44,7 @@ class HashedModel(Estimator):
 
     - ``_design``, a dict of the settings that map a row to its terms;
     - ``_table``, a row for each slot and a last one for the intercept: the weight, or for the online solvers
-      the weight (FTRL: its linear term) and the sum of squared gradients;
+      the weight (FTRL: its linear term) and the sum of squared gradients (the intercept: of curvatures);
     - ``_rule``, (is FTRL, step, beta, l1, l2); ``_moments``, the target's running (weight, mean, squares);
     - ``_contents``, what each column has held, and ``_labels``, the columns that held y and the weights;
     - ``_tokens`` and ``_pair_keys``, the vocabulary of an exact scheme.
@@ -178,13 +178,7 @@ class HashedModel(Estimator):
         if first:
             self._start(table, design, layout)
         self._contents = self._joined_contents(table, contents)
-        all_pairs = design["interactions"] == "all"
-        n_terms = (
-            len(contents) * (len(contents) + 1) // 2
-            if all_pairs
-            else len(contents) + len(design["interactions"])
-        )
-        step = float(self.learning_rate / np.sqrt(n_terms + 1))
+        step = float(self.learning_rate * _step_sizes(design)[0])
         self._rule = (self.solver == "ftrl", step, float(self.beta), float(self.l1), float(self.l2))
         return layout, (rows, targets, weights)
 
@@ -232,6 +226,7 @@ class HashedModel(Estimator):
             *examples,
             self._logistic,
             self._rule,
+            _step_sizes(self._design)[1],
             self._design["fit_intercept"],
             seed,
             self._table,
@@ -310,6 +305,18 @@ class HashedModel(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _step_sizes(design: dict[str, Any]) -> tuple[float, float]:
+    """A pair's step at a learning rate of 1, and how many times larger a feature's is.
+
+    Hundreds of pairs would drown the features, so these get a larger share of the row's total step. FTRL's
+    weights are worked out from their steps, and a slot does not know its kind of term, so it has one size.
+    """
+    n = len(design["names"])
+    n_terms = n * (n + 1) // 2 if design["interactions"] == "all" else n + len(design["interactions"])
+    boost = (n_terms / n) ** 0.5 if design["solver"] == "adagrad" else 1.0
+    return n_terms / (n_terms + n * (boost - 1)) / (n_terms + 1) ** 0.5, boost
 
 
 def _layout(design: dict[str, Any], tokens: list[bytes], pair_keys: Any) -> core.Layout:

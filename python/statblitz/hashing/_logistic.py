@@ -42,7 +42,8 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
     C : float, default=1
         The inverse strength of the penalty of "dual". The online solvers do not use it.
     learning_rate : float, default=0.25
-        Of the online solvers. It is divided by the root of the number of terms in a row.
+        Of the online solvers. It is divided by the root of the number of terms in a row. The intercept
+        does not use it.
     beta : float, default=1
         Added to the root of a slot's squared gradients. Less of it lets rare features learn faster.
     l1, l2 : float, default=0

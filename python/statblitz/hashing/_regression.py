@@ -38,7 +38,8 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
     alpha : float, default=1
         The positive strength of the penalty of "dual". The online solvers do not use it.
     learning_rate : float, default=0.25
-        Of the online solvers. It is divided by the root of the number of terms in a row.
+        Of the online solvers. It is divided by the root of the number of terms in a row. The intercept
+        does not use it.
     beta : float, default=1
         Added to the root of a slot's squared gradients. Less of it lets rare features learn faster.
     l1, l2 : float, default=0

@@ -82,6 +82,8 @@ public:
     void collect_pairs(const Rows& rows, Index row, KeyNumbers& pairs);
 
     Index size() const { return size_; }
+    /// The terms that come before the pairs.
+    Index n_features() const { return n_features_; }
     const std::uint32_t* slots() const { return slots_.data(); }
     /// Followed by simd::term_padding zeros.
     const double* values() const { return values_.data(); }

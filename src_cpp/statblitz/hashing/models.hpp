@@ -36,8 +36,10 @@ struct OnlineState {
 };
 
 /// One pass of AdaGrad or FTRL-Proximal, in the order of the rows unless there is a seed to shuffle them.
+/// A feature's step is `feature_boost` times a pair's; FTRL needs that to be 1.
 void learn_online(const Layout& layout, const Examples& examples, const simd::OnlineRule& rule,
-                  bool fit_intercept, std::optional<std::uint64_t> seed, OnlineState state, Context& context);
+                  double feature_boost, bool fit_intercept, std::optional<std::uint64_t> seed,
+                  OnlineState state, Context& context);
 
 struct DualOptions {
     double cost = 1;  // of the loss, against half the squared norm of the weights

@@ -6,15 +6,39 @@ namespace {
 
 class Scratch {
 public:
-    simd::OnlineRow row(const std::uint32_t* slots, const double* values, Index n) {
-        const Index room = round_up(n + simd::term_padding, simd::term_padding);
+    simd::OnlineRow row(const Terms& terms) {
+        const Index n = terms.size(), room = round_up(n + simd::term_padding, simd::term_padding);
         if (numbers_.size() < 3 * room) numbers_ = Buffer<double>(3 * room);
-        return {slots, values, n, numbers_.data(), numbers_.data() + room, numbers_.data() + 2 * room};
+        return {terms.slots(),   terms.values(),         n,
+                numbers_.data(), numbers_.data() + room, numbers_.data() + 2 * room};
     }
-    simd::OnlineRow row(const Terms& terms) { return row(terms.slots(), terms.values(), terms.size()); }
 
 private:
     Buffer<double> numbers_;
+};
+
+/// The intercept takes Newton steps, whatever the rate. It must find the base rate within a few rows, or the
+/// features of those rows take it up as effects of their own; and then it must hold still.
+/// It is stored like a slot with no penalty, but with the loss's curvature so far for the squared gradients.
+class Intercept {
+public:
+    Intercept(double* slot, const simd::OnlineRule& rule) : slot_(slot), rule_(rule) {}
+
+    double value() const { return slot_[0] * unit(); }
+    double step() const { return 1 / (prior_precision + slot_[1]); }
+    void update(double gradient, double curvature) {
+        const double moved = value() - step() * gradient;
+        slot_[1] += curvature;
+        slot_[0] = moved / unit();
+    }
+
+private:
+    static constexpr double prior_precision = 0.25;
+
+    double unit() const { return rule_.ftrl ? -rule_.rate / (rule_.beta + std::sqrt(slot_[1])) : 1; }
+
+    double* slot_;
+    const simd::OnlineRule& rule_;
 };
 
 /// Adds a target to the running moments, and returns it in their standard units. The mean stays at zero
@@ -31,20 +55,16 @@ double standardise(double target, double weight, bool centre, std::span<double> 
 }  // namespace
 
 void learn_online(const Layout& layout, const Examples& examples, const simd::OnlineRule& rule,
-                  bool fit_intercept, std::optional<std::uint64_t> seed, OnlineState state,
-                  Context& context) {
+                  double feature_boost, bool fit_intercept, std::optional<std::uint64_t> seed,
+                  OnlineState state, Context& context) {
     const simd::HashingKernels& kernels = simd::hashing_kernels();
     const Rows& rows = examples.rows;
     std::vector<Index> order = examples.active();
     if (seed) RandomStream(*seed).shuffle<Index>(order);
 
-    // The intercept is a row of one term in a table of its own, with no penalty.
-    const std::uint32_t first_slot = 0;
-    const double one[1 + simd::term_padding] = {fit_intercept ? 1.0 : 0.0};
-    const simd::OnlineRule unpenalised{rule.ftrl, rule.rate, rule.beta, 0, 0};
-    Scratch scratch, intercept_scratch;
-    const simd::OnlineRow intercept_row = intercept_scratch.row(&first_slot, one, 1);
-    double *table = state.table.data(), *intercept = table + 2 * layout.size();
+    Scratch scratch;
+    double* table = state.table.data();
+    Intercept intercept(table + 2 * layout.size(), rule);
 
     const auto expand = [&](Terms& terms, Index i) {
         const double* values = &rows.values[rows.starts[i]];
@@ -54,19 +74,22 @@ void learn_online(const Layout& layout, const Examples& examples, const simd::On
         terms.expand(rows, i, state.scales);
     };
     sweep(layout, rows, order, context, expand, [&](Index i, const Terms& terms, const Terms& next) {
-        const simd::OnlineRow row = scratch.row(terms);
+        simd::OnlineRow row = scratch.row(terms);
+        row.n_boosted = terms.n_features();
+        row.boost = feature_boost;
         const simd::Forecast own = kernels.forecast(rule, table, row);
-        const simd::Forecast base = kernels.forecast(unpenalised, intercept, intercept_row);
-        const double score = own.score + base.score, weight = examples.weight(i),
+        const double score = own.score + intercept.value(), weight = examples.weight(i),
                      target = examples.targets[i];
-        const double error = examples.logistic
-                                 ? sigmoid(score) - target
-                                 : score - standardise(target, weight, fit_intercept, state.moments);
+        const double fitted = examples.logistic ? sigmoid(score) : score;
+        const double error =
+            fitted - (examples.logistic ? target : standardise(target, weight, fit_intercept, state.moments));
         // The implicit step on a quadratic bound of the loss: no rate or weight can make it overshoot.
-        const double curvature = examples.logistic ? 0.25 : 1;
-        const double gradient = error / (1 / weight + curvature * (own.movement + base.movement));
+        const double movement = own.movement + (fit_intercept ? intercept.step() : 0);
+        const double shrunk_weight = 1 / (1 / weight + (examples.logistic ? 0.25 : 1) * movement);
+        const double gradient = shrunk_weight * error,
+                     curvature = examples.logistic ? fitted * (1 - fitted) : 1;
         kernels.update(rule, table, row, gradient, next.slots(), next.size());
-        kernels.update(unpenalised, intercept, intercept_row, gradient, nullptr, 0);
+        if (fit_intercept) intercept.update(gradient, shrunk_weight * curvature);
     });
     context.advance(rows.size());
 }

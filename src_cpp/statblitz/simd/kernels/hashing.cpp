@@ -108,10 +108,13 @@ Forecast forecast(const OnlineRule& rule, const double* state, const OnlineRow& 
     }
     store(weights + n, Vec<double>{});
     store(roots + n, Vec<double>{});
-    Vec<double> score = {}, movement = {};
+    Vec<double> score = {}, movement = {}, lane_numbers;
+    for (int lane = 0; lane < width; ++lane) lane_numbers[lane] = lane;
     for (Index j = 0; j < n; j += width) {
         const Vec<double> value = load(row.values + j), own_root = root(load(roots + j));
-        const Vec<double> step = rule.rate / (rule.beta + rule.rate * rule.l2 + own_root);
+        Vec<double> step = rule.rate / (rule.beta + rule.rate * rule.l2 + own_root);
+        if (j < row.n_boosted)
+            step = lane_numbers < static_cast<double>(row.n_boosted - j) ? step * row.boost : step;
         Vec<double> weight = load(weights + j);
         if (rule.ftrl) {
             weight = step * (max(min(weight, broadcast(rule.l1)), broadcast(-rule.l1)) - weight);

@@ -1,7 +1,7 @@
 """Level and power of the kernel tests, and the cause-effect classifier's accuracy, as in docs/kernels.md.
 
-Usage: python -m simulations.kernel_tests {level,large,power,pairs} [--trials N]
-"power" needs the dependency group peers-kernels, and "pairs" the Tuebingen pairs.
+Usage: python -m simulations.kernel_tests {level,large,power,shapes,pairs} [--trials N]
+"power" and "shapes" need the dependency group peers-kernels, and "pairs" the Tuebingen pairs.
 """
 
 import functools
@@ -14,7 +14,7 @@ from scipy.stats import norm
 from asv_bench.benchmarks.workloads import SHARED
 from simulations import run_study
 from statblitz import kernels
-from statblitz.kernels import _conditional, _smoother
+from statblitz.kernels import _conditional, _null, _smoother
 
 
 def pvalues(test, draw, trials):
@@ -24,12 +24,6 @@ def pvalues(test, draw, trials):
 
 def rejection_rate(test, draw, trials):
     return np.mean(pvalues(test, draw, trials) <= 0.05)
-
-
-def power_at_equal_size(test, null, alternative, trials):
-    """The rejection rate at the threshold that rejects 5% of the null samples."""
-    under_null, under_alternative = (pvalues(test, draw, trials) for draw in (null, alternative))
-    return np.mean(under_alternative <= np.quantile(under_null, 0.05))
 
 
 def ours(test, **options):
@@ -63,6 +57,24 @@ def related(function, noise):
         return x, function(x) + noise * rng.normal(size=(100, 1))
 
     return draw
+
+
+def funnel(rng):
+    x = rng.uniform(-1, 1, (100, 1))
+    return x, (1 + 0.45 * x) * rng.normal(size=(100, 1))
+
+
+def heavy_tails(rng):
+    x, noise = rng.standard_t(2, (2, 100, 1))
+    return x, 0.25 * x + noise
+
+
+def bent(rng, effect=lambda a, b, z: b, noise=0.5):
+    """X and Y are different curves of three columns. The noise of Y may depend on that of X."""
+    Z, (a, b) = rng.uniform(-1.5, 1.5, (200, 3)), rng.normal(size=(2, 200))
+    first, second, third = Z.T
+    x, y = first + np.cos(second) + noise * a, first * third + second**2 + noise * effect(a, b, first)
+    return x[:, None], y[:, None], Z
 
 
 parabola = related(np.square, 0.7)
@@ -102,47 +114,88 @@ def large(trials, n=20_000):
         x, y = (_conditional.standardized_matrix(values, "X", None) for values in pair)
         features = [_conditional.features_of(matrix, False) for matrix in (_conditional.extended(x, z), y)]
         if smoother is None:
-            smoother = _smoother.fit_smoother(z, features[1], 1e-3, exact=False, narrow=True)
-            smoother.inflation = functools.cache(smoother.inflation)
-        found.append(_conditional.residual_test(*features, smoother)[1])
+            smoother = _smoother.fit_smoother(z, features[1], None, exact=False, narrow=True)
+        pvalue = _conditional.residual_test(*features, smoother)[1]
+        found.append(_null.combined_pvalue(pvalue, _conditional.broad_pvalue(x, y, z, smoother, False)))
     print(f"rejected {np.sum(np.array(found) <= 0.05)} of {trials}; mean p-value {np.mean(found):.2f}")
 
 
-def power(trials):
+def contenders():
+    """For each kind of test, ours and then the peers'."""
     from causallearn.utils.KCI.KCI import KCI_CInd, KCI_UInd
     from hyppo.independence import Hsic
     from hyppo.ksample import MMD
 
-    independence = {
-        "default": ours(kernels.hsic_test),
-        "bandwidths": ours(kernels.hsic_test, **SEVERAL),
-        "hyppo": lambda *data: Hsic().test(*data).pvalue,
-        "causal-learn": lambda *data: KCI_UInd().compute_pvalue(*data)[0],
+    return {
+        "independence": {
+            "statblitz": ours(kernels.hsic_test),
+            "hyppo": lambda *data: Hsic().test(*data).pvalue,
+            "causal-learn": lambda *data: KCI_UInd().compute_pvalue(*data)[0],
+        },
+        "two samples": {"statblitz": ours(kernels.mmd_test), "hyppo": lambda *data: MMD().test(*data).pvalue},
+        "conditional": {
+            "statblitz": ours(kernels.conditional_hsic_test),
+            "causal-learn": lambda *data: KCI_CInd().compute_pvalue(*data)[0],
+        },
     }
-    two_sample = {
-        "default": ours(kernels.mmd_test),
-        "bandwidths": ours(kernels.mmd_test, **SEVERAL),
-        "hyppo": lambda *data: MMD().test(*data).pvalue,
-    }
-    conditional = {
-        "default": ours(kernels.conditional_hsic_test),
-        "causal-learn": lambda *data: KCI_CInd().compute_pvalue(*data)[0],
-    }
-    for name, tests, draw in [
-        ("line", independence, related(np.positive, 2.0)),
-        ("parabola", independence, parabola),
-        ("ring", independence, ring),
-        ("shift", two_sample, lambda rng: (alike(rng)[0] + 0.3, alike(rng)[1])),
-        ("spread", two_sample, lambda rng: (alike(rng)[0] * 1.4, alike(rng)[1])),
-        ("conditional link", conditional, functools.partial(confounded, link=0.25)),
-        ("null, 2 columns", conditional, confounded),
-        ("null, 4 columns", conditional, functools.partial(confounded, d=4)),
-    ]:
-        rates = (f"{peer} {rejection_rate(test, draw, trials):.2f}" for peer, test in tests.items())
-        print(f"{name:<20}", *rates, sep="  ", flush=True)
-    linked = functools.partial(confounded, link=0.25)
-    for peer, test in conditional.items():
-        print(f"link at equal size  {peer} {power_at_equal_size(test, confounded, linked, trials):.2f}")
+
+
+def compare(scenarios, trials, without=None):
+    """Rejection rates, each peer's with the standard error of its paired difference from ours.
+
+    An alternative also gets each test's power at the threshold that rejects 5% of the last null above it.
+    """
+    for kind, tests in contenders().items():
+        tests.pop(without, None)
+        for name, draw in scenarios.get(kind, {}).items():
+            found = np.array([pvalues(test, draw, trials) for test in tests.values()])
+            if name.startswith("null"):
+                thresholds = np.quantile(found, 0.05, axis=1)
+            rejected = (found <= 0.05).astype(float)
+            errors = np.std(rejected - rejected[0], axis=1) / trials**0.5
+            print(f"{kind + ', ' + name:<36}", end="")
+            for peer, rate, error in zip(tests, rejected.mean(axis=1), errors, strict=True):
+                print(f"{peer} {rate:.3f}" + f" ({error:.3f})" * (peer != "statblitz"), end="  ")
+            equal = np.mean(found <= thresholds[:, None], axis=1)
+            print("" if name.startswith("null") else f"at equal size {equal.round(3)}", flush=True)
+
+
+POWER = {
+    "independence": {
+        "null": related(np.zeros_like, 1.0),
+        "line": related(np.positive, 2.0),
+        "parabola": parabola,
+        "ring": ring,
+    },
+    "two samples": {
+        "null": alike,
+        "shift": lambda rng: (alike(rng)[0] + 0.3, alike(rng)[1]),
+        "spread": lambda rng: (alike(rng)[0] * 1.4, alike(rng)[1]),
+    },
+    "conditional": {
+        "null, 4 columns": functools.partial(confounded, d=4),
+        "null, 2 columns": confounded,
+        "link": functools.partial(confounded, link=0.25),
+    },
+}
+SHAPES = {
+    "independence": {
+        "null": related(np.zeros_like, 1.0),
+        "step": related(np.sign, 3.5),
+        "W": related(lambda x: np.abs(np.abs(x) - 0.5), 0.4),
+        "cubic": related(lambda x: x**3, 1.2),
+        "funnel": funnel,
+        "heavy tails": heavy_tails,
+    },
+    "conditional": {
+        "null, little noise": functools.partial(bent, noise=0.02),
+        "null": bent,
+        "saturating": functools.partial(bent, effect=lambda a, b, z: b + 0.3 * np.tanh(2 * a)),
+        "on one side": functools.partial(bent, effect=lambda a, b, z: b + 0.5 * a * (z > 0)),
+        "V": functools.partial(bent, effect=lambda a, b, z: b + 0.6 * np.abs(a)),
+        "spread": functools.partial(bent, effect=lambda a, b, z: b * np.exp(0.35 * a)),
+    },
+}
 
 
 def pairs(trials):
@@ -163,4 +216,11 @@ def pairs(trials):
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "The regression on Z")
-    run_study(__doc__, level=(level, 1000), large=(large, 100), power=(power, 400), pairs=(pairs, 5))
+    run_study(
+        __doc__,
+        level=(level, 1000),
+        large=(large, 100),
+        power=(functools.partial(compare, POWER), 400),
+        shapes=(functools.partial(compare, SHAPES, without="hyppo"), 400),
+        pairs=(pairs, 5),
+    )

@@ -1,10 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import zscore
+from scipy.stats import chi2, zscore
 
 from asv_bench.benchmarks.workloads.kernels import confounded
-from statblitz.kernels import conditional_hsic_test
+from simulations import kernel_tests as study
+from statblitz.kernels import conditional_hsic_test, gram
+from statblitz.kernels._conditional import standardized_matrix
+from statblitz.kernels._null import combined_pvalue
+from statblitz.kernels._smoother import centered_features
 from tests.kernels.test_gram import normal
 from tests.oracles import kernels as oracle
 
@@ -27,6 +31,38 @@ def test_statistics_match_the_dense_formulas():
 def test_a_true_null_stands_with_many_rows_and_four_conditioning_columns():
     X, Y, Z = confounded(n=20_000, d=4)
     assert conditional_hsic_test(X, Y, Z).pvalue > 0.05
+
+
+def test_true_nulls_stand_where_the_first_bandwidth_uses_most_of_the_rows():
+    assert sum(conditional_hsic_test(*confounded(seed, n=200, d=6)).pvalue < 0.01 for seed in range(20)) <= 1
+
+
+def test_the_default_finds_a_weak_trend_more_often_than_the_median_kernels():
+    samples = [study.confounded(np.random.default_rng(seed), link=0.25) for seed in range(60)]
+    default, median = (
+        np.mean([np.log(conditional_hsic_test(*data, gamma=gamma).pvalue) for data in samples])
+        for gamma in (None, ("median", "median", None))
+    )
+    assert default < median - 0.5
+
+
+@pytest.mark.parametrize("correlation", [0, 0.7, 1])
+def test_combined_pvalues_keep_their_level(correlation):
+    a, b = normal(2, 20_000)
+    pvalues = chi2.sf(np.c_[a, correlation * a + (1 - correlation**2) ** 0.5 * b] ** 2, 1)
+    assert np.mean([combined_pvalue(*pair) <= 0.05 for pair in pvalues]) == pytest.approx(0.05, abs=0.007)
+    assert combined_pvalue(1e-200, 1) == pytest.approx(2e-200, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("n", [256, 257])
+@pytest.mark.parametrize(("tol", "max_rank"), [(1e-4, 100), (1e-4, 5), (0, 300)])
+def test_features_of_few_and_many_rows_report_what_they_leave_out(n, tol, max_rank):
+    matrix = standardized_matrix(normal(n, 2), "Z", 0.3)
+    features, error = centered_features(matrix, tol, max_rank)
+    assert error <= tol + 1e-12 or features.shape[1] == max_rank
+    centering = np.eye(n) - 1 / n
+    left_out = centering @ gram(matrix.rows.points, gamma=0.3) @ centering - features @ features.T
+    assert error / 2 - 1e-12 <= np.linalg.norm(left_out, "nuc") / n <= error + 1e-12
 
 
 @pytest.mark.parametrize("normalize", [False, True])

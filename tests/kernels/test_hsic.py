@@ -134,6 +134,15 @@ def test_the_default_method_follows_the_size():
     assert hsic_test(*normal(2, 2001), n_permutations=3).method == "permutation"
 
 
+@pytest.mark.parametrize("swap", [1, -1])
+def test_the_default_finds_a_wave_either_way_round_and_reports_the_medians_statistic(swap):
+    x = np.linspace(-1, 1, 100)
+    pair = (x, np.cos(5 * x) + normal(100))[::swap]
+    default, median = (hsic_test(*pair, gamma=gamma, random_state=0) for gamma in (None, "median"))
+    assert default.pvalue < min(0.05, median.pvalue / 2)
+    assert default.statistic == pytest.approx(median.statistic, rel=1e-10)
+
+
 def test_several_bandwidths_find_fine_structure_that_the_median_misses():
     x = np.linspace(0, 1, 200)
     y = np.cos(12 * np.pi * x) + 0.1 * normal(200)

@@ -1,14 +1,17 @@
 """The kernel test of conditional independence."""
 
+import dataclasses
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 
 from statblitz._parameters import check_bool, check_choice, check_float
+from statblitz._runtime import serial_blas
 from statblitz._typing import FloatArray, MatrixLike
 from statblitz.kernels._kernel import Gamma, Kernel, for_each
 from statblitz.kernels._matrix import KernelMatrix, product_matrix, sample_matrix
-from statblitz.kernels._null import KernelTestResult, cubic_ratio, gamma_pvalue
+from statblitz.kernels._null import KernelTestResult, combined_pvalue, cubic_ratio, gamma_pvalue
 from statblitz.kernels._samples import (
     Sample,
     as_sample,
@@ -19,12 +22,20 @@ from statblitz.kernels._samples import (
     spread_rows,
     standardize,
 )
-from statblitz.kernels._smoother import Smoother, centered_features, fit_smoother
+from statblitz.kernels._smoother import (
+    LEAST_RIDGE,
+    MOST_ROWS_TO_STORE,
+    Smoother,
+    centered_features,
+    fit_smoother,
+)
 
 _FEATURE_TOLERANCE, _MOST_FEATURES = 1e-4, 100
 _VARIANCE_ROWS, _SKEWNESS_ROWS = 5000, 400
 #: A variable with no more than this share of its variance left is a function of Z.
 _DETERMINED = 1e-6
+#: In standard deviations. So wide a kernel is nearly linear, yet bounded.
+_BROAD_BANDWIDTH = 3.0
 
 
 def standardized_matrix(data: MatrixLike, name: str, gamma: Gamma) -> KernelMatrix:
@@ -44,6 +55,17 @@ def features_of(matrix: KernelMatrix, exact: bool) -> FloatArray:
     if exact:
         return centered_features(matrix, 0, len(matrix))[0]
     return centered_features(matrix, _FEATURE_TOLERANCE, _MOST_FEATURES)[0]
+
+
+def _broad(matrix: KernelMatrix) -> KernelMatrix:
+    return dataclasses.replace(matrix, gamma=0.5 / _BROAD_BANDWIDTH**2 / max(matrix.rows.points.shape[1], 1))
+
+
+def broad_pvalue(x: KernelMatrix, y: KernelMatrix, z: KernelMatrix, smoother: Smoother, exact: bool) -> float:
+    """The test with wide kernels on X and Y. The median's many features dilute a plain trend."""
+    return residual_test(features_of(extended(_broad(x), z), exact), features_of(_broad(y), exact), smoother)[
+        1
+    ]
 
 
 def _whitened(features: FloatArray, penalty: float) -> FloatArray:
@@ -66,7 +88,7 @@ def residual_test(x: FloatArray, y: FloatArray, smoother: Smoother) -> tuple[flo
         for left, whole in zip(residuals, (x, y), strict=True)
     ):
         return statistic, 1.0
-    x, y = residuals[0], residuals[1] * np.sqrt(smoother.inflation())[:, None]
+    x, y = residuals[0], residuals[1] * np.sqrt(smoother.inflation)[:, None]
     diagonal = np.einsum("ik,ik->i", x, x) * np.einsum("ik,ik->i", y, y)
     rows = spread_rows(n, _VARIANCE_ROWS)
     squares = product_matrix(x[rows]).pair_sums(product_matrix(y[rows])).squared_products
@@ -82,7 +104,7 @@ def conditional_hsic_test(
     Z: MatrixLike,
     *,
     gamma: Gamma | tuple[Gamma, Gamma, Gamma] = None,
-    ridge: float = 1e-3,
+    ridge: float | None = None,
     normalize: bool = False,
     epsilon: float = 1e-3,
     method: str = "low-rank",
@@ -100,9 +122,11 @@ def conditional_hsic_test(
         Paired by position. Numeric columns are standardised and get an RBF kernel; others the delta kernel.
     gamma : float, "median" or three of them, optional
         For the standardised columns. By default the median heuristic, and in the regression on Z a kernel
-        that is narrowed for as long as that explains more of Y.
-    ridge : float, default=1e-3
-        The penalty of the regression.
+        that is narrowed for as long as that explains more of Y. With no ``gamma`` and no ``normalize``, the
+        p-value is combined with that of nearly linear kernels on X and Y, which find a trend more often.
+    ridge : float, optional
+        The penalty of the regression, by default 0.001. With no ``gamma`` and no ``normalize`` it rises to a
+        twentieth of the share of variance that Z leaves in the features of Y.
     normalize : bool, default=False
         Use the normalised statistic of Fukumizu et al. (2008): ``trace(Nxz R Ny R)``, where
         ``N = G inv(G + n * epsilon * I)``. In that paper ``ridge`` equals ``n * epsilon``.
@@ -127,21 +151,28 @@ def conditional_hsic_test(
     True
     """
     exact = check_choice("method", method, ("low-rank", "exact")) == "exact"
-    ridge, epsilon = check_float("ridge", ridge, 1e-8), check_float("epsilon", epsilon, 1e-12)
+    epsilon = check_float("epsilon", epsilon, 1e-12)
     normalize, gammas = check_bool("normalize", normalize), for_each("gamma", gamma, 3)
+    adaptive = not normalize and all(value is None for value in gammas)
+    if ridge is not None or not adaptive:
+        ridge = check_float("ridge", LEAST_RIDGE if ridge is None else ridge, 1e-8)
     x, y, z = map(standardized_matrix, (X, Y, Z), "XYZ", gammas)
     require_paired(X=len(x), Y=len(y), Z=len(z))
     n = len(x)
     require_rows(20, "The conditional test", X=n)
     if x.rows.is_constant() or y.rows.is_constant():
         return KernelTestResult(0.0, 1.0, method)
-    features = [features_of(extended(x, z), exact), features_of(y, exact)]
-    smoother = fit_smoother(z, features[1], ridge, exact=exact, narrow=gammas[2] is None)
-    if normalize:
-        features = [_whitened(part, n * epsilon) for part in features]
-    statistic, pvalue = residual_test(
-        features[0], features[1], smoother.square_root() if normalize else smoother
-    )
+    # On few rows, waking the BLAS threads of NumPy and of SciPy in turn costs more than the work.
+    with serial_blas if n <= MOST_ROWS_TO_STORE else nullcontext():
+        features = [features_of(extended(x, z), exact), features_of(y, exact)]
+        smoother = fit_smoother(z, features[1], ridge, exact=exact, narrow=gammas[2] is None)
+        if normalize:
+            features = [_whitened(part, n * epsilon) for part in features]
+        statistic, pvalue = residual_test(
+            features[0], features[1], smoother.square_root() if normalize else smoother
+        )
+        if adaptive and pvalue < 1:
+            pvalue = combined_pvalue(pvalue, broad_pvalue(x, y, z, smoother, exact))
     if smoother.freedom < 2 * n / 3 and pvalue < 0.1:
         warnings.warn(
             f"The regression on Z uses {n - smoother.freedom:.0f} degrees of freedom of {n} rows, so the "

@@ -33,9 +33,9 @@ from statblitz.kernels._null import (
 from statblitz.kernels._samples import Sample, read, require_paired, require_rows
 
 _MOST_ROWS_TO_PERMUTE = 2000
-#: The median heuristic has two usual forms, gamma = 1 / (2 m^2) and 1 / m^2. On few rows each has shapes that
-#: it often misses, and trying both costs little.
-_BOTH_MEDIANS, _MOST_ROWS_FOR_BOTH = (1.0, 0.5**0.5), 1000
+#: Multiples of the median bandwidths of X and Y. A curve needs detail in its argument, but a nearly linear
+#: kernel on its value, whose detail is noise. The last is for other shapes, such as a ring.
+_DEFAULT_FACTORS, _MOST_ROWS_TO_SEARCH = [(0.7, 2.0), (2.0, 0.7), (0.5, 0.5)], 1000
 #: With more columns than this, looking a kernel's values up is quicker than computing them again.
 _COLUMNS_TO_STORE, _MOST_ROWS_TO_STORE = 16, 4096
 _BATCH_VALUES = 2**22
@@ -160,8 +160,8 @@ def hsic_test(
         999 by default.
     bandwidths : array-like, optional
         Multiples of the kernels' bandwidths to try together, such as ``[0.25, 0.5, 1, 2]``. The p-value
-        allows for the search. With the default kernel and gamma, permutations of up to 1,000 rows try 1 and
-        ``1 / sqrt(2)``; ``gamma="median"`` tries the first alone.
+        allows for the search. With the default kernel and gamma, permutations of up to 1,000 rows try the
+        multiples (0.7, 2), (2, 0.7) and (0.5, 0.5) for X and Y; ``gamma="median"`` tries the medians alone.
     random_state : int, Generator, RandomState or None
 
     Returns
@@ -188,17 +188,16 @@ def hsic_test(
         )
         return KernelTestResult(trace / _divisor(n, False), pvalue, method)
     seed = draw_seed(random)
-    factors = list(bandwidth_factors(bandwidths, first, second))
     default = bandwidths is None and gamma is None and isinstance(kernel, str) and kernel == "rbf"
-    if default and n <= _MOST_ROWS_FOR_BOTH:
-        factors = list(_BOTH_MEDIANS)
+    search = default and n <= _MOST_ROWS_TO_SEARCH
+    factors = _DEFAULT_FACTORS if search else [(f, f) for f in bandwidth_factors(bandwidths, first, second)]
     runs = [
-        _permuted_statistics(first.widened(factor), second.widened(factor), count, seed, len(factors) == 1)
-        for factor in factors
+        _permuted_statistics(first.widened(of_x), second.widened(of_y), count, seed, len(factors) == 1)
+        for of_x, of_y in factors
     ]
     pvalue, best = permutation_pvalue(*map(np.array, zip(*runs, strict=True)))
-    statistic = float(runs[0 if default else best][0][0]) / _divisor(n, False)
-    return KernelTestResult(statistic, pvalue, method, count)
+    trace = float(pair_products(first, second, False)[0][0, 1] if search else runs[best][0][0])
+    return KernelTestResult(trace / _divisor(n, False), pvalue, method, count)
 
 
 def _all_products(matrices: list[KernelMatrix]) -> tuple[FloatArray, FloatArray]:

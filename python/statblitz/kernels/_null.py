@@ -89,6 +89,15 @@ def permutation_pvalue(statistics: FloatArray, ties: FloatArray) -> tuple[float,
     return float(as_large.mean()), int(informative[best])
 
 
+def combined_pvalue(*pvalues: float) -> float:
+    """The Cauchy combination of Liu and Xie: near its level however the tests are correlated.
+
+    A p-value of 1 would veto the others, so they are capped.
+    """
+    mean = np.mean(1 / np.tan(np.pi * np.minimum(pvalues, 0.99)))
+    return max(float(np.arctan2(1, mean) / np.pi), SMALLEST_PVALUE)
+
+
 def cubic_ratio(block: FloatArray) -> float:
     """Estimates sum(l**3) / sum(l**2)**1.5 over a kernel's eigenvalues l, from a Gram matrix.
 

@@ -1,23 +1,42 @@
 """Kernel ridge regression on a low-rank factor, with a bandwidth chosen to leave little bias."""
 
 import copy
+import functools
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
 from statblitz._typing import FloatArray
 from statblitz.kernels._cholesky import factorize
 from statblitz.kernels._matrix import KernelMatrix
 from statblitz.kernels._samples import row_chunks
 
+LEAST_RIDGE = 1e-3
+#: The best ridge for prediction is about the noise's share of the variance. A test needs far less bias.
+_RIDGE_PER_NOISE = 0.05
 _MOST_HALVINGS = 6
+MOST_ROWS_TO_STORE = 256
+
+
+def _small_factor(matrix: KernelMatrix, tol: float, max_rank: int) -> tuple[FloatArray, float]:
+    """`factorize` in one LAPACK call, for an RBF kernel, whose diagonal is 1."""
+    n = len(matrix)
+    triangle, pivots, rank, _ = dpstrf(matrix.dense().T, max(tol, 1e-14), lower=True, overwrite_a=True)
+    factor = np.tril(triangle[:, : min(rank, max_rank)])
+    errors = 1 - np.cumsum(np.einsum("ik,ik->k", factor, factor)) / n
+    rank = min(int(np.count_nonzero(errors > tol)) + 1, len(errors))
+    return factor[pivots.argsort(), :rank], max(float(errors[rank - 1]), 0.0)
 
 
 def centered_features(matrix: KernelMatrix, tol: float, max_rank: int) -> tuple[FloatArray, float]:
     """A factor of the centred Gram matrix, and the share of the trace that it leaves out."""
-    found = factorize(matrix, tol, max_rank)
-    features = found.factor
+    if len(matrix) <= MOST_ROWS_TO_STORE:
+        features, error = _small_factor(matrix, tol, max_rank)
+    else:
+        found = factorize(matrix, tol, max_rank)
+        features, error = found.factor, found.error
     features -= features.mean(axis=0)
-    return features, found.error
+    return features, error
 
 
 def cross_product(a: FloatArray, b: FloatArray) -> FloatArray:
@@ -32,12 +51,15 @@ class Smoother:
 
     def __init__(self, features: FloatArray, ridge: float) -> None:
         self._features = features
-        variances, directions = np.linalg.eigh(cross_product(features, features))
-        variances = np.maximum(variances, 0)
+        self._spectrum = np.linalg.eigh(cross_product(features, features))
+        self.set_ridge(ridge)
+
+    def set_ridge(self, ridge: float) -> None:
+        variances, directions = np.maximum(self._spectrum[0], 0), self._spectrum[1]
         self._kept = ridge / (variances + ridge)  # the eigenvalues of R that are not 1
         self._basis = directions / np.sqrt(variances + ridge)  # I - R = (F basis)(F basis)'
         #: The trace of R R: the degrees of freedom left to the residuals.
-        self.freedom = len(features) - 1 - float(np.sum(1 - self._kept**2))
+        self.freedom = len(self._features) - 1 - float(np.sum(1 - self._kept**2))
 
     def square_root(self) -> "Smoother":
         """The residual maker whose square is R."""
@@ -53,6 +75,11 @@ class Smoother:
             residuals[rows] -= self._features[rows] @ coefficients
         return residuals
 
+    def noise(self, targets: FloatArray) -> float:
+        """The estimate of the variance that the regression leaves in a row."""
+        return float(np.sum(self.residuals(targets) ** 2)) / self.freedom
+
+    @functools.cached_property
     def inflation(self) -> FloatArray:
         """diag(R^4) / diag(R^2)^2. A row's own pull on the fit shrinks its squared product of residuals by
         the denominator, but what it adds to the variance of their sum only by the numerator."""
@@ -66,13 +93,15 @@ class Smoother:
 
 
 def fit_smoother(
-    z: KernelMatrix, targets: FloatArray, ridge: float, *, exact: bool, narrow: bool
+    z: KernelMatrix, targets: FloatArray, ridge: float | None, *, exact: bool, narrow: bool
 ) -> Smoother:
     """Halves the bandwidth until that no longer lowers the estimate of the noise variance significantly.
 
     A test suffers from bias far more than from variance, so this goes past the best bandwidth for prediction.
+    With no ``ridge``, one is chosen from the noise at the first bandwidth.
     """
-    n = len(z)
+    n, choose_ridge = len(z), ridge is None
+    ridge = LEAST_RIDGE if ridge is None else ridge
     # What the factor leaves out must be small beside the ridge, which is not multiplied by n.
     tol, max_rank = (0.0, n) if exact else (min(10 * ridge / n, 1e-5), max(500, int(12 * n**0.5)))
     best, least = None, np.inf
@@ -81,13 +110,20 @@ def fit_smoother(
         smoother = Smoother(features, ridge)
         if not narrow or not z.rows.points.size:
             return smoother
-        noise = float(np.sum(smoother.residuals(targets) ** 2)) / smoother.freedom
+        if choose_ridge and not halvings:
+            share = smoother.noise(targets) / max(float(np.sum(targets**2)) / (n - 1), 1e-300)
+            ridge = max(ridge, _RIDGE_PER_NOISE * min(share, 1))
+            smoother.set_ridge(ridge)
+        noise = smoother.noise(targets)
         if best is not None:
             # Without bias, the relative change has about this standard deviation.
             chance = (2 * max(best.freedom - smoother.freedom, 1) / (best.freedom * smoother.freedom)) ** 0.5
             if noise > least * (1 - 2 * chance):
-                return smoother if noise < least else best
+                smoother = smoother if noise < least else best
+                break
         best, least = smoother, noise
-        if error > max(tol, 1e-12) or smoother.freedom < n / 2:
+        if error > max(tol, 1e-12) or (halvings and smoother.freedom < n / 2):
             break
+    if choose_ridge and smoother.freedom < n / 2:  # so few rows that what looked like noise is mostly bias
+        smoother.set_ridge(LEAST_RIDGE)
     return smoother

@@ -126,7 +126,8 @@ class RandomFourierFeatures(_FourierMap):
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Draw the frequencies. ``y`` is ignored."""
-        self._draw(check_features(self, X, reset=True))
+        with self._unchanged_on_failure():
+            self._draw(check_features(self, X, reset=True))
         return self
 
     def transform(self, X: MatrixLike) -> FloatArray:
@@ -177,8 +178,9 @@ class MeanEmbedding(_FourierMap):
 
     def fit(self, X: Iterable[MatrixLike], y: Any = None) -> Self:
         """Draw the frequencies for samples of shape (n_i, d) or (n_i,). ``y`` is ignored."""
-        samples, self.column_names_ = read_samples(X)
-        self._draw(np.concatenate(samples))
+        with self._unchanged_on_failure():
+            samples, self.column_names_ = read_samples(X)
+            self._draw(np.concatenate(samples))
         return self
 
     def transform(self, X: Iterable[MatrixLike]) -> FloatArray:

@@ -150,10 +150,11 @@ class KernelPCA(Embedding):
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Find the components of the rows of X, or of the Gram matrix X."""
-        X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
-        if self._takes_pairs() and not is_symmetric(X):
-            raise ValueError("A precomputed kernel must be symmetric. Average it with its transpose.")
-        return self._fit(dense(X), dtype)
+        with self._unchanged_on_failure():
+            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
+            if self._takes_pairs() and not is_symmetric(X):
+                raise ValueError("A precomputed kernel must be symmetric. Average it with its transpose.")
+            return self._fit(dense(X), dtype)
 
     def _fit(self, X: FloatArray, dtype: Any) -> Self:
         n = len(X)

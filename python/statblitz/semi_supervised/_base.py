@@ -72,20 +72,21 @@ class GraphLearner(Estimator):
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Extend y from the labelled rows of X to the others."""
-        solver, X = self._solver(), self._read_rows(X, reset=True)
-        targets, is_labelled = self._read_target(y, X.shape[0])
-        graph = self._build_graph(X)
-        values, self.unreached_ = self._extend(graph, targets, is_labelled, solver)
-        self.X_, self.affinity_matrix_, self.n_iter_ = X, graph.weights, max(solver.n_iter, 1)
-        self._keep(values)
-        solver.warn_unless_converged()
-        if self.unreached_.any():
-            message = (
-                f"No label reaches {self.unreached_.sum()} rows; unreached_ marks them. The graph has "
-                f"{graph.components.max() + 1} connected components. Label a row in each, or connect "
-                "them with more neighbours, a larger radius or a smaller gamma."
-            )
-            warnings.warn(message, stacklevel=2)
+        with self._unchanged_on_failure():
+            solver, X = self._solver(), self._read_rows(X, reset=True)
+            targets, is_labelled = self._read_target(y, X.shape[0])
+            graph = self._build_graph(X)
+            values, self.unreached_ = self._extend(graph, targets, is_labelled, solver)
+            self.X_, self.affinity_matrix_, self.n_iter_ = X, graph.weights, max(solver.n_iter, 1)
+            self._keep(values)
+            solver.warn_unless_converged()
+            if self.unreached_.any():
+                message = (
+                    f"No label reaches {self.unreached_.sum()} rows; unreached_ marks them. The graph has "
+                    f"{graph.components.max() + 1} connected components. Label a row in each, or connect "
+                    "them with more neighbours, a larger radius or a smaller gamma."
+                )
+                warnings.warn(message, stacklevel=2)
         return self
 
     def __sklearn_tags__(self) -> Any:

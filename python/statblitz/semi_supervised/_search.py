@@ -78,7 +78,11 @@ class TransductiveSearchCV(MetaEstimatorMixin, Estimator):
             raise TypeError(
                 f"param_grid must be a dict or a non-empty list of dicts, got {self.param_grid!r}."
             )
-        candidates = list(ParameterGrid(self.param_grid))
+        with self._unchanged_on_failure():
+            self._search(X, y, list(ParameterGrid(self.param_grid)))
+        return self
+
+    def _search(self, X: MatrixLike, y: ArrayLike, candidates: list[dict[str, Any]]) -> None:
         matrix = check_features(self, X, reset=True, sparse="csr")
         targets, is_labelled = clone(self.estimator)._read_target(y, matrix.shape[0])
         folds = self._folds(targets[is_labelled], np.flatnonzero(is_labelled))
@@ -108,7 +112,6 @@ class TransductiveSearchCV(MetaEstimatorMixin, Estimator):
         self.best_index_ = int(means.argmax())
         self.best_params_, self.best_score_ = candidates[self.best_index_], float(means.max())
         self.best_estimator_ = clone(learners[self.best_index_]).fit(X, y)
-        return self
 
     def _folds(self, targets: FloatArray, rows: IntArray) -> list[tuple[IntArray, IntArray]]:
         seed, has_classes = (

@@ -97,7 +97,7 @@ class Solver:
 
         Scores fall geometrically with the distance from the labels, and soon lie below the solver's error. So
         the rows that are resolved become the boundary of the others, which are solved again at their own
-        scale. ``decay`` bounds the factor by which they fall in a step; where it is small, sweeps are quickest.
+        scale. ``decay`` bounds the factor by which they fall in a step; if it is small, sweeps are quickest.
         """
         relaxes = decay <= _SLOWEST_DECAY_TO_RELAX and sp.issparse(matrix)
         result, rows, stage = np.zeros(right.shape), np.arange(len(right)), 0

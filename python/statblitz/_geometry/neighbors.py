@@ -1,6 +1,7 @@
 """Exact neighbours: SciPy's k-d tree in low dimension, and the core's distance engine in high."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import cKDTree
 
+from statblitz._background import interruptibly
 from statblitz._geometry.arrays import chunks
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context, thread_count
@@ -15,6 +17,13 @@ from statblitz._statblitz import geometry as core
 from statblitz._typing import FloatArray, IntArray, Matrix
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
+_INSTANT_ROWS = 10_000
+
+
+def _in_tree(rows: int, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """A call of SciPy's k-d tree, which never looks for Ctrl-C."""
+    bound = functools.partial(call, *args, **kwargs)
+    return interruptibly(bound) if rows > _INSTANT_ROWS else bound()
 
 
 def as_matrix(values: FloatArray, indices: IntArray, n_columns: int) -> Matrix:
@@ -48,7 +57,7 @@ class Neighbors:
         n, d = self.points.shape
         if self.p == 2 and (n < 8 * 4**d or not 1e-100 < np.ptp(self.points) < 1e100):
             return None
-        return cKDTree(self.points, balanced_tree=False)
+        return _in_tree(n, cKDTree, self.points, balanced_tree=False)
 
     def nearest(self, count: int, queries: Matrix = None) -> tuple[FloatArray, IntArray]:
         """The distances and indices of the ``count`` nearest points, in increasing order of distance."""
@@ -79,8 +88,9 @@ class Neighbors:
         order = self._tree.indices if queries is None else np.arange(len(rows))  # nearby queries share cache
         distances, indices = np.empty((len(rows), count)), np.empty((len(rows), count), np.int32)
         workers = thread_count(self.n_jobs) if len(rows) > 1000 else 1
+        ranks = range(1, count + 1)
         for part in chunks(len(rows), count * rows.shape[1]):
-            found = self._tree.query(rows[order[part]], range(1, count + 1), p=self.p, workers=workers)
+            found = _in_tree(len(rows), self._tree.query, rows[order[part]], ranks, p=self.p, workers=workers)
             distances[order[part]], indices[order[part]] = found
         return distances, indices
 
@@ -100,8 +110,8 @@ class Neighbors:
                 lengths, j, starts = core.find_neighbors(self.points, rows, 0, radius, context)
             i = np.repeat(np.arange(m), np.diff(starts))
         else:
-            tree = self._tree if queries is None else cKDTree(rows)
-            found = tree.sparse_distance_matrix(self._tree, radius, self.p, output_type="ndarray")
+            tree = self._tree if queries is None else _in_tree(m, cKDTree, rows)
+            found = _in_tree(m, tree.sparse_distance_matrix, self._tree, radius, self.p, "ndarray")
             i, j, lengths = found["i"], found["j"], found["v"]
         kept = (lengths <= radius) & ((i != j) | (queries is not None))
         return sp.csr_array((lengths[kept], (i[kept], j[kept])), (m, len(self)))

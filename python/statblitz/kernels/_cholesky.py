@@ -62,7 +62,8 @@ def _with_room(factor: FloatArray, used: int, rank: int) -> FloatArray:
     n = factor.shape[1]
     require_memory(8 * n * (used + rank), f"A factor of {n:,} x {rank:,}", "Raise tol or lower max_rank.")
     larger = np.empty((rank, n))
-    larger[:used] = factor[:used]
+    for row in range(used):  # one copy of them all would hold up Ctrl-C
+        larger[row] = factor[row]
     return larger
 
 

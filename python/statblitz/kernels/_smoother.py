@@ -6,6 +6,7 @@ import functools
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
+from statblitz._background import lapack
 from statblitz._typing import FloatArray
 from statblitz.kernels._cholesky import factorize
 from statblitz.kernels._matrix import KernelMatrix
@@ -35,7 +36,7 @@ def centered_features(matrix: KernelMatrix, tol: float, max_rank: int) -> tuple[
     else:
         found = factorize(matrix, tol, max_rank)
         features, error = found.factor, found.error
-    features -= features.mean(axis=0)
+    lapack(features.size // 50, lambda: np.subtract(features, features.mean(axis=0), out=features))
     return features, error
 
 

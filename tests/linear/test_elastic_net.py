@@ -1,3 +1,5 @@
+import warnings
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -172,11 +174,20 @@ def test_several_targets_are_fitted_independently(p):
     X, y = correlated(50, p)
     targets = np.column_stack([y, X[:, 1] - y, np.ones(50)])
     model = Lasso(0.1, tol=1e-12).fit(X, targets)
-    theirs = sklearn.linear_model.Lasso(0.1, tol=1e-12, max_iter=10**5).fit(X, targets)
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn 1.6 warns of the constant target's gap of 0
+        theirs = sklearn.linear_model.Lasso(0.1, tol=1e-12, max_iter=10**5).fit(X, targets)
     assert_allclose(model.coef_, theirs.coef_, atol=1e-7)
     assert_allclose(model.predict(X), theirs.predict(X), atol=1e-7)
     assert model.dual_gap_.shape == (3,)
     assert_array_equal(model.sparse_coef_.toarray(), model.coef_)
+
+
+def test_a_path_for_several_targets_ends_at_least_squares():
+    X, y = correlated(60, 5)
+    targets = np.column_stack([y, np.random.default_rng(0).normal(size=60)])
+    _, coefs, gaps = lasso_path(X, targets, alphas=[0.1, 0], tol=1e-10)
+    assert_allclose(coefs[..., -1], np.linalg.lstsq(X, targets, rcond=None)[0].T, atol=1e-8)
+    assert gaps[-1] < 1e-8
 
 
 @pytest.mark.parametrize("n_targets", [None, 1, 11])

@@ -43,24 +43,25 @@ public:
         return largest;
     }
 
-    /// As optim::DualityGap, with norms over the targets in place of absolute values.
     double gap(double l1, double l2) const {
-        double largest_pull = 0, lasso_term = 0, ridge_term = 0, alignment = 0, conjugate = 0;
+        const auto size = [&](Index j) { return norm([&](Index t) { return coef(t, j); }); };
+        const double response_norm = std::sqrt(squared_response_);
+        double magnitude = response_norm;
+        for (Index j = 0; j < design_.cols(); ++j)
+            magnitude += std::sqrt(design_.squared_norms()[j]) * size(j);
+        optim::DualityGap gap(squared_residual(), response_norm, magnitude);
         for (Index j = 0; j < design_.cols(); ++j) {
-            const double size = norm([&](Index t) { return coef(t, j); });
-            const double excess = std::max(norm([&](Index t) { return correlation(t, j); }) - l1, 0.0);
-            largest_pull =
-                std::max(largest_pull, norm([&](Index t) { return correlation(t, j) - l2 * coef(t, j); }));
-            lasso_term += l1 * size;
-            ridge_term += l2 * size * size;
-            for (Index t = 0; t < n_targets_; ++t) alignment += coef(t, j) * correlation(t, j);
-            if (l2 > 0) conjugate += excess / l2 * excess / 2;
+            if (design_.squared_norms()[j] == 0) continue;
+            const auto plain = [&](Index t) { return correlation(t, j); };
+            const auto net = [&](Index t) { return correlation(t, j) - l2 * coef(t, j); };
+            optim::DualityGap::Column column{size(j), norm(plain), norm(net), 0, 0};
+            for (Index t = 0; t < n_targets_; ++t) {
+                column.gain += coef(t, j) * plain(t);
+                column.net_gain += coef(t, j) * net(t);
+            }
+            gap.add({l1, l2, false}, std::sqrt(design_.squared_norms()[j]), column);
         }
-        const double shrink = largest_pull > l1 ? l1 / largest_pull : 1;
-        const double scaled = (1 - shrink) * (1 - shrink) * (squared_residual() + ridge_term) / 2 +
-                              lasso_term - shrink * (alignment - ridge_term);
-        return std::max(
-            0.0, l2 > 0 ? std::min(scaled, lasso_term + ridge_term / 2 + conjugate - alignment) : scaled);
+        return gap.value();
     }
 
     /// Sweeps a few times over the columns that are non-zero or would enter.

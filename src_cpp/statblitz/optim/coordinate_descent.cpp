@@ -12,9 +12,9 @@ constexpr double epsilon = std::numeric_limits<double>::epsilon();
 
 DualityGap CoordinateDescent::empty_gap() const {
     const double response_norm = std::sqrt(set_.response().squared_norm);
-    double magnitude = response_norm;  // of the terms that cancel in the residual
+    double magnitude = response_norm;
     for (const Index k : support_) magnitude += norms_[k] * std::abs(set_.coef(k));
-    return {set_.squared_residual(), response_norm, 8 * epsilon * magnitude};
+    return {set_.squared_residual(), response_norm, magnitude};
 }
 
 double CoordinateDescent::sweep(std::span<const Index> members, const Penalty& penalty) {

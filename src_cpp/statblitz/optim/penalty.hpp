@@ -45,31 +45,43 @@ struct Penalty {
 class DualityGap {
 public:
     DualityGap() = default;
-    /// `rounding` times a column's norm is the error to expect in its correlation.
-    DualityGap(double squared_residual, double response_norm, double rounding)
-        : squared_residual_(squared_residual), response_norm_(response_norm), rounding_(rounding) {}
+    /// `magnitude` is that of the terms that cancel in the residual, and sets the rounding to allow for.
+    DualityGap(double squared_residual, double response_norm, double magnitude)
+        : squared_residual_(squared_residual),
+          response_norm_(response_norm),
+          rounding_(8 * std::numeric_limits<double>::epsilon() * magnitude) {}
+
+    /// A column's coefficients b and correlations c, over one target or several; net = c - l2 b.
+    struct Column {
+        double size;            // |b|
+        double pull, net_pull;  // |c| and |net|, in the directions that b may take
+        double gain, net_gain;  // b'c and b'net
+    };
 
     void add(CoordinatePenalty penalty, double norm, double b, double correlation) {
-        const double noise = rounding_ * norm;
+        const double net = b == 0 ? correlation : correlation - penalty.l2 * b;
+        const double pull = penalty.is_free() && b != 0 ? std::abs(correlation) : penalty.pull(correlation);
+        add(penalty, norm, {std::abs(b), pull, penalty.pull(net), b * correlation, b * net});
+    }
+
+    void add(CoordinatePenalty penalty, double norm, const Column& column) {
+        const double noise = rounding_ * norm, size = column.size;
         if (penalty.is_free()) {
             // The dual needs this correlation to vanish. The solver sees to that; what is left is charged in
             // proportion to how far the coefficient could move.
-            const double pull = b == 0 ? penalty.pull(correlation) : std::abs(correlation);
-            free_ += std::max(pull - noise, 0.0) * 2 * std::max(std::abs(b), response_norm_ / norm);
+            free_ += std::max(column.pull - noise, 0.0) * 2 * std::max(size, response_norm_ / norm);
             return;
         }
-        double net = correlation;
-        if (b != 0) {
-            net -= penalty.l2 * b;
-            lasso_term_ += penalty.l1 * std::abs(b);
-            alignment_ += b * net;
-            squared_residual_ += penalty.l2 * b * b;
-            unscaled_ += penalty.value(b) - b * correlation;
+        if (size != 0) {
+            lasso_term_ += penalty.l1 * size;
+            alignment_ += column.net_gain;
+            squared_residual_ += penalty.l2 * size * size;
+            unscaled_ += penalty.value(size) - column.gain;
         }
-        if (const double pull = penalty.pull(net) - noise; pull > penalty.l1) {
+        if (const double pull = column.net_pull - noise; pull > penalty.l1) {
             shrink_ = std::min(shrink_, penalty.l1 / pull);
         }
-        if (const double excess = penalty.pull(correlation) - penalty.l1; excess > 0) {
+        if (const double excess = column.pull - penalty.l1; excess > 0) {
             unscaled_ +=
                 penalty.l2 > 0 ? excess / penalty.l2 * excess / 2 : std::numeric_limits<double>::infinity();
         }

@@ -172,8 +172,8 @@ def test_all_pairs_equal_single_pairs(estimator):
     )
 
 
-@pytest.mark.parametrize(("n", "d"), [(7, 1), (257, 1), (500, 1), (130, 3)])
-def test_distance_statistics_match_the_dense_formulas(n, d):
+@pytest.mark.parametrize(("n", "d"), [(7, 1), (64, 1), (257, 1), (500, 1), (130, 3)])
+def test_distance_statistics_match_the_dense_formulas(n, d, simd_level):
     X, Y = (np.round(8 * Z) / 8 for Z in weakly_dependent(n, d))
     A, B = cdist(X, X), cdist(Y, Y)
     for estimator, inner, power in ("biased", oracle.hsic, 0.5), ("unbiased", oracle.unbiased_hsic, 1):

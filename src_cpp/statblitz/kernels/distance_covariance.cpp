@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "statblitz/core/error.hpp"
+#include "statblitz/simd/short_run.hpp"
 
 namespace statblitz::kernels {
 namespace {
@@ -10,6 +11,24 @@ namespace {
 struct Point {
     double x, y;
 };
+
+using simd::short_run;
+
+/// Sorts up to `short_run` points by y, and returns the sum over their pairs. Visiting them all in vectors is
+/// faster than merging, whose every step waits for the last.
+double start_run(const double* x, const double* y, Index n, Point* out) {
+    double padded_x[short_run] = {}, padded_y[short_run] = {}, sums[short_run], ranks[short_run];
+    std::copy_n(x, n, padded_x);
+    std::copy_n(y, n, padded_y);
+    simd::short_run_kernels().visit_pairs(padded_x, padded_y, n, sums, ranks);
+    int ties[short_run] = {};
+    std::fill_n(out, n, Point{x[0], y[0]});  // a NaN has no rank, and leaves a gap
+    for (Index i = 0; i < n; ++i) {
+        const int rank = static_cast<int>(ranks[i]);
+        out[std::min<Index>(rank + ties[rank]++, n - 1)] = {x[i], y[i]};
+    }
+    return std::accumulate(sums, sums + n, 0.0) / 2;
+}
 
 /// Merges two runs that are sorted by y, where no x on the left exceeds one on the right. Returns the sum of
 /// (x' - x) |y' - y| over (x, y) on the left and (x', y') on the right.
@@ -44,16 +63,16 @@ double distance_products(std::span<const double> x, std::span<const double> y, C
     require(x.size() == y.size(), "x and y differ in length");
     const Index n = length(x);
     Buffer<Point> points(n), merged(n);
-    for (Index i = 0; i < n; ++i) points[i] = {x[i], y[i]};
     double total = 0;
-    for (Index run = 1; run < n; run *= 2) {
+    for (Index run = short_run / 2; run < std::max(n, short_run); run *= 2) {
         const Index chunk = std::max<Index>(2 * run, 1 << 13);
         std::vector<double> parts(ceil_div(n, chunk));
         context.parallel_chunks(n, chunk, [&](Index begin, Index end, int) {
             const auto at = [&](Index i) { return points.data() + std::min(i, end); };
             double sum = 0;
             for (Index i = begin; i < end; i += 2 * run) {
-                sum += merge(at(i), at(i + run), at(i + 2 * run), &merged[i], context);
+                sum += run < short_run ? start_run(&x[i], &y[i], std::min(short_run, end - i), &merged[i])
+                                       : merge(at(i), at(i + run), at(i + 2 * run), &merged[i], context);
             }
             parts[begin / chunk] = sum;
         });

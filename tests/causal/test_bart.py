@@ -1,3 +1,4 @@
+import copy
 import itertools
 from collections import Counter
 
@@ -150,7 +151,9 @@ def test_damage_oversize_and_ctrl_c():
     model = BARTRegressor(**SHORT).fit(X, y)
     with pytest.raises(MemoryError, match="Lower n_draws"):
         model.set_params(n_draws=10**9).fit(X, y)
-    model._trees["features"][3] = 99
-    with pytest.raises(ValueError, match="damaged"):
-        model.predict(X)
+    for name, value in {"features": 99, "thresholds": np.nan, "leaf_values": np.nan, "flags": 2}.items():
+        damaged = copy.deepcopy(model)
+        damaged._trees[name].flat[3] = value
+        with pytest.raises(ValueError, match="damaged"):
+            damaged.predict(X)
     assert_interruptible(lambda: BARTRegressor(n_warmup=10**9).fit(X, y))

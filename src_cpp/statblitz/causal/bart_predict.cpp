@@ -18,12 +18,11 @@ simd::BartTree tree_at(const StoredTrees& trees, Index tree) {
 
 void check(const StoredTrees& trees) {
     require_intact(trees.width == 1 && !trees.holds_classes(), "shape");
+    require_intact(std::ranges::all_of(trees.flags, [](auto flag) { return flag <= missing_goes_left; }),
+                   "flags");
     for (Index tree = 0; tree < trees.n_trees(); ++tree) {
         require_intact(trees.n_splits(tree) < simd::bart_max_leaves, "tree_starts");
-        for (std::int32_t node = 0; node < trees.n_splits(tree); ++node) {
-            trees.feature(trees.tree_starts[tree] + node);
-            for (const bool left : {true, false}) trees.child(tree, node, left);
-        }
+        trees.check_tree(tree);
     }
 }
 

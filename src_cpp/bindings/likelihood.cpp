@@ -78,7 +78,7 @@ py::list logistic_paths(const py::object& x, const std::vector<LogisticTask>& ta
             paths[t] = linear::logistic_path(source, view(labels), view(weights), penalties, view(initial),
                                              {n_classes, fit_intercept, tol, max_iter}, context);
         };
-        tasks.size() == 1 ? fit(0, 0) : context.parallel_for(length(tasks), fit);
+        context.parallel_for(length(tasks), fit);
     });
     py::list output;
     for (linear::LogisticPath& path : paths) {

@@ -1,4 +1,5 @@
-#include "bindings/structured_input.hpp"
+#include "bindings/python_model.hpp"
+#include "bindings/token_reader.hpp"
 #include "statblitz/structured/learners.hpp"
 #include "statblitz/structured/part_model.hpp"
 

@@ -370,7 +370,7 @@ private:
 BartDraws sample_bart(const Table& table, std::span<const double> y, const BartOptions& options,
                       Context& context) {
     require(length(y) == table.rows && !table.sparse(), "y must match the rows of a dense table");
-    require(table.rows > 0 && table.rows < Index{1} << 30, "BART takes fewer than 2**30 rows");
+    require(table.rows > 0 && table.rows < forest::row_limit, "BART takes fewer than 2**30 rows");
     require(options.min_leaf_rows > 0 && options.noise_df >= 1, "the prior is out of range");
     const std::vector<Column> columns = bin_columns(table, context);
     std::vector<Trees> parts(options.n_chains);

@@ -114,7 +114,7 @@ std::vector<Row> count_up(Index first, Index last) {
 Features prepare(const Table& table, std::span<const std::int32_t> levels, const CentredSample& sample,
                  Context& context) {
     const Index n = table.rows;
-    require(n > 0 && n < Index{1} << 30, "a forest takes fewer than 2**30 rows, got ", n);
+    require(n > 0 && n < forest::row_limit, "a forest takes fewer than 2**30 rows, got ", n);
     require(length(sample.y) == n && length(sample.w) == n && length(sample.treated) == n &&
                 length(sample.units) == n &&
                 std::ranges::all_of(sample.units, [&](Index unit) { return unit >= 0 && unit < n; }),

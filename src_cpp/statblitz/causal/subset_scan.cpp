@@ -160,8 +160,8 @@ private:
 
 ScanResult scan_subsets(const ScanData& data, const ScanOptions& options, Context& context) {
     const Index n_cells = data.profiles.rows;
-    require(n_cells > 0 && length(data.starts) == n_cells + 1 && data.starts.front() == 0 &&
-                std::ranges::is_sorted(data.starts) && data.starts.back() == length(data.outcomes) &&
+    require(n_cells > 0 && length(data.starts) == n_cells + 1 &&
+                are_offsets(data.starts, length(data.outcomes)) &&
                 data.treated.size() == data.outcomes.size() && !options.alphas.empty(),
             "the cells do not match the rows");
     std::vector<Index> first_values{0};

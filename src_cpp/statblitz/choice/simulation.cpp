@@ -9,8 +9,7 @@ namespace statblitz::choice {
 namespace {
 
 bool partitions(std::span<const Index> starts, Index total) {
-    return !starts.empty() && starts.front() == 0 && starts.back() == total &&
-           std::ranges::adjacent_find(starts, std::greater_equal()) == starts.end();
+    return are_offsets(starts, total) && std::ranges::adjacent_find(starts) == starts.end();
 }
 
 }  // namespace

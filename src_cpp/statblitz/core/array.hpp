@@ -29,6 +29,12 @@ constexpr Index round_up(Index a, Index multiple) {
     return ceil_div(a, multiple) * multiple;
 }
 
+/// Whether the offsets `starts` run from 0 to `total` without falling.
+template <class Offsets>
+bool are_offsets(const Offsets& starts, Index total) {
+    return !starts.empty() && starts.front() == 0 && starts.back() == total && std::ranges::is_sorted(starts);
+}
+
 /// A row-major matrix. A column-major one is viewed as its transpose.
 template <class T>
 struct MatrixView {

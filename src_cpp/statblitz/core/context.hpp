@@ -32,7 +32,8 @@ public:
 
     /// Calls body(task, worker) for each task, with worker < n_threads(); no two tasks of one loop share a
     /// worker at the same time. The first exception stops the loop and is rethrown. Nested or concurrent
-    /// loops run serially. For results that do not depend on the thread count, seed and reduce by task.
+    /// loops run serially, except inside a loop of one task. For results that do not depend on the thread
+    /// count, seed and reduce by task.
     void parallel_for(Index n_tasks, const TaskBody& body);
 
     /// Calls body(begin, end, worker) over 0 .. n in ranges of `chunk`; the range's number is begin / chunk.

@@ -18,8 +18,8 @@ struct SparseView {
 
     /// Throws unless every offset and index is in range.
     void validate() const {
-        require(!starts.empty() && starts.front() == 0 && std::ranges::is_sorted(starts) &&
-                    starts.back() <= length(values) && starts.back() <= length(indices),
+        require(!starts.empty() && are_offsets(starts, starts.back()) && starts.back() <= length(values) &&
+                    starts.back() <= length(indices),
                 "the sparse matrix is damaged: its index pointers do not describe its data");
         std::uint32_t largest = 0;  // unsigned, so that a negative index counts as too large
         for (Index k = 0; k < starts.back(); ++k) largest = std::max<std::uint32_t>(largest, indices[k]);

@@ -6,7 +6,7 @@ namespace statblitz::forest {
 
 Bagging::Bagging(Index n_rows, Index n_draws, std::span<const double> weights, std::span<const Index> groups)
     : n_rows_(n_rows), n_draws_(n_draws), weights_(weights), groups_(groups) {
-    require(n_rows > 0 && n_rows < Index{1} << 30, "a forest takes fewer than 2**30 rows, got ", n_rows);
+    require(n_rows > 0 && n_rows < row_limit, "a forest takes fewer than 2**30 rows, got ", n_rows);
     require(n_draws >= 0 && (weights.empty() || length(weights) == n_rows) &&
                 (groups.empty() || length(groups) == n_rows),
             "the weights or groups do not match the rows");

@@ -79,7 +79,7 @@ Trees grow_centered_forest(const Table& table, std::span<const double> responses
                            std::span<const std::uint64_t> seeds, const CenteredOptions& options,
                            Context& context) {
     const Index p = table.columns;
-    require(table.rows > 0 && table.rows < Index{1} << 30 && length(responses) == table.rows && p > 0 &&
+    require(table.rows > 0 && table.rows < row_limit && length(responses) == table.rows && p > 0 &&
                 length(options.cumulative) == p && length(options.lows) == p && length(options.highs) == p,
             "the arrays do not match the table");
     require(options.depth >= 0 && options.depth < 30, "the depth is out of range");

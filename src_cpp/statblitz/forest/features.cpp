@@ -1,7 +1,5 @@
 #include "statblitz/forest/features.hpp"
 
-#include <sys/mman.h>
-
 #include <array>
 #include <cmath>
 #include <limits>
@@ -18,16 +16,6 @@ constexpr Index quantile_sample = 1 << 14;
 constexpr Index block_rows = 256;
 /// Up to this many features, the codes of a row lie together: a small node then touches few cache lines.
 constexpr Index narrow_table = 128;
-
-/// Scattered reads of a large table otherwise spend most of their time finding pages.
-void prefer_huge_pages([[maybe_unused]] Buffer<std::uint8_t>& bytes) {
-#if defined(MADV_HUGEPAGE)
-    constexpr std::uintptr_t page = 1 << 21;
-    const auto first = (reinterpret_cast<std::uintptr_t>(bytes.begin()) + page - 1) / page * page;
-    const auto last = reinterpret_cast<std::uintptr_t>(bytes.end()) / page * page;
-    if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
-#endif
-}
 
 /// Bin b holds the values in (cuts[b - 1], cuts[b]]. Unused cuts are infinite.
 using Cuts = std::array<double, simd::bin_count>;
@@ -88,7 +76,6 @@ Features::Features(const Table& table, std::span<const std::int32_t> levels, std
         row_stride_ = p <= narrow_table ? p : 1;
         feature_stride_ = p <= narrow_table ? 1 : table.rows;
         codes_ = Buffer<std::uint8_t>(table.rows * p);
-        prefer_huge_pages(codes_);
         bins_.resize(p);
         const Index group =
             table.rows < block_rows ? 16 : std::min<Index>(16, ceil_div(p, context.n_threads()));

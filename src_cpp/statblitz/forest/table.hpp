@@ -8,6 +8,7 @@
 namespace statblitz::forest {
 
 using Row = std::uint32_t;
+constexpr Index row_limit = Index{1} << 30;
 
 /// A dense matrix in either order. NaN is a missing value; a categorical column holds level numbers.
 template <Real T>

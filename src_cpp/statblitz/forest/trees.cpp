@@ -51,9 +51,7 @@ Trees join(std::span<Trees> parts, Context& context) {
 
 void StoredTrees::check_sizes() const {
     const Index splits = length(features), leaves = splits + n_trees();
-    require_intact(n_trees() > 0 && tree_starts.front() == 0 && tree_starts.back() == splits &&
-                       std::ranges::is_sorted(tree_starts),
-                   "tree_starts");
+    require_intact(n_trees() > 0 && are_offsets(tree_starts, splits), "tree_starts");
     require_intact(n_features > 0 && n_outputs > 0 && width >= n_outputs, "shape");
     require_intact(length(thresholds) == splits, "thresholds");
     require_intact(length(children) == 2 * splits, "children");

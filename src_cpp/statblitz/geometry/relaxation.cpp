@@ -11,8 +11,8 @@ constexpr Index rows_at_once = 256;
 constexpr double negligible = 1e-290;  // smaller values are dropped, since subnormal arithmetic is slow
 
 /// The system as x = A x. The first n_sources places hold the non-zero rows of the right side, and stay as
-/// they are. The unknowns that they reach follow in breadth-first order, so that one sweep follows all the
-/// paths that lead outwards.
+/// they are. The same rows follow as unknowns, each linked to its right side, and then the others that they
+/// reach, in breadth-first order, so that one sweep follows all the paths that lead outwards.
 struct OutwardSystem {
     std::vector<std::int32_t> rows;  // of the matrix, for each place
     Index n_sources;

@@ -33,9 +33,8 @@ void FactorGraph::validate() const {
     const char* damaged = "the model is damaged: ";
     require(std::ranges::all_of(cardinalities, [](State count) { return count > 0; }), damaged,
             "a variable has no state");
-    require(!scopes.starts.empty() && scopes.starts[0] == 0 && std::ranges::is_sorted(scopes.starts) &&
-                scopes.starts.back() == length(scopes.items) && length(table_starts) == n_factors(),
-            damaged, "its scopes do not match its factors");
+    require(are_offsets(scopes.starts, length(scopes.items)) && length(table_starts) == n_factors(), damaged,
+            "its scopes do not match its factors");
     require(std::ranges::all_of(log_values, [](double x) { return x < -impossible; }), damaged,
             "a table holds NaN or infinity");
     std::vector<Index> last_factor(n_variables(), -1);

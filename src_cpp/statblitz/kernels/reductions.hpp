@@ -1,4 +1,5 @@
-// What is computed from the tiles of kernel matrices, in memory linear in their sides.
+// What is computed from the tiles of kernel matrices, in memory linear in their sides. Of a symmetric
+// matrix only one triangle is computed; row_sums and pair_sums take no other kind.
 #pragma once
 
 #include "statblitz/core/context.hpp"
@@ -15,7 +16,6 @@ void multiply(const KernelMatrix& matrix, MatrixView<const double> factor, Matri
 
 std::vector<double> diagonal(const KernelMatrix& matrix, Context& context);
 
-/// The functions below read one triangle of symmetric matrices.
 std::vector<double> row_sums(const KernelMatrix& matrix, Context& context);
 
 struct PairSums {

@@ -213,7 +213,7 @@ private:
     class Packer {
     public:
         Packer(const DenseDesign& design, std::span<const Index> columns, Index depth)
-            : design_(design), panels_(round_up(length(columns), simd::panel_width) * depth) {
+            : design_(design), panels_(round_up(length(columns), simd::gram_panel_width) * depth) {
             const bool loaded =
                 std::ranges::all_of(columns, [&](Index j) { return design.columns_[j] != nullptr; });
             row_stride_ = loaded ? 1 : design.storage_.stride;

@@ -119,11 +119,7 @@ std::vector<MarginFit> maximize_margins(const linalg::MatrixSource& x, MatrixVie
     const auto fit = [&](Index k, int) {
         fits[k] = maximize_margin(data, signs.row_span(k), options, context);
     };
-    if (signs.rows == 1) {
-        fit(0, 0);
-    } else {
-        context.parallel_for(signs.rows, fit);
-    }
+    context.parallel_for(signs.rows, fit);
     return fits;
 }
 

@@ -274,11 +274,7 @@ std::vector<SmoFit> fit_class_pairs(MatrixView<const double> points,
         fits[k] = Smo(cache, signed_costs, options, context).solve();
         context.advance();
     };
-    if (length(pairs) == 1) {
-        fit(0, 0);
-    } else {
-        context.parallel_for(length(pairs), fit);
-    }
+    context.parallel_for(length(pairs), fit);
     return fits;
 }
 

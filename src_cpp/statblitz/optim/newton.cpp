@@ -195,11 +195,7 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
         models[k].emplace(data_, loss_.curvatures[k].values, std::move(columns), l2_, loss_.least_curvature(),
                           context_);
     };
-    if (n_outputs_ == 1) {
-        build(0, 0);
-    } else {
-        context_.parallel_for(n_outputs_, build);
-    }
+    context_.parallel_for(n_outputs_, build);
     // The loss is flat along a shift of all outputs, so steps are kept clear of it.
     const Index first_flat = l1_ == 0 ? 0 : n_cols_, n_flat = n_outputs_ > 1 ? width_ - first_flat : 0;
     const auto precondition = [&](Vector residual) {
@@ -326,11 +322,7 @@ double NewtonSolver::proximal_step(double gap) {
         }
         linalg::add_scaled(&coefs_[k * width_], -1.0, target, width_);
     };
-    if (n_outputs_ == 1) {
-        solve_output(0, 0);
-    } else {
-        context_.parallel_for(n_outputs_, solve_output);
-    }
+    context_.parallel_for(n_outputs_, solve_output);
     apply(direction, change_);
     Vector target = coefs_;
     add(direction, 1, target);

@@ -19,7 +19,7 @@ Vector Sample::factor(const double* residuals, const Vector& weights) const {
     std::vector<const double*> starts(side, residuals);
     for (Index j = 0; j < p(); ++j) starts[j] = columns.row(j);
     Vector gram(side * side), centers(side);
-    Buffer<double> panels(round_up(side, simd::panel_width) * band);
+    Buffer<double> panels(round_up(side, simd::gram_panel_width) * band);
     for (Index i = 0; i < n();) {
         Index rows[band], depth = 0;
         double scales[band];

@@ -17,7 +17,7 @@ struct DesignBlock {
 };
 
 /// Columns are packed for Gram products in panels of this many, each panel row by row.
-constexpr int panel_width = 8;
+constexpr int gram_panel_width = 8;
 
 /// Some rows of some columns. Row i of column c is starts[c][offsets[i]].
 template <class T>

@@ -37,7 +37,7 @@ struct BinSearch {
     Tally total;
     std::int32_t min_rows;  // on each side
     float min_weight;
-    Tally* histograms;  // search_batch x bin_count, zero before and after each call
+    Tally* histograms;  // search_batch x bin_count, zero before and after search_bins
 };
 
 struct BinCut {

@@ -10,7 +10,7 @@ constexpr Index term_padding = 16;
 
 enum class PairHash { murmur3, fnv1a, cantor };
 
-/// The step of a weight is `rate` / (`beta` + the root of its sum of squared gradients).
+/// The step of a weight is `rate` / (`beta` + `rate` `l2` + the root of its sum of squared gradients).
 struct OnlineRule {
     bool ftrl;
     double rate, beta, l1, l2;

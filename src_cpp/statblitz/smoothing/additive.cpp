@@ -40,8 +40,7 @@ class Descent {
 public:
     Descent(const AdditiveProblem& problem, Context& context)
         : problem_(problem), context_(context), n_(problem.basis.cols), blocks_(length(problem.starts) - 1) {
-        require(blocks_ >= 0 && std::ranges::is_sorted(problem.starts) && problem.starts.front() == 0 &&
-                    problem.starts.back() == problem.basis.rows &&
+        require(are_offsets(problem.starts, problem.basis.rows) &&
                     length(problem.stiffness) == problem.basis.rows && length(problem.y) == n_,
                 "the additive model's arrays do not fit together");
     }

@@ -6,9 +6,7 @@
 namespace statblitz::structured {
 
 void validate_starts(std::span<const Index> starts, Index total) {
-    require(
-        !starts.empty() && starts.front() == 0 && std::ranges::is_sorted(starts) && starts.back() == total,
-        "the offsets of the samples do not describe their data");
+    require(are_offsets(starts, total), "the offsets of the samples do not describe their data");
 }
 
 PartModel::PartModel(const Samples& samples, Index n_pair_weights)

@@ -199,19 +199,19 @@ void combine(DesignBlock<T> block, const double* coefs, double* out) {
 
 template <class T>
 void pack(DesignBand<T> band, double* __restrict panels) {
-    for (Index first = 0; first < band.cols; first += panel_width) {
-        const T* starts[panel_width];
-        const T* ahead[panel_width];
-        double centers[panel_width];
-        for (int c = 0; c < panel_width; ++c) {  // the last column fills up the last panel
+    for (Index first = 0; first < band.cols; first += gram_panel_width) {
+        const T* starts[gram_panel_width];
+        const T* ahead[gram_panel_width];
+        double centers[gram_panel_width];
+        for (int c = 0; c < gram_panel_width; ++c) {  // the last column fills up the last panel
             starts[c] = band.starts[min(first + c, band.cols - 1)];
             centers[c] = band.centers[min(first + c, band.cols - 1)];
-            ahead[c] = band.starts[min(first + c + 2 * panel_width, band.cols - 1)];
+            ahead[c] = band.starts[min(first + c + 2 * gram_panel_width, band.cols - 1)];
         }
-        for (Index i = 0; i < band.rows; ++i, panels += panel_width) {
+        for (Index i = 0; i < band.rows; ++i, panels += gram_panel_width) {
             const Index offset = band.offsets[i];
-            __builtin_prefetch(ahead[i % panel_width] + offset);
-            for (int c = 0; c < panel_width; c += width) {
+            __builtin_prefetch(ahead[i % gram_panel_width] + offset);
+            for (int c = 0; c < gram_panel_width; c += width) {
                 V values;
                 for (int lane = 0; lane < width; ++lane) values[lane] = starts[c + lane][offset];
                 store(panels + c, (values - load(centers + c)) * band.scales[i]);
@@ -223,7 +223,7 @@ void pack(DesignBand<T> band, double* __restrict panels) {
 constexpr int tile_rows = vector_registers / 4, tile_vectors = 3;
 
 inline const double* packed_column(const double* panels, Index column, Index depth) {
-    return panels + column / panel_width * panel_width * depth + column % panel_width;
+    return panels + column / gram_panel_width * gram_panel_width * depth + column % gram_panel_width;
 }
 
 inline void add_row(const double* source, double* target, Index n) {
@@ -244,7 +244,7 @@ void add_gram_tile(const double* left, const double* const* right, Index depth, 
     }
     V sums[tile_rows][C] = {};
 #pragma GCC unroll 2
-    for (Index i = 0; i < depth * panel_width; i += panel_width) {
+    for (Index i = 0; i < depth * gram_panel_width; i += gram_panel_width) {
         V values[C];
         for (int c = 0; c < C; ++c) values[c] = load(right[c] + i);
         for (int a = 0; a < tile_rows; ++a) {

@@ -37,11 +37,6 @@ inline V magnitude(V x) {
     return V(Bits(x) & ~(std::uint64_t{1} << 63));
 }
 
-inline V square_root(V x) {
-    for (int i = 0; i < width; ++i) x[i] = __builtin_sqrt(x[i]);
-    return x;
-}
-
 /// x = exp(x) for x <= 0. One step of range reduction is enough: its error is that of x's own rounding.
 [[gnu::always_inline]] inline void decay(Batch& x) {
     constexpr int degree = 12;

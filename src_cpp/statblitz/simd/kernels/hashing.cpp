@@ -11,10 +11,6 @@ using Integers = Vec<std::int32_t>;
 using Slot = VectorOf<double, 2>::Unaligned;
 constexpr int width = lanes<double>;
 
-Words rotate(Words x, int bits) {
-    return x << bits | x >> (32 - bits);
-}
-
 /// Murmur and FNV hash the eight little-endian bytes of (a, b).
 template <PairHash hash>
 Words combine(Words a, Words b) {
@@ -92,11 +88,6 @@ void rank(const Word* keys, Index n, Word* ranks) {
     }
 }
 
-Vec<double> root(Vec<double> x) {
-    for (int lane = 0; lane < width; ++lane) x[lane] = __builtin_sqrt(x[lane]);
-    return x;
-}
-
 // Needs zeros in the padding of the values.
 Forecast forecast(const OnlineRule& rule, const double* state, const OnlineRow& row) {
     const Index n = row.n;
@@ -111,7 +102,7 @@ Forecast forecast(const OnlineRule& rule, const double* state, const OnlineRow& 
     Vec<double> score = {}, movement = {}, lane_numbers;
     for (int lane = 0; lane < width; ++lane) lane_numbers[lane] = lane;
     for (Index j = 0; j < n; j += width) {
-        const Vec<double> value = load(row.values + j), own_root = root(load(roots + j));
+        const Vec<double> value = load(row.values + j), own_root = square_root(load(roots + j));
         Vec<double> step = rule.rate / (rule.beta + rule.rate * rule.l2 + own_root);
         if (j < row.n_boosted)
             step = lane_numbers < static_cast<double>(row.n_boosted - j) ? step * row.boost : step;
@@ -136,7 +127,7 @@ void update(const OnlineRule& rule, double* state, const OnlineRow& row, double 
     for (Index j = 0; j < n; j += width) {
         const Vec<double> own = gradient * load(row.values + j);
         if (rule.ftrl) {
-            const Vec<double> before = load(row.roots + j), after = root(before * before + own * own);
+            const Vec<double> before = load(row.roots + j), after = square_root(before * before + own * own);
             store(changes + j, own - (after - before) * (1 / rule.rate) * load(row.weights + j));
         } else {
             store(changes + j, -own * load(row.steps + j));

@@ -10,10 +10,6 @@ using Words = Vec<std::uint32_t>;
 using Ints = Vec<std::int32_t>;
 constexpr int width = lanes<float>;
 
-inline Words rotate(Words x, int bits) {
-    return x << bits | x >> (32 - bits);
-}
-
 /// Uniform on (0, 1), at the midpoints of 2^23 cells.
 inline Floats next_uniform(Words (&state)[4]) {
     const Words result = rotate(state[0] + state[3], 7) + state[0], shifted = state[1] << 9;

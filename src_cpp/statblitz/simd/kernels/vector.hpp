@@ -3,6 +3,8 @@
 // otherwise keep an AVX copy of a function that baseline code calls too.
 #pragma once
 
+#include <cstdint>
+
 #include "statblitz/core/index.hpp"
 
 namespace statblitz::simd {
@@ -72,6 +74,15 @@ constexpr V min(V a, V b) {
 template <class V>
 constexpr V max(V a, V b) {
     return a > b ? a : b;
+}
+
+inline Vec<double> square_root(Vec<double> x) {
+    for (int i = 0; i < lanes<double>; ++i) x[i] = __builtin_sqrt(x[i]);
+    return x;
+}
+
+inline Vec<std::uint32_t> rotate(Vec<std::uint32_t> x, int bits) {
+    return x << bits | x >> (32 - bits);
 }
 
 template <class T, int N = lanes<T>>

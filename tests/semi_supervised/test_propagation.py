@@ -73,7 +73,9 @@ def test_labels_cross_a_long_path_without_underflow():
     path, y = sp.diags([np.ones(n - 1)] * 2, [-1, 1]), np.r_[0, np.full(n - 2, -1), 1]
     harmonic = LabelPropagation("precomputed").fit(path, y)
     assert_allclose(harmonic.label_distributions_[:, 1], np.linspace(0, 1, n), atol=1e-7)
-    assert_array_equal(LabelSpreading("precomputed").fit(path, y).transduction_, np.arange(n) >= n / 2)
+    for alpha in (0.2, 0.9, 0.99):
+        spread = LabelSpreading("precomputed", alpha=alpha).fit(path, y)
+        assert_array_equal(spread.transduction_, np.arange(n) >= n / 2)
 
 
 @pytest.mark.parametrize("method", [LabelPropagation, LabelSpreading])

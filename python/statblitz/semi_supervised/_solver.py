@@ -15,7 +15,7 @@ from statblitz._typing import FloatArray, Matrix
 
 _FIRST_TRY = 40  # iterations before the graph's shape is worth a look
 _STAGES_BEFORE_FACTOR = 10
-_SLOWEST_DECAY_TO_RELAX = 0.9
+_SLOWEST_DECAY_TO_RELAX, _MOST_SWEEPS = 0.9, 300
 
 
 def _dots(a: FloatArray, b: FloatArray) -> FloatArray:
@@ -85,12 +85,13 @@ class Solver:
         self.n_iter += run.n_iter
         return run.solution
 
-    def _relax(self, matrix: Matrix, right: FloatArray) -> FloatArray:
+    def _relax(self, matrix: Matrix, right: FloatArray) -> FloatArray | None:
+        """None if the sweeps do not settle soon, as happens far from the labels on a long graph."""
         with native_context(1) as context:
-            solution, sweeps, converged = core.relax(matrix, right, 1e-4 * self.tol, self.max_iter, context)
+            limit = min(self.max_iter, _MOST_SWEEPS)
+            solution, sweeps, converged = core.relax(matrix, right, 1e-4 * self.tol, limit, context)
         self.n_iter += sweeps
-        self.converged &= converged
-        return solution
+        return solution if converged else None
 
     def shares(self, matrix: Matrix, right: FloatArray, decay: float) -> FloatArray:
         """The solution for a non-negative right side, with each row divided by its sum; 0 where that is 0.
@@ -103,13 +104,15 @@ class Solver:
         result, rows, stage = np.zeros(right.shape), np.arange(len(right)), 0
         while rows.size and (largest := right.max()) > 1e-300:
             stage += 1
+            swept = self._relax(matrix, right / largest) if relaxes else None
+            relaxes = swept is not None
             if (
                 stage == _STAGES_BEFORE_FACTOR
                 and not relaxes
                 and (not sp.issparse(matrix) or outline(matrix).factor_cost < 5000)
             ):
                 self._factored = True
-            scores = np.maximum((self._relax if relaxes else self.solve)(matrix, right / largest), 0)
+            scores = np.maximum(self.solve(matrix, right / largest), 0) if swept is None else swept
             sums = row_sums(scores)
             # Neither a sweep nor a solve with the factor subtracts, so even tiny scores keep their digits.
             is_resolved = sums >= (1e-250 if relaxes or self._factored else 1e-5) * sums.max()

@@ -158,6 +158,23 @@ def test_every_bad_parameter_is_named(cls, bad):
             cls(**{name: bad}).learn(Aim(True), 1)
 
 
+def test_a_subclass_may_have_its_own_parameters():
+    class Cautious(TRPO):
+        def __init__(self, caution=2):
+            super().__init__(max_kl=0.01 / caution, **QUICK)
+            self.caution = caution
+
+    assert Cautious().learn(Aim(True), 1).get_params() == {"caution": 2}
+
+
+def test_an_agent_whose_warm_up_failed_has_not_learnt():
+    agent = TRPO(**QUICK)
+    with pytest.raises(ValueError, match="not finite"):
+        agent.learn(TransformReward(Count(), lambda r: np.nan), 1)
+    with pytest.raises(NotFittedError):
+        agent.predict([0])
+
+
 def test_bad_environments_are_refused():
     with pytest.raises(NotFittedError):
         TRPO().predict([0])

@@ -1,6 +1,5 @@
 """The learning loop that all agents share. PyTorch and Gymnasium are imported only when it runs."""
 
-import inspect
 import pickle
 from collections.abc import Callable, Sequence
 from os import PathLike
@@ -51,11 +50,7 @@ class Agent(Estimator):
     verbose: bool
     random_state: RandomStateLike
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        for name in inspect.signature(type(self)).parameters:
-            setattr(self, name, arguments[name])
-
-    def _lam(self) -> float:
+    def _gae_lambda(self) -> float:
         raise NotImplementedError
 
     def _policy_step(self, networks: "Networks") -> Callable[["Batch"], None]:
@@ -77,7 +72,7 @@ class Agent(Estimator):
         from statblitz.policy._updates import Batch, adam
 
         budget, size = check_int("n_steps", n_steps, 1), check_int("batch_size", self.batch_size, 2, 10**8)
-        gamma, lam = check_float("gamma", self.gamma, 0, 1), self._lam()
+        gamma, gae_lambda = check_float("gamma", self.gamma, 0, 1), self._gae_lambda()
         epochs, label = check_int("value_epochs", self.value_epochs, 1), progress_label(self.verbose, "Steps")
         rate = check_float("value_learning_rate", self.value_learning_rate, above=0)
         normalize = check_bool("normalize_observations", self.normalize_observations)
@@ -95,16 +90,16 @@ class Agent(Estimator):
             optimizer = adam(networks.value.parameters(), rate)
             records: list[Any] = []
             normalize &= not networks.observation_space.discrete
-            if is_new:
-                self.history_, self.n_steps_ = {name: np.empty(0) for name in _RECORDS}, 0
             if is_new and normalize:
                 warm_up = collector.collect(_WARM_UP_STEPS)
                 networks.standardize(warm_up.observations)
-                taken = self.n_steps_ = int(warm_up.real.sum())
+                taken = int(warm_up.real.sum())
+            if is_new:
+                self.history_, self.n_steps_ = {name: np.empty(0) for name in _RECORDS}, taken
             try:
                 while taken < budget or not records:
                     rollout = collector.collect(max(size, 2 * stepper.count))
-                    batch = Batch(networks, rollout, gamma, lam)
+                    batch = Batch(networks, rollout, gamma, gae_lambda)
                     improve(batch)
                     gain, divergence, entropy = (float(value.detach()) for value in batch.measure())
                     if not np.isfinite(entropy):

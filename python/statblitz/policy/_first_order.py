@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from statblitz._estimator import constructor_arguments
 from statblitz._parameters import check_float
 from statblitz._typing import RandomStateLike
 from statblitz.policy._agent import Agent
@@ -62,9 +63,9 @@ class REINFORCE(GradientAgent):
         verbose: bool = False,
         random_state: RandomStateLike = None,
     ) -> None:
-        self._keep(locals())
+        vars(self).update(constructor_arguments(locals()))
 
-    def _lam(self) -> float:
+    def _gae_lambda(self) -> float:
         return 1.0
 
 
@@ -104,7 +105,7 @@ class ActorCritic(GradientAgent):
         verbose: bool = False,
         random_state: RandomStateLike = None,
     ) -> None:
-        self._keep(locals())
+        vars(self).update(constructor_arguments(locals()))
 
-    def _lam(self) -> float:
+    def _gae_lambda(self) -> float:
         return check_float("gae_lambda", self.gae_lambda, 0, 1)

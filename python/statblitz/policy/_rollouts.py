@@ -32,12 +32,8 @@ class Collector:
         for role, new, old in zip(("observation", "action"), found, known, strict=True):
             if (new.shape, new.size, new.discrete) != (old.shape, old.size, old.discrete):
                 raise ValueError(f"The environment's {role} space is not the one that this agent learnt on.")
-        self._stepper, self._networks, self._rng, self._totals = (
-            stepper,
-            networks,
-            rng,
-            np.zeros(stepper.count),
-        )
+        self._stepper, self._networks, self._rng = stepper, networks, rng
+        self._totals = np.zeros(stepper.count)
 
     def collect(self, n_steps: int, *, explore: bool = True) -> Rollout:
         """At least ``n_steps`` over all environments."""

@@ -24,7 +24,7 @@ def adam(parameters: Iterable[torch.Tensor], learning_rate: float) -> torch.opti
 class Batch:
     """A rollout's real steps, with standardised advantages and the policy that took them."""
 
-    def __init__(self, networks: Networks, rollout: Rollout, gamma: float, lam: float) -> None:
+    def __init__(self, networks: Networks, rollout: Rollout, gamma: float, gae_lambda: float) -> None:
         self._networks, real = networks, rollout.real
         inputs = networks.inputs(rollout.observations)
         values, following = (
@@ -34,7 +34,7 @@ class Batch:
             raise FloatingPointError("The value function is no longer finite. Lower value_learning_rate.")
         ends = {"terminated": rollout.terminated, "truncated": rollout.truncated}
         advantages = generalized_advantages(
-            rollout.rewards, values, following, **ends, gamma=gamma, gae_lambda=lam
+            rollout.rewards, values, following, **ends, gamma=gamma, gae_lambda=gae_lambda
         )[real]
         self._returns, self._inputs = advantages + values[real], inputs[torch.from_numpy(real.ravel())]
         self._advantages = torch.from_numpy((advantages - advantages.mean()) / (advantages.std() or 1.0))

@@ -135,6 +135,22 @@ def _others():
     yield mcmc.metropolis_hastings(lambda t: -t @ t, [0.0], n_draws=2000, random_state=0), attrgetter("mcse")
 
 
+def online_rows():
+    """Rows of 4 normal columns, with a rare class that depends on the first."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 4))
+    return X, 1 * (rng.logistic(size=3000) < 2 * X[:, 0] - 2)
+
+
+def _online():
+    X, y = online_rows()
+    for cls in (hashing.HashedLogisticRegression, hashing.HashedLinearRegression):
+        for solver in ("adagrad", "ftrl"):
+            model = cls(256, interactions="all", solver=solver, random_state=0).fit(X[:1000], y[:1000])
+            method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
+            yield f"{cls.__name__}.{solver}", model, methodcaller(method, X[:9])
+
+
 def apply(calls, value):
     for call in calls:
         value = call(value)
@@ -144,8 +160,11 @@ def apply(calls, value):
 def main():
     folder = FOLDER / f"format-{FORMAT_VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
-    for model, *calls in [*map(_estimator, SUBJECTS), *_others()]:
-        if not (path := folder / f"{type(model).__name__}.pickle.gz").exists():
+    plain = [
+        (type(model).__name__, model, *calls) for model, *calls in [*map(_estimator, SUBJECTS), *_others()]
+    ]
+    for name, model, *calls in [*plain, *_online()]:
+        if not (path := folder / f"{name}.pickle.gz").exists():
             path.write_bytes(gzip.compress(pickle.dumps((model, calls, apply(calls, model)), 4), mtime=0))
     for name, write in [("network.bif", graphical.write_bif), ("network.uai", graphical.write_uai)]:
         if not (folder / name).exists():

@@ -6,11 +6,13 @@ import pickle
 
 import pytest
 import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from statblitz import graphical
 from statblitz._estimator import FORMAT_VERSION, Versioned
 from tests.contracts.discovery import families
-from tests.contracts.stored_models import FOLDER, apply
+from tests.contracts.stored_models import FOLDER, apply, online_rows
 from tests.contracts.test_invariance import assert_same
 
 
@@ -25,6 +27,15 @@ def test_a_stored_model_answers_as_it_did(path):
     assert_same(
         *(values.toarray() if sp.issparse(values) else values for values in (apply(calls, model), answer))
     )
+
+
+@stored("Hashed*.*.pickle.gz")
+def test_a_stored_online_model_goes_on_learning(path):
+    model, calls, answer = pickle.loads(gzip.decompress(path.read_bytes()))
+    X, y = online_rows()
+    fresh = clone(model).fit(X[:1000], y[:1000]).partial_fit(X[1000:], y[1000:])
+    assert_allclose(apply(calls, model.partial_fit(X[1000:1001], y[1000:1001])), answer, atol=0.02)
+    assert_allclose(apply(calls, model.partial_fit(X[1001:], y[1001:])), apply(calls, fresh), atol=0.05)
 
 
 @stored("network.*")

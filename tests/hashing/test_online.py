@@ -210,3 +210,12 @@ ORDERED = {"check_sample_weight_equivalence_on_dense_data": "an online fit depen
 )
 def test_scikit_learn_check(estimator, check):
     check(estimator)
+
+
+def test_a_mistyped_parameter_does_not_cost_the_fitted_table():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    model = HashedLogisticRegression(64).fit(X, X[:, 0] > 0)
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="solver"):
+        model.set_params(solver="typo").fit(X, X[:, 0] > 0)
+    assert_array_equal(model.predict_proba(X), before)

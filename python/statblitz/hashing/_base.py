@@ -44,7 +44,8 @@ class HashedModel(Estimator):
 
     - ``_design``, a dict of the settings that map a row to its terms;
     - ``_table``, a row for each slot and a last one for the intercept: the weight, or for the online solvers
-      the weight (FTRL: its linear term) and the sum of squared gradients (the intercept: of curvatures);
+      the weight (FTRL: its linear term) and the sum of squared gradients (the intercept: of curvatures, for
+      which squared gradients are an estimate);
     - ``_rule``, (is FTRL, step, beta, l1, l2); ``_moments``, the target's running (weight, mean, squares);
     - ``_contents``, what each column has held, and ``_labels``, the columns that held y and the weights;
     - ``_tokens`` and ``_pair_keys``, the vocabulary of an exact scheme.
@@ -81,14 +82,12 @@ class HashedModel(Estimator):
         ``y`` and ``sample_weight`` are arrays, or names of columns of X. An iterator may also yield (X, y) or
         (X, y, sample_weight) tuples; it is read once, in order.
         """
-        for name in ("_table", "dual_gap_"):
-            self.__dict__.pop(name, None)
         n_passes = self._check_parameters()
+        if is_stream(X) and (self.solver == "dual" or n_passes > 1):
+            raise ValueError("An iterator is read once: it needs solver='adagrad' or 'ftrl', and max_iter=1.")
+        for name in ("_table", "dual_gap_"):  # two tables may not fit in memory
+            self.__dict__.pop(name, None)
         if is_stream(X):
-            if self.solver == "dual" or n_passes > 1:
-                raise ValueError(
-                    "An iterator is read once: it needs solver='adagrad' or 'ftrl', and max_iter=1."
-                )
             return self._partial_fit(X, y, sample_weight, None)
         layout, examples = self._admit(*split_batch(X, y, sample_weight), None, complete=True)
         self._labels = [name for name in (y, sample_weight) if isinstance(name, str)]

@@ -19,6 +19,7 @@ from statblitz.kernels import (
     sample_anomaly_scores,
 )
 from statblitz.kernels._synthetic_pairs import synthetic_pair
+from tests.interruption import assert_interruptible
 from tests.kernels.test_gram import KERNELS, normal
 
 
@@ -123,3 +124,11 @@ def test_labelled_pairs_of_ones_own_are_learnt(pairs):
     for labels in (None, [1], np.full(100, -1)):
         with pytest.raises(ValueError, match="y must hold"):
             model.fit(pairs, labels)
+
+
+def test_an_interrupted_refit_keeps_the_classifier_whole():
+    pairs = [np.random.default_rng(0).exponential(size=(100, 2)).cumsum(axis=1)]
+    model = CauseEffectClassifier(50, n_estimators=20, n_components=8).fit()
+    before = model.predict_proba(pairs)
+    assert_interruptible(model.set_params(n_pairs=10**6).fit)
+    np.testing.assert_array_equal(model.predict_proba(pairs), before)

@@ -133,13 +133,16 @@ class CauseEffectClassifier(ClassifierMixin, Estimator):
             96 * count * (n_pairs + len(pairs)), "The pairs' features", "Lower n_components or n_pairs."
         )
         random = check_generator(self.random_state)
-        self.frequencies_ = random.standard_normal((3, count)) * np.resize(_FREQUENCY_SCALES, count)
-        self.phases_ = random.uniform(0, 2 * np.pi, count)
-        features = [self._embed(pair if y else pair[:, ::-1]) for pair, y in zip(pairs, labels, strict=True)]
-        features += [self._embed(standardize(synthetic_pair(random))) for _ in range(n_pairs)]
-        self.forest_ = RandomForestClassifier(n_estimators, random_state=draw_seed(random) >> 32)
-        self.forest_.fit(np.concatenate(features), np.tile([1, 0], len(features)))
-        self.classes_ = np.array([0, 1])
+        with self._unchanged_on_failure():
+            self.frequencies_ = random.standard_normal((3, count)) * np.resize(_FREQUENCY_SCALES, count)
+            self.phases_ = random.uniform(0, 2 * np.pi, count)
+            features = [
+                self._embed(pair if y else pair[:, ::-1]) for pair, y in zip(pairs, labels, strict=True)
+            ]
+            features += [self._embed(standardize(synthetic_pair(random))) for _ in range(n_pairs)]
+            self.forest_ = RandomForestClassifier(n_estimators, random_state=draw_seed(random) >> 32)
+            self.forest_.fit(np.concatenate(features), np.tile([1, 0], len(features)))
+            self.classes_ = np.array([0, 1])
         return self
 
     def decision_function(self, X: Iterable[MatrixLike]) -> FloatArray:

@@ -77,8 +77,9 @@ class _Adapter(Estimator):
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The estimator's own score, such as accuracy or R2, on rows of the target domain."""
-        X, weights = self._inputs(X), {} if sample_weight is None else {"sample_weight": sample_weight}
-        return self.estimator_.score(X, y, **weights)
+        X = self._inputs(X)
+        weights = check_sample_weight(sample_weight, len(np.atleast_1d(y)))
+        return self.estimator_.score(X, y, **({} if weights is None else {"sample_weight": weights}))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

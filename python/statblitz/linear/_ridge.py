@@ -195,7 +195,8 @@ class RidgeCV(LinearRegressor):
         """Choose alpha and fit the model. ``groups`` goes to the splitter."""
         with self._unchanged_on_failure():
             data = self._training_data(X, y, sample_weight)
-            alphas, scorer = _check_alphas("alphas", self.alphas), check_scorer(self, self.scoring)
+            alphas = _check_alphas("alphas", self.alphas)
+            scorer = None if self.scoring is None and self.cv is None else check_scorer(self, self.scoring)
             check_choice("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
             store = check_bool("store_cv_results", self.store_cv_results)
             apart = check_bool("alpha_per_target", self.alpha_per_target)

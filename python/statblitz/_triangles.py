@@ -11,6 +11,7 @@ _LARGEST_AT_ONCE = 1500
 
 def qr_triangle(matrix: FloatArray) -> FloatArray:
     """The R of a QR factorisation."""
+    # A QR takes far less time than an SVD or eigenvectors of the same size.
     return np.asarray(lapack(matrix.size // 4, lambda: np.linalg.qr(matrix, "r")))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
+from statblitz._chunks import chunks
 from statblitz._memory import require_memory
 from statblitz._typing import FloatArray, Matrix, MatrixLike
 from statblitz._validation import check_features
@@ -30,12 +31,6 @@ def read_rows(
         raise ValueError(f"A precomputed matrix must be square, but X has shape {X.shape}.")
     matrix = sp.csr_array(X) if pairwise and sp.issparse(X) else dense(X)
     return matrix.astype(np.float64, copy=False), X.dtype
-
-
-def chunks(n: int, row_size: float) -> list[slice]:
-    """Slices of n rows that hold about a million numbers each."""
-    step = max(1, int(2**20 // max(row_size, 1)))
-    return [slice(start, min(start + step, n)) for start in range(0, n, step)]
 
 
 def with_short_indices(matrix: Matrix) -> Matrix:

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from statblitz._geometry.arrays import chunks, inverse, is_symmetric, row_sums, with_short_indices
+from statblitz._chunks import chunks
+from statblitz._geometry.arrays import inverse, is_symmetric, row_sums, with_short_indices
 from statblitz._geometry.neighbors import Neighbors, as_matrix
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_int

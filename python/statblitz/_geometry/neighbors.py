@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from scipy.spatial import cKDTree
 
 from statblitz._background import interruptibly
-from statblitz._geometry.arrays import chunks
+from statblitz._chunks import chunks
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context, thread_count
 from statblitz._statblitz import geometry as core

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statblitz._chunks import cross_product
 from statblitz._typing import BoolArray, FloatArray
 from statblitz.choice._data import Choices
-
-_BLOCK_ROWS, _BLOCK_PRODUCTS = 2**15, 2**31  # of one BLAS call, which Ctrl-C cannot stop
 
 
 def logit(choices: Choices, utilities: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -25,9 +24,7 @@ def derivatives(
     scores = -choices.sums(probabilities[:, None] * design)
     centered = design + choices.spread(scores)
     centered *= np.sqrt(probabilities * choices.spread(choices.weights))[:, None]
-    step = min(_BLOCK_ROWS, 1 + _BLOCK_PRODUCTS // design.shape[1] ** 2)
-    blocks = (centered[start : start + step] for start in range(0, len(centered), step))
-    return scores, np.sum([block.T @ block for block in blocks], axis=0)
+    return scores, cross_product(centered, centered)
 
 
 class LogitFit(NamedTuple):

@@ -4,7 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from statblitz._geometry.arrays import chunks, inverse
+from statblitz._chunks import chunks
+from statblitz._geometry.arrays import inverse
 from statblitz._geometry.graph import check_weights, degrees_of
 from statblitz._tables import number_groups
 from statblitz._typing import FloatArray, MatrixLike

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from statblitz._chunks import row_chunks
 from statblitz._memory import require_memory
 from statblitz._results import Result
 from statblitz._typing import FloatArray, IntArray
 from statblitz.kernels._matrix import KernelMatrix
-from statblitz.kernels._samples import row_chunks
 
 _ROUNDING = 1e-14
 

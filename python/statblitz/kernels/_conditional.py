@@ -23,8 +23,8 @@ from statblitz.kernels._samples import (
     standardize,
 )
 from statblitz.kernels._smoother import (
+    FEW_ROWS,
     LEAST_RIDGE,
-    MOST_ROWS_TO_STORE,
     Smoother,
     centered_features,
     fit_smoother,
@@ -63,9 +63,8 @@ def _broad(matrix: KernelMatrix) -> KernelMatrix:
 
 def broad_pvalue(x: KernelMatrix, y: KernelMatrix, z: KernelMatrix, smoother: Smoother, exact: bool) -> float:
     """The test with wide kernels on X and Y. The median's many features dilute a plain trend."""
-    return residual_test(features_of(extended(_broad(x), z), exact), features_of(_broad(y), exact), smoother)[
-        1
-    ]
+    left, right = features_of(extended(_broad(x), z), exact), features_of(_broad(y), exact)
+    return residual_test(left, right, smoother)[1]
 
 
 def _whitened(features: FloatArray, penalty: float) -> FloatArray:
@@ -126,7 +125,8 @@ def conditional_hsic_test(
         p-value is combined with that of nearly linear kernels on X and Y, which find a trend more often.
     ridge : float, optional
         The penalty of the regression, by default 0.001. With no ``gamma`` and no ``normalize`` it rises to a
-        twentieth of the share of variance that Z leaves in the features of Y.
+        twentieth of the share of variance that Z leaves in the features of Y, unless Z is wholly categorical
+        or the regression uses over half of the degrees of freedom.
     normalize : bool, default=False
         Use the normalised statistic of Fukumizu et al. (2008): ``trace(Nxz R Ny R)``, where
         ``N = G inv(G + n * epsilon * I)``. In that paper ``ridge`` equals ``n * epsilon``.
@@ -163,7 +163,7 @@ def conditional_hsic_test(
     if x.rows.is_constant() or y.rows.is_constant():
         return KernelTestResult(0.0, 1.0, method)
     # On few rows, waking the BLAS threads of NumPy and of SciPy in turn costs more than the work.
-    with serial_blas if n <= MOST_ROWS_TO_STORE else nullcontext():
+    with serial_blas if n <= FEW_ROWS else nullcontext():
         features = [features_of(extended(x, z), exact), features_of(y, exact)]
         smoother = fit_smoother(z, features[1], ridge, exact=exact, narrow=gammas[2] is None)
         if normalize:

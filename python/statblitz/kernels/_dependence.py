@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from statblitz._chunks import row_chunks
 from statblitz._typing import FloatArray
 from statblitz.kernels._cholesky import factorize
 from statblitz.kernels._matrix import KernelMatrix
 from statblitz.kernels._null import cubic_ratio, independence_pvalue
-from statblitz.kernels._samples import row_chunks, spread_rows
+from statblitz.kernels._samples import spread_rows
 
 _SKEWNESS_ROWS = 256
 LANDMARK_CANDIDATES, MAX_RANK, RANK_TOLERANCE = 4096, 128, 1e-6

@@ -8,6 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._chunks import row_chunks
 from statblitz._estimator import Estimator
 from statblitz._memory import require_memory
 from statblitz._parameters import check_generator, check_int
@@ -15,7 +16,7 @@ from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._validation import check_features
 from statblitz.kernels._kernel import STATIONARY, Gamma, KernelLike, as_kernel, fitted_gamma
 from statblitz.kernels._matrix import KernelMatrix
-from statblitz.kernels._samples import Sample, read, row_chunks
+from statblitz.kernels._samples import Sample, read
 
 
 def waves(points: FloatArray, frequencies: FloatArray, phases: FloatArray) -> KernelMatrix:

@@ -6,13 +6,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from statblitz._chunks import row_chunks
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context
 from statblitz._statblitz import kernels as core
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 from statblitz._validation import check_matrix
 from statblitz.kernels._kernel import STATIONARY, Kernel, fitted_gamma
-from statblitz.kernels._samples import Sample, as_sample, number_rows, read, row_chunks
+from statblitz.kernels._samples import Sample, as_sample, number_rows, read
 
 Rows = slice | IntArray
 _MATRIX_FREE = "gram_operator multiplies by it without storing it, and pivoted_cholesky gives a thin factor."

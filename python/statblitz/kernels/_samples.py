@@ -147,12 +147,6 @@ def spread_rows(n: int, count: int) -> IntArray:
     return np.arange(n) if n <= count else np.sort(np.random.default_rng(0).choice(n, count, replace=False))
 
 
-def row_chunks(n: int, row_cost: float, chunk_cost: float = 2e9) -> list[slice]:
-    """Slices of n rows for which a BLAS call is short enough not to hold up Ctrl-C."""
-    step = int(np.clip(chunk_cost // max(row_cost, 1), 64, 2**15))
-    return [slice(start, min(start + step, n)) for start in range(0, n, step)]
-
-
 def standardize(points: FloatArray) -> FloatArray:
     """Columns of mean 0 and variance 1, or of zeros where they were constant."""
     centered = points - points[0]

@@ -6,17 +6,16 @@ import functools
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from statblitz._background import lapack
+from statblitz._chunks import chunks, cross_product, row_chunks
 from statblitz._typing import FloatArray
 from statblitz.kernels._cholesky import factorize
 from statblitz.kernels._matrix import KernelMatrix
-from statblitz.kernels._samples import row_chunks
 
 LEAST_RIDGE = 1e-3
 #: The best ridge for prediction is about the noise's share of the variance. A test needs far less bias.
 _RIDGE_PER_NOISE = 0.05
 _MOST_HALVINGS = 6
-MOST_ROWS_TO_STORE = 256
+FEW_ROWS = 256
 
 
 def _small_factor(matrix: KernelMatrix, tol: float, max_rank: int) -> tuple[FloatArray, float]:
@@ -31,20 +30,14 @@ def _small_factor(matrix: KernelMatrix, tol: float, max_rank: int) -> tuple[Floa
 
 def centered_features(matrix: KernelMatrix, tol: float, max_rank: int) -> tuple[FloatArray, float]:
     """A factor of the centred Gram matrix, and the share of the trace that it leaves out."""
-    if len(matrix) <= MOST_ROWS_TO_STORE:
+    if len(matrix) <= FEW_ROWS:
         features, error = _small_factor(matrix, tol, max_rank)
     else:
         found = factorize(matrix, tol, max_rank)
         features, error = found.factor, found.error
-    lapack(features.size // 50, lambda: np.subtract(features, features.mean(axis=0), out=features))
+    for columns in chunks(features.shape[1], len(features)):
+        features[:, columns] -= features[:, columns].mean(axis=0)
     return features, error
-
-
-def cross_product(a: FloatArray, b: FloatArray) -> FloatArray:
-    total = np.zeros((a.shape[1], b.shape[1]))
-    for rows in row_chunks(len(a), total.size):
-        total += a[rows].T @ b[rows]
-    return total
 
 
 class Smoother:

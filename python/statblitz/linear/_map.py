@@ -250,9 +250,8 @@ class MAPRegression(LinearRegressor):
                 else:
                     fit = problem.flat(noise) if prior == "flat" else problem.gaussian_prior(noise, scale)
                 self.noise_scale_ = scale or problem.likeliest_scale(noise, fit)
-                if noise == "uniform" and problem.likeliest_scale(noise, fit) > self.noise_scale_ * (
-                    1 + 1e-6
-                ):
+                widest = self.noise_scale_ * (1 + 1e-6)
+                if noise == "uniform" and problem.likeliest_scale(noise, fit) > widest:
                     raise ValueError(NO_FIT_WITHIN_BOUNDS)
                 if (noise, prior) == ("gaussian", "flat"):
                     factor, basis = raw.covariance_root()

@@ -3,7 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from statblitz._geometry.arrays import chunks, inverse
+from statblitz._chunks import chunks
+from statblitz._geometry.arrays import inverse
 from statblitz._typing import FloatArray, IntArray, Matrix
 
 

@@ -9,7 +9,8 @@ from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._geometry.arrays import chunks, read_rows, with_short_indices
+from statblitz._chunks import chunks
+from statblitz._geometry.arrays import read_rows, with_short_indices
 from statblitz._geometry.graph import warn_if_disconnected
 from statblitz._geometry.neighbors import ALGORITHMS, Neighbors, as_matrix
 from statblitz._memory import require_memory

@@ -9,7 +9,8 @@ import scipy.linalg
 from sklearn.exceptions import NotFittedError
 
 from statblitz._background import interruptibly
-from statblitz._geometry.arrays import chunks, dense, inverse, is_symmetric, read_rows, with_fixed_signs
+from statblitz._chunks import chunks
+from statblitz._geometry.arrays import dense, inverse, is_symmetric, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
@@ -62,8 +63,8 @@ class KernelPCA(Embedding):
     eigen_solver : {"auto", "dense", "matrix_free", "landmark"}, default="auto"
         "dense" stores the Gram matrix and "matrix_free" computes it again in each product; both are exact.
         "landmark" keeps to the span of ``n_landmarks`` random rows. "auto" takes them in turn, changing above
-        12,000 rows (3,000 if there are at most 16 columns) and 40,000. "arpack" and "randomized" mean an
-        exact solver.
+        12,000 rows (3,000 for a tiled kernel on at most 16 columns) and 40,000, but is dense when over a
+        twelfth of the components are wanted. "arpack" and "randomized" mean an exact solver.
     tol : float, default=0
         The residual at which an eigenvector is accepted, relative to its eigenvalue. 0 means 1e-8.
     max_iter : int, optional

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._geometry.arrays import chunks, dense, plus_diagonal, read_rows, with_fixed_signs
+from statblitz._chunks import chunks
+from statblitz._geometry.arrays import dense, plus_diagonal, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, smallest_eigenpairs, suits_lapack
 from statblitz._geometry.graph import component_labels, warn_if_disconnected
 from statblitz._geometry.neighbors import ALGORITHMS, Neighbors, as_matrix

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from statblitz._background import interruptibly
-from statblitz._geometry.arrays import chunks, inverse, read_rows, with_fixed_signs
+from statblitz._chunks import chunks
+from statblitz._geometry.arrays import inverse, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike

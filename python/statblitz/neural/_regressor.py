@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import svdvals
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from statblitz._background import interruptibly
@@ -201,7 +200,8 @@ class MultilayerRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):
         n_weights = slopes.shape[1] * features.shape[1]
         require_memory(16 * n * n_weights, "The gradient matrix", "Use fewer rows or units.")
         G = (slopes[:, :, None] * features[:, None]).reshape(n, n_weights)
-        singular, residuals = interruptibly(lambda: svdvals(G)), (to_numpy(model(inputs)) - targets)[:, 0]
+        singular = interruptibly(lambda: np.linalg.svd(G, compute_uv=False))
+        residuals = (to_numpy(model(inputs)) - targets)[:, 0]
         rank = int((singular > singular[0] * max(G.shape) * np.finfo(float).eps).sum())
         with np.errstate(over="ignore"):
             bound = float(np.sum((residuals @ G / singular[-1]) ** 2) / n) if rank == n else math.inf

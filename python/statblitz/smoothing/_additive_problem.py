@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statblitz._background import lapack
-from statblitz._geometry.arrays import chunks
+from statblitz._chunks import chunks
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context
 from statblitz._statblitz import smoothing as core

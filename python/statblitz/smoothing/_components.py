@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._geometry.arrays import chunks
+from statblitz._chunks import chunks
 from statblitz._runtime import native_context
 from statblitz._statblitz import smoothing as core
 from statblitz._typing import FloatArray, IntArray

@@ -9,8 +9,8 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._chunks import chunks
 from statblitz._estimator import Estimator
-from statblitz._geometry.arrays import chunks
 from statblitz._parameters import check_choice, check_int, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import smoothing as core

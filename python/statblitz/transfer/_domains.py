@@ -8,9 +8,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
+from statblitz._chunks import row_chunks
 from statblitz._typing import BoolArray, FloatArray, MatrixLike
 from statblitz._validation import check_matrix, refuse_hidden_gaps
-from statblitz.kernels._samples import require_rows, row_chunks, spread_rows, standardize
+from statblitz.kernels._samples import require_rows, spread_rows, standardize
 
 _PROBES, _NEIGHBOR, _UNCOVERED_TO_WARN = 200, 10, 0.25
 

@@ -20,9 +20,11 @@ struct Submodule {
     Submodule(const char* name, void (*bind)(py::module_&));
 };
 
-/// A C-contiguous array. As an argument it converts other input, so mark outputs with .noconvert().
+/// A C-contiguous, aligned array. As an argument it converts other input, so mark outputs with .noconvert().
+/// That lets an unaligned one through as a copy: an output that was stored, and so may lie anywhere in a
+/// received buffer, must be aligned first.
 template <class T>
-using Array = py::array_t<T, py::array::c_style>;
+using Array = py::array_t<T, int{py::array::c_style} | py::detail::npy_api::NPY_ARRAY_ALIGNED_>;
 
 template <class T>
 std::span<const T> view(const Array<T>& array) {

@@ -21,17 +21,29 @@ def stored(pattern):
     return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}/{path.name}")
 
 
-@stored("*.pickle.gz")
-def test_a_stored_model_answers_as_it_did(path):
+def load(path, sent):
+    """If ``sent``, the arrays lie at odd addresses, as they may after Dask has moved them between workers."""
     model, calls, answer = pickle.loads(gzip.decompress(path.read_bytes()))
+    if sent:
+        buffers = []
+        head = pickle.dumps(model, 5, buffer_callback=buffers.append)
+        model = pickle.loads(head, buffers=[memoryview(bytearray(1) + part.raw())[1:] for part in buffers])
+    return model, calls, answer
+
+
+@stored("*.pickle.gz")
+@pytest.mark.parametrize("sent", [False, True])
+def test_a_stored_model_answers_as_it_did(path, sent):
+    model, calls, answer = load(path, sent)
     assert_same(
         *(values.toarray() if sp.issparse(values) else values for values in (apply(calls, model), answer))
     )
 
 
 @stored("Hashed*.*.pickle.gz")
-def test_a_stored_online_model_goes_on_learning(path):
-    model, calls, answer = pickle.loads(gzip.decompress(path.read_bytes()))
+@pytest.mark.parametrize("sent", [False, True])
+def test_a_stored_online_model_goes_on_learning(path, sent):
+    model, calls, answer = load(path, sent)
     X, y = online_rows()
     fresh = clone(model).fit(X[:1000], y[:1000]).partial_fit(X[1000:], y[1000:])
     assert_allclose(apply(calls, model.partial_fit(X[1000:1001], y[1000:1001])), answer, atol=0.02)

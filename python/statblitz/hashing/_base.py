@@ -218,7 +218,8 @@ class HashedModel(Estimator):
     def _learn(self, layout: core.Layout, examples: _Examples, seed: int | None, context: Context) -> None:
         # A model loaded as a memory map is read-only.
         state = (
-            np.require(array, np.float64, ["C", "W"]) for array in (self._table, self.scale_, self._moments)
+            np.require(array, np.float64, ["C", "A", "W"])
+            for array in (self._table, self.scale_, self._moments)
         )
         self._table, self.scale_, self._moments = state
         layout.learn(

@@ -192,7 +192,8 @@ def ising_posterior(
     # Steps follow the posterior's normal approximation. The auxiliary data double the noise, so they are
     # shorter than a plain random walk's.
     information = n * _simulate(family, center, _first_chains(family, rng), 100, rng)[2]
-    spread = linalg.cholesky(linalg.inv(information + precision * np.eye(k)))
+    # The last bits of SciPy's inverse depend on the BLAS thread count, even for a tiny matrix.
+    spread = linalg.cholesky(np.linalg.inv(information + precision * np.eye(k)))
     everything = (
         family.statistics(np.array(list(itertools.product([-1, 1], repeat=p))))
         if p <= _ENUMERATED_VARIABLES

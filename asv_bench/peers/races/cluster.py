@@ -35,7 +35,7 @@ def faiss_lloyd(data):
 
     def fit():
         model = faiss.Kmeans(X.shape[1], len(start), niter=ITERATIONS, max_points_per_centroid=len(X))
-        model.train(X, init_centroids=start)
+        model.train(X, init_centroids=start.astype(np.float32, copy=False))
         return model.centroids
 
     return fit

@@ -63,7 +63,7 @@ class REINFORCE(GradientAgent):
         verbose: bool = False,
         random_state: RandomStateLike = None,
     ) -> None:
-        vars(self).update(constructor_arguments(locals()))
+        self.__dict__.update(constructor_arguments(locals()))
 
     def _gae_lambda(self) -> float:
         return 1.0
@@ -105,7 +105,7 @@ class ActorCritic(GradientAgent):
         verbose: bool = False,
         random_state: RandomStateLike = None,
     ) -> None:
-        vars(self).update(constructor_arguments(locals()))
+        self.__dict__.update(constructor_arguments(locals()))
 
     def _gae_lambda(self) -> float:
         return check_float("gae_lambda", self.gae_lambda, 0, 1)

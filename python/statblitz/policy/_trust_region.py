@@ -38,7 +38,7 @@ class NaturalAgent(Agent):
         verbose: bool = False,
         random_state: RandomStateLike = None,
     ) -> None:
-        vars(self).update(constructor_arguments(locals()))
+        self.__dict__.update(constructor_arguments(locals()))
 
     def _gae_lambda(self) -> float:
         return check_float("gae_lambda", self.gae_lambda, 0, 1)

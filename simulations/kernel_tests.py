@@ -1,7 +1,7 @@
 """Level and power of the kernel tests, and the cause-effect classifier's accuracy, as in docs/kernels.md.
 
-Usage: python -m simulations.kernel_tests {level,large,power,shapes,pairs} [--trials N]
-"power" and "shapes" need the dependency group peers-kernels, and "pairs" the Tuebingen pairs.
+Usage: python -m simulations.kernel_tests {level,large,power,shapes,unseen,pairs} [--trials N]
+"power", "shapes" and "unseen" need the dependency group peers-kernels, and "pairs" the Tuebingen pairs.
 """
 
 import functools
@@ -77,6 +77,57 @@ def bent(rng, effect=lambda a, b, z: b, noise=0.5):
     return x[:, None], y[:, None], Z
 
 
+def rotated_square(rng):
+    a, b = rng.uniform(-1, 1, (2, 200, 1))
+    return a + 0.4 * b, b - 0.4 * a
+
+
+def hourglass(rng):
+    x, noise = rng.normal(size=(2, 80, 1))
+    return x, (0.6 + np.abs(x)) * noise
+
+
+def product(rng):
+    X = rng.normal(size=(150, 2))
+    return X, X.prod(axis=1, keepdims=True) + 1.5 * rng.normal(size=(150, 1))
+
+
+def five_columns(rng):
+    X, noise = rng.normal(size=(2, 100, 5))
+    return X, 0.2 * X + noise
+
+
+def counts(rng):
+    x = rng.exponential(size=(60, 1))
+    return x, rng.poisson(1 + 0.5 * x).astype(float)
+
+
+def wave(rng):
+    x = rng.uniform(-1, 1, (100, 1))
+    return x, np.sin(5 * x) + 1.2 * rng.normal(size=(100, 1))
+
+
+def distorted(rng, link=0.0):
+    Z, (a, b, hidden) = rng.normal(size=(300, 1)), rng.normal(size=(3, 300, 1))
+    return np.tanh((Z + a + link * hidden) / 2), (Z + b + link * hidden) ** 3, Z
+
+
+def collider(rng):
+    x, y, noise = rng.normal(size=(3, 300, 1))
+    return x, y, x + y + 2.3 * noise
+
+
+def uneven(rng, link=lambda a, z: 0):
+    Z, (a, b) = rng.uniform(-1, 1, (250, 2)), rng.laplace(size=(2, 250))
+    first, second = Z.T
+    spread = np.exp(first / 2) / 2
+    return (
+        (np.exp(second) + spread * a)[:, None],
+        (first - second**2 + spread * (b + link(a, second)))[:, None],
+        Z,
+    )
+
+
 parabola = related(np.square, 0.7)
 FEW = {"n_permutations": 199}
 SEVERAL = {"bandwidths": [0.25, 0.5, 1], **FEW}
@@ -116,7 +167,7 @@ def large(trials, n=20_000):
         if smoother is None:
             smoother = _smoother.fit_smoother(z, features[1], None, exact=False, narrow=True)
         pvalue = _conditional.residual_test(*features, smoother)[1]
-        found.append(_null.combined_pvalue(pvalue, _conditional.broad_pvalue(x, y, z, smoother, False)))
+        found.append(_null.combined_pvalue(pvalue, *_conditional.further_pvalues(x, y, z, smoother, False)))
     print(f"rejected {np.sum(np.array(found) <= 0.05)} of {trials}; mean p-value {np.mean(found):.2f}")
 
 
@@ -197,6 +248,28 @@ SHAPES = {
     },
 }
 
+#: Fixed before the defaults were, and run only afterwards.
+UNSEEN = {
+    "independence": {
+        "null": lambda rng: tuple(rng.normal(size=(2, 100, 1))),
+        "rotated square": rotated_square,
+        "hourglass": hourglass,
+        "product": product,
+        "five columns": five_columns,
+        "counts": counts,
+        "wave": wave,
+    },
+    "conditional": {
+        "null, distorted": distorted,
+        "hidden cause": functools.partial(distorted, link=0.45),
+        "collider": collider,
+        "null, uneven noise": uneven,
+        "changing sign": functools.partial(uneven, link=lambda a, z: 0.4 * a * z),
+        "cosine": functools.partial(uneven, link=lambda a, z: 0.7 * np.cos(a)),
+        "threshold": functools.partial(uneven, link=lambda a, z: 0.9 * (a > 1)),
+    },
+}
+
 
 def pairs(trials):
     folder = SHARED / "data/cause_effect"
@@ -222,5 +295,6 @@ if __name__ == "__main__":
         large=(large, 100),
         power=(functools.partial(compare, POWER), 400),
         shapes=(functools.partial(compare, SHAPES, without="hyppo"), 400),
+        unseen=(functools.partial(compare, UNSEEN), 400),
         pairs=(pairs, 5),
     )

@@ -102,3 +102,16 @@ def test_a_constant_z_leaves_an_independence_test():
 def test_too_few_rows_for_z_give_a_warning():
     with pytest.warns(UserWarning, match="may be too small"):
         conditional_hsic_test(*confounded(n=200, d=10))
+
+
+def test_the_default_finds_a_link_through_the_spread_of_little_noise():
+    z, a, b = normal(3, 300)
+    x, y = z + 0.25 * a, np.sin(z) + 0.15 * b * np.exp(0.5 * a)
+    assert conditional_hsic_test(x, y, z).pvalue < 1e-3
+    assert conditional_hsic_test(x, y, z, gamma=("median", "median", None)).pvalue > 0.01
+
+
+@pytest.mark.parametrize("noise", [0, 0.002, 0.05])
+def test_the_regression_s_own_error_is_not_taken_for_shared_noise(noise):
+    Z, (a, b) = normal(300, 2), noise * np.random.default_rng(1).normal(size=(2, 300))
+    assert conditional_hsic_test(np.sin(Z[:, 0]) + a, np.sin(Z[:, 0]) + b, Z).pvalue > 0.05

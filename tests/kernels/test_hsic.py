@@ -205,3 +205,19 @@ def test_distance_statistics_match_r():
             )
     energy = 2 * mmd(place[strong], place[~strong], kernel="distance", estimator="biased") * 198 * 802 / 1000
     assert energy == pytest.approx(cases["quakes_two_sample"]["eqdist.e(Z, sizes)"], rel=1e-10)
+
+
+@pytest.mark.parametrize("swap", [1, -1])
+def test_the_default_finds_a_change_of_spread_more_surely_than_the_medians(swap):
+    x = np.linspace(-1, 1, 100)
+    pairs = [(x, (1 + 0.4 * x) * noise)[::swap] for noise in normal(10, 100)]
+    default, median = (
+        np.mean([np.log(hsic_test(*pair, gamma=gamma, random_state=0).pvalue) for pair in pairs])
+        for gamma in (None, "median")
+    )
+    assert default < median - 0.5
+
+
+def test_rows_that_are_equally_central_show_no_change_of_spread():
+    x, y = np.repeat([0.1, 0.7], 150), np.tile([0.3, 0.9], 150)
+    assert hsic_test(x, y, random_state=0).pvalue == 1

@@ -36,6 +36,8 @@ _VARIANCE_ROWS, _SKEWNESS_ROWS = 5000, 400
 _DETERMINED = 1e-6
 #: In standard deviations. So wide a kernel is nearly linear, yet bounded.
 _BROAD_BANDWIDTH = 3.0
+#: The share of a column's variance below which its residuals are not tested by themselves.
+_LEAST_NOISE = 0.02
 
 
 def standardized_matrix(data: MatrixLike, name: str, gamma: Gamma) -> KernelMatrix:
@@ -61,10 +63,32 @@ def _broad(matrix: KernelMatrix) -> KernelMatrix:
     return dataclasses.replace(matrix, gamma=0.5 / _BROAD_BANDWIDTH**2 / max(matrix.rows.points.shape[1], 1))
 
 
-def broad_pvalue(x: KernelMatrix, y: KernelMatrix, z: KernelMatrix, smoother: Smoother, exact: bool) -> float:
-    """The test with wide kernels on X and Y. The median's many features dilute a plain trend."""
-    left, right = features_of(extended(_broad(x), z), exact), features_of(_broad(y), exact)
-    return residual_test(left, right, smoother)[1]
+def _noise(matrix: KernelMatrix, smoother: Smoother) -> KernelMatrix | None:
+    """The kernel of what the regression leaves of the columns, unless that could be mostly its own error."""
+    points = smoother.studentized(matrix.rows.points) if matrix.rows.points.size else matrix.rows.points
+    if points.size and points.var(axis=0).min() < _LEAST_NOISE:
+        return None
+    return sample_matrix(Sample(standardize(points), matrix.rows.groups), Kernel("rbf"))
+
+
+def further_pvalues(
+    x: KernelMatrix, y: KernelMatrix, z: KernelMatrix, smoother: Smoother, exact: bool
+) -> list[float]:
+    """Tests that share the regression with that of the median kernels.
+
+    Its many features dilute a plain trend, which wide kernels find. Where Z explains much of X and Y, their
+    medians are too coarse for the rest, which kernels of the residuals resolve. Given Z, those residuals are
+    functions of X and of Y alone, so the null holds for them too.
+    """
+    pairs = [(_broad(x), _broad(y))]
+    if smoother.freedom > len(x) / 2 and (x.rows.points.size or y.rows.points.size):
+        left, right = _noise(x, smoother), _noise(y, smoother)
+        if left is not None and right is not None:
+            pairs.append((left, right))
+    return [
+        residual_test(features_of(extended(left, z), exact), features_of(right, exact), smoother)[1]
+        for left, right in pairs
+    ]
 
 
 def _whitened(features: FloatArray, penalty: float) -> FloatArray:
@@ -122,7 +146,8 @@ def conditional_hsic_test(
     gamma : float, "median" or three of them, optional
         For the standardised columns. By default the median heuristic, and in the regression on Z a kernel
         that is narrowed for as long as that explains more of Y. With no ``gamma`` and no ``normalize``, the
-        p-value is combined with that of nearly linear kernels on X and Y, which find a trend more often.
+        p-value is combined with those of nearly linear kernels on X and Y, which find a trend more often, and
+        of kernels on their residuals, which find a change of shape or spread.
     ridge : float, optional
         The penalty of the regression, by default 0.001. With no ``gamma`` and no ``normalize`` it rises to a
         twentieth of the share of variance that Z leaves in the features of Y, unless Z is wholly categorical
@@ -172,7 +197,7 @@ def conditional_hsic_test(
             features[0], features[1], smoother.square_root() if normalize else smoother
         )
         if adaptive and pvalue < 1:
-            pvalue = combined_pvalue(pvalue, broad_pvalue(x, y, z, smoother, exact))
+            pvalue = combined_pvalue(pvalue, *further_pvalues(x, y, z, smoother, exact))
     if smoother.freedom < 2 * n / 3 and pvalue < 0.1:
         warnings.warn(
             f"The regression on Z uses {n - smoother.freedom:.0f} degrees of freedom of {n} rows, so the "

@@ -1,7 +1,5 @@
 """The Hilbert-Schmidt independence criterion."""
 
-import dataclasses
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -20,25 +18,17 @@ from statblitz.kernels._matrix import (
     KernelMatrix,
     require_finite,
     sample_matrix,
-    stored_matrix,
     variable_matrix,
 )
 from statblitz.kernels._null import (
-    TIE,
     KernelTestResult,
     bandwidth_factors,
     choose_method,
-    permutation_pvalue,
 )
+from statblitz.kernels._permuted_hsic import Pairing, default_pairs, permutation_test
 from statblitz.kernels._samples import Sample, read, require_paired, require_rows
 
-_MOST_ROWS_TO_PERMUTE = 2000
-#: Multiples of the median bandwidths of X and Y. A curve needs detail in its argument, but a nearly linear
-#: kernel on its value, whose detail is noise. The last is for other shapes, such as a ring.
-_DEFAULT_FACTORS, _MOST_ROWS_TO_SEARCH = [(0.7, 2.0), (2.0, 0.7), (0.5, 0.5)], 1000
-#: With more columns than this, looking a kernel's values up is quicker than computing them again.
-_COLUMNS_TO_STORE, _MOST_ROWS_TO_STORE = 16, 4096
-_BATCH_VALUES = 2**22
+_MOST_ROWS_TO_PERMUTE, _MOST_ROWS_TO_SEARCH = 2000, 1000
 
 
 def _matrices(X: MatrixLike, Y: MatrixLike, kernel: KernelPair, gamma: GammaPair) -> list[KernelMatrix]:
@@ -96,44 +86,6 @@ def hsic(
     return float(pair_products(first, second, unbiased)[0][0, 1]) / _divisor(len(first), unbiased)
 
 
-def _permuted_statistics(
-    first: KernelMatrix, second: KernelMatrix, count: int, seed: int, only_ranked: bool
-) -> tuple[FloatArray, float]:
-    """tr(H K H L) as observed and under ``count`` permutations, and the width of a tie.
-
-    If they are ``only_ranked`` against the observed one, those surely far from it may be left in float32.
-    """
-    n = len(first)
-    # The still matrix is computed once for a batch, so the cheaper one moves.
-    costs = [_COLUMNS_TO_STORE if m.stored is not None else m.rows.points.shape[1] for m in (first, second)]
-    still, moving = (second, first) if costs[0] < costs[1] else (first, second)
-    still = still.levelled()
-    sums = still.pair_sums(moving.levelled())
-    norms = np.sqrt(sums.products.diagonal())
-    if norms.min() == 0:
-        return np.zeros(count + 1), 0.0
-    still = still.centered(sums.row_sums[0])
-    moving = dataclasses.replace(moving, offsets=None)  # centring the other matrix removes them
-    tie = TIE * norms[0] * (norms[1] + n * abs(moving.corner()))
-    if min(costs) > _COLUMNS_TO_STORE and n <= _MOST_ROWS_TO_STORE:
-        moving = stored_matrix(moving.dense())
-    rough = moving.rough() if only_ranked and 1e-20 < norms[0] < 1e20 else None
-
-    batch = int(np.clip(_BATCH_VALUES // (n * (1 + 2 * moving.rows.points.shape[1])), 1, 256))
-    random, statistics = np.random.default_rng(seed), np.empty(count + 1)
-    statistics[0] = still.permuted_sums(moving, np.arange(n)[None])[0]
-    for start in range(1, count + 1, batch):
-        part = statistics[start : start + batch]
-        orders = random.permuted(np.tile(np.arange(n), (len(part), 1)), axis=1)
-        unsure = np.ones(len(part), bool)
-        if rough is not None:
-            part[:] = still.rough_permuted_sums(rough, orders)
-            unsure = np.abs(part - statistics[0]) <= norms[0] * rough.error + 2 * tie
-        if unsure.any():
-            part[unsure] = still.permuted_sums(moving, orders[unsure])
-    return statistics, float(tie)
-
-
 def hsic_test(
     X: MatrixLike,
     Y: MatrixLike,
@@ -160,8 +112,9 @@ def hsic_test(
         999 by default.
     bandwidths : array-like, optional
         Multiples of the kernels' bandwidths to try together, such as ``[0.25, 0.5, 1, 2]``. The p-value
-        allows for the search. With the default kernel and gamma, permutations of up to 1,000 rows try the
-        multiples (0.7, 2), (2, 0.7) and (0.5, 0.5) for X and Y; ``gamma="median"`` tries the medians alone.
+        allows for the search. With the default kernel and gamma, permutations of up to 1,000 rows try
+        kernels for a trend, a curve, fine structure and a change of spread; ``gamma="median"`` tries the
+        medians alone.
     random_state : int, Generator, RandomState or None
 
     Returns
@@ -190,13 +143,16 @@ def hsic_test(
     seed = draw_seed(random)
     default = bandwidths is None and gamma is None and isinstance(kernel, str) and kernel == "rbf"
     search = default and n <= _MOST_ROWS_TO_SEARCH
-    factors = _DEFAULT_FACTORS if search else [(f, f) for f in bandwidth_factors(bandwidths, first, second)]
-    runs = [
-        _permuted_statistics(first.widened(of_x), second.widened(of_y), count, seed, len(factors) == 1)
-        for of_x, of_y in factors
-    ]
-    pvalue, best = permutation_pvalue(*map(np.array, zip(*runs, strict=True)))
-    trace = float(pair_products(first, second, False)[0][0, 1] if search else runs[best][0][0])
+    pairs = (
+        default_pairs(first, second)
+        if search
+        else [
+            Pairing(first.widened(f), second.widened(f)) for f in bandwidth_factors(bandwidths, first, second)
+        ]
+    )
+    pvalue, trace = permutation_test(pairs, count, seed)
+    if search:
+        trace = float(pair_products(first, second, False)[0][0, 1])
     return KernelTestResult(trace / _divisor(n, False), pvalue, method, count)
 
 

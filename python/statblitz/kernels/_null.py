@@ -71,19 +71,22 @@ def bandwidth_factors(bandwidths: Any, *matrices: KernelMatrix) -> list[float]:
     return factors.tolist()
 
 
-def permutation_pvalue(statistics: FloatArray, ties: FloatArray) -> tuple[float, int]:
+def permutation_pvalue(
+    statistics: FloatArray, ties: FloatArray, weights: FloatArray | None = None
+) -> tuple[float, int]:
     """The p-value, and the bandwidth with the most evidence.
 
     Each row holds one bandwidth's observed statistic and then its permuted ones. The rows are standardised
-    over all their entries, which treats the observed one like the others, so the test on their maximum is
-    exact. A row that varies by no more than its ``ties`` says nothing.
+    over all their entries, which treats the observed one like the others, so the test on their
+    weighted maximum is exact. A row that varies by no more than its ``ties`` says nothing.
     """
     informative = np.flatnonzero(np.ptp(statistics, axis=1) > ties)
     if not informative.size:
         return 1.0, 0
     rows = statistics[informative] / np.abs(statistics[informative]).max(axis=1, keepdims=True)
-    margins = ties[informative] / np.abs(statistics[informative]).max(axis=1) / rows.std(axis=1)
-    scores = (rows - rows.mean(axis=1, keepdims=True)) / rows.std(axis=1, keepdims=True)
+    units = rows.std(axis=1) / (1 if weights is None else weights[informative])
+    margins = ties[informative] / np.abs(statistics[informative]).max(axis=1) / units
+    scores = (rows - rows.mean(axis=1, keepdims=True)) / units[:, None]
     best = scores[:, 0].argmax()
     as_large = (scores + margins[:, None]).max(axis=0) >= scores[best, 0] - margins[best]
     return float(as_large.mean()), int(informative[best])

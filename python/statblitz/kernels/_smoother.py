@@ -74,16 +74,26 @@ class Smoother:
         return float(np.sum(self.residuals(targets) ** 2)) / self.freedom
 
     @functools.cached_property
-    def inflation(self) -> FloatArray:
-        """diag(R^4) / diag(R^2)^2. A row's own pull on the fit shrinks its squared product of residuals by
-        the denominator, but what it adds to the variance of their sum only by the numerator."""
+    def _diagonals(self) -> tuple[FloatArray, FloatArray]:
+        """Of R^2 and R^4."""
         n, kept = len(self._features), self._kept
         weights = np.column_stack([1 + kept, (1 + kept) * (1 + kept**2)])
         lost = [
             (self._features[rows] @ self._basis) ** 2 @ weights for rows in row_chunks(n, self._basis.size)
         ]
         second, fourth = (1 - 1 / n - np.concatenate(lost)).T
-        return np.clip(fourth, 0, None) / np.maximum(second, 1e-6) ** 2
+        return np.maximum(second, 1e-6), np.maximum(fourth, 0)
+
+    @property
+    def inflation(self) -> FloatArray:
+        """diag(R^4) / diag(R^2)^2. A row's own pull on the fit shrinks its squared product of residuals by
+        the denominator, but what it adds to the variance of their sum only by the numerator."""
+        second, fourth = self._diagonals
+        return fourth / second**2
+
+    def studentized(self, targets: FloatArray) -> FloatArray:
+        """Residuals whose spread does not depend on the row's pull on the fit."""
+        return self.residuals(targets) / np.sqrt(self._diagonals[0])[:, None]
 
 
 def fit_smoother(

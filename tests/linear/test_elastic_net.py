@@ -249,3 +249,22 @@ def test_ctrl_c_stops_a_path():
 def test_errors_name_their_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(*base())
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns"])
+@pytest.mark.parametrize("weights", [None, np.arange(17_000) % 3, np.arange(17_000) < 1000])
+def test_float32_products_of_tall_data_keep_the_answer(layout, weights, simd_level):
+    X, y = correlated(17_000, 70)
+    X = LAYOUTS[layout]((X * np.geomspace(0.1, 10, 70) + 1000).astype(np.float32))
+    rounded, exact = (Lasso(0.001).fit(Z, y, sample_weight=weights) for Z in (X, X.astype(float)))
+    assert_allclose(rounded.coef_, exact.coef_, 0, 1e-5)
+    assert not np.array_equal(rounded.coef_, exact.coef_.astype(np.float32))
+
+
+@pytest.mark.parametrize(("copy_noise", "unit", "tol"), [(0.01, 1, 1e-4), (1, 1e18, 1e-4), (1, 1, 1e-5)])
+def test_float32_products_are_not_used_where_their_rounding_could_show(copy_noise, unit, tol):
+    X, y = correlated(17_000, 70)
+    X[:, 1] = X[:, 0] + copy_noise * X[:, 1]
+    X = (X * unit).astype(np.float32)
+    single, double = (Lasso(0.001 * unit, tol=tol).fit(Z, y).coef_ for Z in (X, X.astype(float)))
+    assert_array_equal(single, double.astype(np.float32))

@@ -1,3 +1,4 @@
+#include "statblitz/linalg/cholesky.hpp"
 #include "statblitz/linalg/design.hpp"
 #include "statblitz/linalg/vectors.hpp"
 #include "statblitz/simd/design.hpp"
@@ -137,42 +138,38 @@ public:
 
     void gram(std::span<const Index> left, std::span<const Index> right, MatrixView<double> out,
               Context& context) const override {
-        // The square at the right end of `out` is symmetric, so only its lower tiles are computed.
-        const Index offset = out.cols - out.rows;
-        constexpr Index side = 512;
-        struct Tile {
-            Index row, col, cols;
+        gram_over(weighted_rows([](Index) { return true; }), kernels_.gram, left, right, out, context);
+    }
+
+    // An eighth of the rows goes first. More rows only raise the least eigenvalue, so little is lost on
+    // columns that are nearly dependent.
+    bool rounded_gram(std::span<const Index> columns, MatrixView<double> out,
+                      Context& context) const override {
+        const Index p = length(columns);
+        const auto in_range = [&](Index j) {
+            return squared_norms()[j] > 1e-20 && squared_norms()[j] < 1e20;
         };
-        std::vector<Tile> tiles;
-        for (Index row = 0; row < out.rows; row += side) {
-            for (Index col = 0; col < offset + row; col += side)
-                tiles.push_back({row, col, std::min(side, offset + row - col)});
-            tiles.push_back({row, offset + row, std::min(side, out.rows - row)});
+        if (sizeof(T) == 8 || p < 64 || rows() < std::max<Index>(32 * p, 16 * block_rows) ||
+            !std::ranges::all_of(columns, in_range)) {
+            return false;
         }
-        std::vector<Index> weighted_rows;
-        for (Index i = 0; i < rows(); ++i) {
-            if (scale_at(i) > 0) weighted_rows.push_back(i);
+        const auto is_early = [](Index i) { return i / block_rows % 8 == 0; };
+        Buffer<double> storage(p * p);
+        const MatrixView<double> early = storage.matrix(p, p);
+        gram_over(weighted_rows(is_early), kernels_.own_gram, columns, columns, early, context);
+        UpdatableCholesky factor;
+        for (Index a = 0; a < p; ++a) {
+            std::vector<double> row(early.row(a), early.row(a) + a + 1);
+            row.back() -= least_eigenvalue * squared_norms()[columns[a]];
+            if (!(factor.append(row, 0) > 0)) return false;
+            context.checkpoint();
         }
-        const Index n = length(weighted_rows), entries = out.rows * out.cols;
-        SlabSums sums(out, n,
-                      std::min({16 / std::max<Index>(1, length(tiles)), n / 2048 + 2, n * entries >> 20,
-                                (Index{1} << 22) / std::max<Index>(1, entries)}));
-        context.parallel_for(length(tiles) * sums.count(), [&](Index task, int) {
-            const Tile tile = tiles[task / sums.count()];
-            const Index slab = task % sums.count(), height = std::min(side, out.rows - tile.row);
-            const auto tile_rows =
-                std::span(weighted_rows).subspan(sums.begin(slab), sums.end(slab) - sums.begin(slab));
-            add_gram_tile(tile_rows, left.subspan(tile.row, height), right.subspan(tile.col, tile.cols),
-                          tile.col == offset + tile.row,
-                          sums.start(slab, tile.row, tile.col, height, tile.cols), context);
-        });
-        context.parallel_chunks(out.rows, round_up(chunk_size(out.cols * sums.count()), 8),
-                                [&](Index begin, Index end, int) {
-                                    for (Index a = begin; a < end; ++a) {
-                                        sums.merge_row(a, offset + a + 1);
-                                        for (Index b = 0; b < a; ++b) out(b, offset + a) = out(a, offset + b);
-                                    }
-                                });
+        gram_over(weighted_rows(std::not_fn(is_early)), kernels_.own_gram, columns, columns, out, context);
+        for (Index a = 0; a < p; ++a) {
+            add_scaled(early.row(a), 1.0, out.row(a), p);
+            out(a, a) = squared_norms()[columns[a]];
+        }
+        return true;
     }
 
     bool is_sparse() const override { return false; }
@@ -185,6 +182,8 @@ public:
 private:
     static constexpr Index block_rows = 1024;  // of a pass over the matrix
     static constexpr Index band_rows = 192;    // of a Gram product, whose packed band stays in the L2 cache
+    static constexpr double least_eigenvalue =
+        1e-3;  // of the columns' correlations, in a rounded Gram matrix
 
     const T* address(Index i, Index j) const { return column_major_ ? &storage_(j, i) : &storage_(i, j); }
 
@@ -210,10 +209,11 @@ private:
     }
 
     /// Packs the bands of one list of columns, from their copies if all have one.
+    template <class P>
     class Packer {
     public:
         Packer(const DenseDesign& design, std::span<const Index> columns, Index depth)
-            : design_(design), panels_(round_up(length(columns), simd::gram_panel_width) * depth) {
+            : design_(design), panels_(round_up(length(columns), simd::gram_panel_width<P>) * depth) {
             const bool loaded =
                 std::ranges::all_of(columns, [&](Index j) { return design.columns_[j] != nullptr; });
             row_stride_ = loaded ? 1 : design.storage_.stride;
@@ -223,38 +223,86 @@ private:
             }
         }
 
-        const double* pack(std::span<const Index> band) {
+        const P* pack(const simd::GramKernels<T, P>& kernels, std::span<const Index> band) {
             Index offsets[band_rows];
             double scales[band_rows];
             for (Index i = 0; i < length(band); ++i) {
                 offsets[i] = band[i] * row_stride_;
                 scales[i] = design_.scale_at(band[i]);
             }
-            design_.kernels_.pack(
-                {starts_.data(), centers_.data(), length(starts_), offsets, scales, length(band)},
-                panels_.data());
+            kernels.pack({starts_.data(), centers_.data(), length(starts_), offsets, scales, length(band)},
+                         panels_.data());
             return panels_.data();
         }
 
     private:
         const DenseDesign& design_;
-        Buffer<double> panels_;
+        Buffer<P> panels_;
         Index row_stride_;
         std::vector<const T*> starts_;
         std::vector<double> centers_;
     };
 
-    void add_gram_tile(std::span<const Index> some_rows, std::span<const Index> left,
-                       std::span<const Index> right, bool on_diagonal, MatrixView<double> out,
-                       Context& context) const {
-        Packer left_packer(*this, left, band_rows), right_packer(*this, right, on_diagonal ? 0 : band_rows);
+    template <class P>
+    void add_gram_tile(std::span<const Index> some_rows, const simd::GramKernels<T, P>& kernels,
+                       std::span<const Index> left, std::span<const Index> right, bool on_diagonal,
+                       MatrixView<double> out, Context& context) const {
+        Packer<P> left_packer(*this, left, band_rows),
+            right_packer(*this, right, on_diagonal ? 0 : band_rows);
         for (Index begin = 0; begin < length(some_rows); begin += band_rows) {
             const auto band = some_rows.subspan(begin, std::min(band_rows, length(some_rows) - begin));
-            const double* packed = left_packer.pack(band);
-            kernels_.add_gram(packed, out.rows, on_diagonal ? packed : right_packer.pack(band), out.cols,
-                              length(band), out.data, out.stride);
+            const P* packed = left_packer.pack(kernels, band);
+            kernels.add(packed, out.rows, on_diagonal ? packed : right_packer.pack(kernels, band), out.cols,
+                        length(band), out.data, out.stride);
             context.checkpoint();
         }
+    }
+
+    template <class Condition>
+    std::vector<Index> weighted_rows(Condition condition) const {
+        std::vector<Index> found;
+        for (Index i = 0; i < rows(); ++i) {
+            if (scale_at(i) > 0 && condition(i)) found.push_back(i);
+        }
+        return found;
+    }
+
+    template <class P>
+    void gram_over(std::span<const Index> some_rows, const simd::GramKernels<T, P>& kernels,
+                   std::span<const Index> left, std::span<const Index> right, MatrixView<double> out,
+                   Context& context) const {
+        // The square at the right end of `out` is symmetric, so only its lower tiles are computed.
+        const Index offset = out.cols - out.rows;
+        constexpr Index side = 512;
+        struct Tile {
+            Index row, col, cols;
+        };
+        std::vector<Tile> tiles;
+        for (Index row = 0; row < out.rows; row += side) {
+            for (Index col = 0; col < offset + row; col += side)
+                tiles.push_back({row, col, std::min(side, offset + row - col)});
+            tiles.push_back({row, offset + row, std::min(side, out.rows - row)});
+        }
+        const Index n = length(some_rows), entries = out.rows * out.cols;
+        SlabSums sums(out, std::max<Index>(n, 1),
+                      std::min({16 / std::max<Index>(1, length(tiles)), n / 2048 + 2, n * entries >> 20,
+                                (Index{1} << 22) / std::max<Index>(1, entries)}));
+        context.parallel_for(length(tiles) * sums.count(), [&](Index task, int) {
+            const Tile tile = tiles[task / sums.count()];
+            const Index slab = task % sums.count(), height = std::min(side, out.rows - tile.row);
+            const auto tile_rows =
+                some_rows.subspan(sums.begin(slab), std::min(n, sums.end(slab)) - sums.begin(slab));
+            add_gram_tile(tile_rows, kernels, left.subspan(tile.row, height),
+                          right.subspan(tile.col, tile.cols), tile.col == offset + tile.row,
+                          sums.start(slab, tile.row, tile.col, height, tile.cols), context);
+        });
+        context.parallel_chunks(out.rows, round_up(chunk_size(out.cols * sums.count()), 8),
+                                [&](Index begin, Index end, int) {
+                                    for (Index a = begin; a < end; ++a) {
+                                        sums.merge_row(a, offset + a + 1);
+                                        for (Index b = 0; b < a; ++b) out(b, offset + a) = out(a, offset + b);
+                                    }
+                                });
     }
 
     const simd::DesignKernels<T>& kernels_ = simd::design_kernels().of<T>();

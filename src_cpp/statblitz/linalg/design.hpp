@@ -65,6 +65,12 @@ public:
     /// out(a, b) = column left[a] . column right[b]. The list `right` must end with the list `left`.
     virtual void gram(std::span<const Index> left, std::span<const Index> right, MatrixView<double> out,
                       Context& context) const = 0;
+    /// gram(columns, columns) from float32 products, if the matrix is float32, that is quicker, and the
+    /// result is so well conditioned that their rounding hardly moves a solution. Otherwise false.
+    virtual bool rounded_gram(std::span<const Index> /*columns*/, MatrixView<double> /*out*/,
+                              Context& /*context*/) const {
+        return false;
+    }
 
     virtual bool is_sparse() const = 0;
     /// The mean number of values stored in a column.

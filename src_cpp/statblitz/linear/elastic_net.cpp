@@ -24,7 +24,7 @@ std::vector<ElasticNetResult> elastic_net(const linalg::MatrixSource& x, MatrixV
             result.target_means.push_back(response.mean);
             const auto start = initial.rows > 0 ? initial.row_span(t) : std::span<const double>();
             for (const optim::PenaltyGrid& grid : grids) {
-                if (!set || grid.relative) set.emplace(*design, n_solves, context);
+                if (!set || grid.relative) set.emplace(*design, n_solves, context, options.tol >= 1e-4);
                 result.paths.push_back(optim::solve_path(*set, response, grid, options, start, context));
             }
         }

@@ -2,12 +2,13 @@
 
 namespace statblitz::optim {
 
-WorkingSet::WorkingSet(linalg::Design& design, Index expected_solves, Context& context)
+WorkingSet::WorkingSet(linalg::Design& design, Index expected_solves, Context& context, bool may_round)
     : design_(design),
       context_(context),
       expected_solves_(expected_solves),
       n_varying_(std::ranges::count_if(design.squared_norms(), [](double norm) { return norm > 0; })),
-      response_correlations_(design.cols()) {}
+      response_correlations_(design.cols()),
+      may_round_(may_round) {}
 
 void WorkingSet::set_response(const linalg::Response& response) {
     response_ = &response;
@@ -54,6 +55,9 @@ void WorkingSet::extend_gram(Index old_size) {
         gram_storage_ = std::move(storage);
         gram_ = gram_storage_.matrix(capacity, capacity);
     }
+    if (may_round_ && old_size == 0 && is_complete() &&
+        design_.rounded_gram(columns_, gram_.block(0, 0, size(), size()), context_))
+        return;
     design_.gram(std::span(columns_).subspan(old_size), columns_,
                  gram_.block(old_size, 0, size() - old_size, size()), context_);
     for (Index b = 0; b < old_size; ++b) {

@@ -18,8 +18,8 @@ public:
         linalg::Residual residual;         // without one
     };
 
-    /// More `expected_solves` justify a larger Gram matrix.
-    WorkingSet(linalg::Design& design, Index expected_solves, Context& context);
+    /// More `expected_solves` justify a larger Gram matrix. If `may_round`, that can be a rounded_gram().
+    WorkingSet(linalg::Design& design, Index expected_solves, Context& context, bool may_round = false);
 
     /// Starts a new problem from zero. The members stay only if they are all the columns.
     void set_response(const linalg::Response& response);
@@ -82,7 +82,7 @@ private:
     const linalg::Response* response_ = nullptr;
     std::vector<double> response_correlations_, squared_norms_;
     std::vector<Index> columns_, members_;
-    bool has_gram_ = false;
+    bool may_round_, has_gram_ = false;
     Buffer<double> gram_storage_;
     MatrixView<double> gram_;
     decltype(simd::BasicKernels<double>::add_scaled) add_scaled_ = simd::basic_kernels().float64.add_scaled;

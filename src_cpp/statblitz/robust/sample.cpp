@@ -15,11 +15,11 @@ Vector Sample::residuals(const Vector& coefs) const {
 Vector Sample::factor(const double* residuals, const Vector& weights) const {
     constexpr Index band = 128;
     const Index side = p() + 1;
-    const auto& kernels = simd::design_kernels().of<double>();
+    const auto& kernels = simd::design_kernels().of<double>().gram;
     std::vector<const double*> starts(side, residuals);
     for (Index j = 0; j < p(); ++j) starts[j] = columns.row(j);
     Vector gram(side * side), centers(side);
-    Buffer<double> panels(round_up(side, simd::gram_panel_width) * band);
+    Buffer<double> panels(round_up(side, simd::gram_panel_width<double>) * band);
     for (Index i = 0; i < n();) {
         Index rows[band], depth = 0;
         double scales[band];
@@ -29,7 +29,7 @@ Vector Sample::factor(const double* residuals, const Vector& weights) const {
             depth += weights[i] > 0;
         }
         kernels.pack({starts.data(), centers.data(), side, rows, scales, depth}, panels.data());
-        kernels.add_gram(panels.data(), side, panels.data(), side, depth, gram.data(), side);
+        kernels.add(panels.data(), side, panels.data(), side, depth, gram.data(), side);
     }
     const MatrixView<double> lower(gram.data(), side, side);
     for (Index j = 0; j < p(); ++j) {

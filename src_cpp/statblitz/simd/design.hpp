@@ -16,8 +16,9 @@ struct DesignBlock {
     const double* centers;
 };
 
-/// Columns are packed for Gram products in panels of this many, each panel row by row.
-constexpr int gram_panel_width = 8;
+/// Columns are packed for Gram products in panels of this many numbers of type P, each panel row by row.
+template <class P>
+constexpr int gram_panel_width = 64 / sizeof(P);
 
 /// Some rows of some columns. Row i of column c is starts[c][offsets[i]].
 template <class T>
@@ -28,6 +29,17 @@ struct DesignBand {
     const Index* offsets;
     const double* scales;
     Index rows;
+};
+
+/// Products of columns of type T, in the precision P.
+template <class T, class P>
+struct GramKernels {
+    /// Writes the centred and scaled band as whole panels.
+    void (*pack)(DesignBand<T> band, P* panels);
+    /// out(a, b) += left column a . right column b, for packed bands of `depth` rows. If they are the same
+    /// band, entries above the diagonal may be skipped.
+    void (*add)(const P* left, Index n_left, const P* right, Index n_right, Index depth, double* out,
+                Index stride);
 };
 
 template <class T>
@@ -42,12 +54,8 @@ struct DesignKernels {
     void (*correlate)(DesignBlock<T> block, const double* const* u, int count, double* const* out);
     /// out[i] = sum_j (x_ij - center_j) coefs[j]
     void (*combine)(DesignBlock<T> block, const double* coefs, double* out);
-    /// Writes the centred and scaled band as whole panels.
-    void (*pack)(DesignBand<T> band, double* panels);
-    /// out(a, b) += left column a . right column b, for packed bands of `depth` rows. If they are the same
-    /// band, entries above the diagonal may be skipped.
-    void (*add_gram)(const double* left, Index n_left, const double* right, Index n_right, Index depth,
-                     double* out, Index stride);
+    GramKernels<T, double> gram;
+    GramKernels<T, T> own_gram;
 };
 
 /// So many products cost little more than reading the matrix once.

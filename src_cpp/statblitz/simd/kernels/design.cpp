@@ -197,24 +197,31 @@ void combine(DesignBlock<T> block, const double* coefs, double* out) {
     for (; i < block.rows; ++i) combine_rows<T, 1>(block, i, coefs, out);
 }
 
-template <class T>
-void pack(DesignBand<T> band, double* __restrict panels) {
-    for (Index first = 0; first < band.cols; first += gram_panel_width) {
-        const T* starts[gram_panel_width];
-        const T* ahead[gram_panel_width];
-        double centers[gram_panel_width];
-        for (int c = 0; c < gram_panel_width; ++c) {  // the last column fills up the last panel
+template <class P>
+inline void store_narrowed(P* target, V values) {
+    using Narrow = VectorOf<P, width>;
+    *reinterpret_cast<typename Narrow::Unaligned*>(target) =
+        __builtin_convertvector(values, typename Narrow::Type);
+}
+
+template <class T, class P>
+void pack(DesignBand<T> band, P* __restrict panels) {
+    for (Index first = 0; first < band.cols; first += gram_panel_width<P>) {
+        const T* starts[gram_panel_width<P>];
+        const T* ahead[gram_panel_width<P>];
+        double centers[gram_panel_width<P>];
+        for (int c = 0; c < gram_panel_width<P>; ++c) {  // the last column fills up the last panel
             starts[c] = band.starts[min(first + c, band.cols - 1)];
             centers[c] = band.centers[min(first + c, band.cols - 1)];
-            ahead[c] = band.starts[min(first + c + 2 * gram_panel_width, band.cols - 1)];
+            ahead[c] = band.starts[min(first + c + 2 * gram_panel_width<P>, band.cols - 1)];
         }
-        for (Index i = 0; i < band.rows; ++i, panels += gram_panel_width) {
+        for (Index i = 0; i < band.rows; ++i, panels += gram_panel_width<P>) {
             const Index offset = band.offsets[i];
-            __builtin_prefetch(ahead[i % gram_panel_width] + offset);
-            for (int c = 0; c < gram_panel_width; c += width) {
+            __builtin_prefetch(ahead[i % gram_panel_width<P>] + offset);
+            for (int c = 0; c < gram_panel_width<P>; c += width) {
                 V values;
                 for (int lane = 0; lane < width; ++lane) values[lane] = starts[c + lane][offset];
-                store(panels + c, (values - load(centers + c)) * band.scales[i]);
+                store_narrowed(panels + c, (values - load(centers + c)) * band.scales[i]);
             }
         }
     }
@@ -222,59 +229,69 @@ void pack(DesignBand<T> band, double* __restrict panels) {
 
 constexpr int tile_rows = vector_registers / 4, tile_vectors = 3;
 
-inline const double* packed_column(const double* panels, Index column, Index depth) {
-    return panels + column / gram_panel_width * gram_panel_width * depth + column % gram_panel_width;
+template <class P>
+inline const P* packed_column(const P* panels, Index column, Index depth) {
+    return panels + column / gram_panel_width<P> * gram_panel_width<P> * depth + column % gram_panel_width<P>;
 }
 
-inline void add_row(const double* source, double* target, Index n) {
+template <class P>
+inline void add_row(const P* source, double* target, Index n) {
     Index i = 0;
-    for (; i + width <= n; i += width) store(target + i, load(target + i) + load(source + i));
+    for (; i + width <= n; i += width) store(target + i, load(target + i) + load_widened(source + i));
     for (; i < n; ++i) target[i] += source[i];
 }
 
 /// Adds the products of tile_rows left columns with C vectors of right columns, or their first rows x cols.
-template <int C = tile_vectors>
-void add_gram_tile(const double* left, const double* const* right, Index depth, double* out, Index stride,
-                   Index rows, Index cols) {
+template <class P, int C = tile_vectors>
+void add_gram_tile(const P* left, const P* const* right, Index depth, double* out, Index stride, Index rows,
+                   Index cols) {
     if constexpr (C > 1) {
-        if (cols <= (C - 1) * width) return add_gram_tile<C - 1>(left, right, depth, out, stride, rows, cols);
+        if (cols <= (C - 1) * lanes<P>)
+            return add_gram_tile<P, C - 1>(left, right, depth, out, stride, rows, cols);
     }
     for (Index a = 0; a < rows; ++a) {
-        for (int c = 0; c <= C * width; c += 8) __builtin_prefetch(out + a * stride + c);
+        for (int c = 0; c <= C * lanes<P>; c += 8) __builtin_prefetch(out + a * stride + c);
     }
-    V sums[tile_rows][C] = {};
+    Vec<P> sums[tile_rows][C] = {};
 #pragma GCC unroll 2
-    for (Index i = 0; i < depth * gram_panel_width; i += gram_panel_width) {
-        V values[C];
+    for (Index i = 0; i < depth * gram_panel_width<P>; i += gram_panel_width<P>) {
+        Vec<P> values[C];
         for (int c = 0; c < C; ++c) values[c] = load(right[c] + i);
         for (int a = 0; a < tile_rows; ++a) {
             for (int c = 0; c < C; ++c) sums[a][c] += left[i + a] * values[c];
         }
     }
-    double tile[tile_rows][C * width];
+    P tile[tile_rows][C * lanes<P>];
 #pragma GCC unroll 8
     for (int a = 0; a < tile_rows; ++a) {
 #pragma GCC unroll 3
-        for (int c = 0; c < C; ++c) store(tile[a] + c * width, sums[a][c]);
+        for (int c = 0; c < C; ++c) store(tile[a] + c * lanes<P>, sums[a][c]);
     }
     for (Index a = 0; a < rows; ++a) add_row(tile[a], out + a * stride, cols);
 }
 
-void add_gram(const double* left, Index n_left, const double* right, Index n_right, Index depth, double* out,
+template <class P>
+void add_gram(const P* left, Index n_left, const P* right, Index n_right, Index depth, double* out,
               Index stride) {
-    for (Index b = 0; b < n_right; b += tile_vectors * width) {
-        const double* vectors[tile_vectors];
-        for (int c = 0; c < tile_vectors; ++c) vectors[c] = packed_column(right, b + c * width, depth);
+    for (Index b = 0; b < n_right; b += tile_vectors * lanes<P>) {
+        const P* vectors[tile_vectors];
+        for (int c = 0; c < tile_vectors; ++c) vectors[c] = packed_column(right, b + c * lanes<P>, depth);
         for (Index a = left == right ? b / tile_rows * tile_rows : 0; a < n_left; a += tile_rows) {
             const Index end = left == right ? min(n_right, a + tile_rows) : n_right;
             add_gram_tile(packed_column(left, a, depth), vectors, depth, out + a * stride + b, stride,
-                          min<Index>(tile_rows, n_left - a), min<Index>(tile_vectors * width, end - b));
+                          min<Index>(tile_rows, n_left - a), min<Index>(tile_vectors * lanes<P>, end - b));
         }
     }
 }
 
 template <class T>
-constexpr DesignKernels<T> table = {dot<T>, add<T>, moments<T>, correlate<T>, combine<T>, pack<T>, add_gram};
+constexpr DesignKernels<T> table = {dot<T>,
+                                    add<T>,
+                                    moments<T>,
+                                    correlate<T>,
+                                    combine<T>,
+                                    {pack<T, double>, add_gram<double>},
+                                    {pack<T, T>, add_gram<T>}};
 
 }  // namespace
 

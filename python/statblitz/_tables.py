@@ -32,6 +32,7 @@ class _Column:
     missing: BoolArray
     present: FloatArray | list[Any]  # the other cells: an array if they are known to be numbers
     declared_categorical: bool = False
+    positions: IntArray | None = None  # if given, `present` holds each value once, and these index it
 
 
 def _plain(value: Any) -> Any:
@@ -55,8 +56,12 @@ def _series_column(series: Any) -> _Column:
         return _Column(series.name, missing, np.asarray(present.to_numpy(), dtype=np.float64))
     if series.dtype.is_integer():
         return _Column(series.name, missing, present.to_numpy())
+    declared, native = dtype == nw.Categorical or dtype == nw.Enum, present.to_native()
+    if series.implementation.is_pandas() and (declared or (dtype == nw.String and native.dtype != object)):
+        positions, distinct = native.factorize()
+        return _Column(series.name, missing, distinct.tolist(), declared, positions)
     cells = present.to_list()
-    if dtype == nw.Categorical or dtype == nw.Enum:
+    if declared:
         return _Column(series.name, missing, cells, declared_categorical=True)
     if cells and all(isinstance(cell, datetime.date) for cell in cells):  # pandas keeps dates as objects
         return _Column(series.name, missing, np.array(cells, "datetime64[us]").astype(np.float64))
@@ -155,6 +160,8 @@ def _encode(
             categories[j] = np.array(levels, dtype=object)
         else:
             codes = _numbers(column)
+        if column.positions is not None:
+            codes = codes[column.positions]
         matrix[~column.missing, j] = codes
         if np.isinf(codes).any():
             row = np.isinf(matrix[:, j]).argmax()

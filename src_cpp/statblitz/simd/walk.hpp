@@ -25,7 +25,8 @@ struct Walk {
     const T* table;
     Index row_stride, column_stride;
     bool has_level_sets;
-    /// Decides where the value is NaN, or the threshold is a NaN that holds no set. It must not throw.
+    /// Decides where the value is NaN, or the threshold is the plain NaN, which holds no set. It must not
+    /// throw.
     bool (*goes_left)(const void* tree, std::int32_t node, double value);
     const void* tree;
 };

@@ -115,9 +115,8 @@ void walk_batch(const Walk<T>& walk, const std::uint32_t* rows, int n, std::int3
             bool undecided = __builtin_isunordered(value, step.threshold);
             if constexpr (Kind == TableKind::with_levels) {
                 const std::uint64_t bits = bits_of(step.threshold);
-                const bool is_set = bits >= level_mark<T>;
-                right |= is_set & !(bits >> level_bit(value) & 1);
-                undecided = (undecided & !is_set) | (value != value);
+                right |= undecided & !(bits >> level_bit(value) & 1);
+                undecided = value != value || bits == bits_of(T(__builtin_nan("")));
             }
             if (undecided) [[unlikely]] {
                 right = !walk.goes_left(walk.tree, active.nodes[i], value);

@@ -148,6 +148,9 @@ class Sample:
     ) -> list[tuple[FloatArray, float]]:
         """The best local minima found, and their objectives. Small problems get more starts by default."""
         default = min(max(2 * 10**6 // (min(self.n, 500) * (self.p + 1)), 500), 3000, 30 * 4**self.p)
+        if criterion == "scale":
+            # It is smooth, so one clean start will do. With half the rows bad, these miss it once in 10**9.
+            default = min(default, max(21 * 2**self.p, 500))
         count = default if n_init is None else check_int("n_init", n_init, 1)
         finalists = _core.search(
             self.columns,

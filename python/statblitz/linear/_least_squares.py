@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._background import lapack
 from statblitz._memory import require_memory
 from statblitz._statblitz import Context
-from statblitz._statblitz import likelihood as _core
+from statblitz._statblitz import design as _core
 from statblitz._triangles import cholesky_triangle, qr_triangle, triangle_inverse
 from statblitz._typing import FloatArray
 from statblitz.linear._base import BLOCK_ENTRIES, TrainingData

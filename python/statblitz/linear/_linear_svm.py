@@ -14,7 +14,7 @@ from statblitz._background import interruptibly
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_float, check_int
 from statblitz._runtime import native_context
-from statblitz._statblitz import likelihood as _core
+from statblitz._statblitz import margins as _core
 from statblitz._typing import FloatArray, Matrix, MatrixLike
 from statblitz._validation import check_features
 from statblitz.linear._base import per_target, wide_product

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_float, check_int
 from statblitz._statblitz import Context
-from statblitz._statblitz import likelihood as _core
+from statblitz._statblitz import logistic as _core
 from statblitz._typing import FloatArray, IntArray, Matrix
 from statblitz.linear._classifier import Labels
 

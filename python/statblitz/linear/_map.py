@@ -14,7 +14,7 @@ from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
-from statblitz._statblitz import likelihood as _core
+from statblitz._statblitz import margins as _core
 from statblitz._triangles import qr_triangle, triangle_inverse
 from statblitz._typing import FloatArray, MatrixLike
 from statblitz._validation import check_features, check_matrix, check_vector

@@ -25,7 +25,7 @@ from statblitz._parameters import (
 )
 from statblitz._runtime import native_context
 from statblitz._statblitz import kernels as _tiles
-from statblitz._statblitz import likelihood as _core
+from statblitz._statblitz import margins as _core
 from statblitz._typing import FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._validation import check_features, check_matrix
 from statblitz.linear._base import BLOCK_ENTRIES

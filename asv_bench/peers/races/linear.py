@@ -59,8 +59,11 @@ def glmnet_path(data):
     from glmnet.paths.fastnet import FastNetControl
 
     control = FastNetControl(fdev=0, devmax=1, logging=False)
-    model = GaussNet(lambda_values=data.alphas, standardize=False, fit_intercept=False, control=control)
-    return lambda: model.fit(data.X, data.y).coefs_.T
+    alphas = data.alphas.astype(np.float64)
+    model = GaussNet(lambda_values=alphas, standardize=False, fit_intercept=False, control=control)
+    # Its sparse solver takes only float64.
+    X, y = (values.astype(np.float64, copy=False) for values in (data.X, data.y))
+    return lambda: model.fit(X, y).coefs_.T
 
 
 def path_loss(data, coefs):

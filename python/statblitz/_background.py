@@ -22,5 +22,5 @@ def interruptibly(call: Callable[[], _Value]) -> _Value:
 
 
 def lapack(size: int, call: Callable[[], _Value]) -> _Value:
-    """``call()`` on a matrix of ``size`` entries, with Ctrl-C working if that takes long."""
+    """``call()`` on a matrix of ``size`` entries, or work as long, with Ctrl-C working if that takes long."""
     return interruptibly(call) if size > _INSTANT_SIZE else call()

@@ -13,8 +13,9 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from asv_bench.benchmarks.workloads.manifold import blobs, noisy_circle, swiss_roll
+from statblitz import _background
 from statblitz._background import interruptibly
-from statblitz._geometry import eigen, neighbors
+from statblitz._geometry import eigen
 from statblitz._geometry.factorization import factorize
 from statblitz._geometry.graph import AFFINITIES, Similarity, component_labels, without_loops
 from statblitz._geometry.laplacian import laplacian_eigenpairs
@@ -152,8 +153,8 @@ def test_a_large_tree_is_searched_off_the_calling_thread(monkeypatch):
     """SciPy's tree never looks for Ctrl-C."""
     X, calls = np.random.default_rng(0).random((300, 2)), []
     expected = Neighbors(X).nearest(3)[1], Neighbors(X).within(0.1, X[:200]).toarray()
-    monkeypatch.setattr(neighbors, "_INSTANT_ROWS", 100)
-    monkeypatch.setattr(neighbors, "interruptibly", lambda call: calls.append(call) or interruptibly(call))
+    monkeypatch.setattr(_background, "_INSTANT_SIZE", 2000)
+    monkeypatch.setattr(_background, "interruptibly", lambda call: calls.append(call) or interruptibly(call))
     search = Neighbors(X)
     assert_array_equal(search.nearest(3)[1], expected[0])
     assert_array_equal(search.within(0.1, X[:200]).toarray(), expected[1])

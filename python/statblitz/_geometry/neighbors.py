@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import cKDTree
 
-from statblitz._background import interruptibly
+from statblitz._background import lapack
 from statblitz._chunks import chunks
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context, thread_count
@@ -17,13 +17,13 @@ from statblitz._statblitz import geometry as core
 from statblitz._typing import FloatArray, IntArray, Matrix
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
-_INSTANT_ROWS = 10_000
+#: A row of a k-d tree costs about as much as so many entries of a matrix.
+_ROW_SIZE = 20
 
 
 def _in_tree(rows: int, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """A call of SciPy's k-d tree, which never looks for Ctrl-C."""
-    bound = functools.partial(call, *args, **kwargs)
-    return interruptibly(bound) if rows > _INSTANT_ROWS else bound()
+    return lapack(_ROW_SIZE * rows, functools.partial(call, *args, **kwargs))
 
 
 def as_matrix(values: FloatArray, indices: IntArray, n_columns: int) -> Matrix:

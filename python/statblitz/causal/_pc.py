@@ -239,7 +239,7 @@ def pc_algorithm(
     arrows, conflicts = _orient(search.linked, *search.vote_on_colliders())
     adjacency = search.linked & ~arrows.T
     directed, undirected, disputed = (
-        [(names[a], names[b]) for a, b in np.argwhere(edges).tolist()]
+        [(names[a], names[b]) for a, row in enumerate(edges) for b in np.flatnonzero(row).tolist()]
         for edges in (arrows, np.triu(adjacency & adjacency.T), np.triu(conflicts))
     )
     return CausalGraph(tuple(names), directed, undirected, disputed, adjacency, search.n_tests)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from statblitz._moments import Moments
 from statblitz._parameters import check_float, check_generator, check_int, draw_seed
 from statblitz._runtime import native_context
 from statblitz._typing import FloatArray, IntArray
@@ -11,7 +12,7 @@ from statblitz.cluster import KMeans
 from statblitz.cluster._kmeans import check_start
 from statblitz.cluster._points import Points, warn_if_clusters_are_missing
 from statblitz.distributed._partitions import Partitions, Shard
-from statblitz.distributed._summaries import Draw, Moments
+from statblitz.distributed._summaries import Draw
 
 _ROUNDS, _OVERSAMPLING = 5, 2
 

@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
 
+from statblitz._moments import Moments
 from statblitz._parameters import check_choice, check_int
 from statblitz._typing import FloatArray
 from statblitz.distributed import _wide
 from statblitz.distributed._partitions import Partitions, Shard, add
 from statblitz.distributed._regression import Layout, StandIn, fold_moments, pooled
-from statblitz.distributed._summaries import Moments
 from statblitz.linear import ElasticNetCV, Ridge, RidgeCV
 from statblitz.linear._solver import Solver, check_grid
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from statblitz._moments import Moments
 from statblitz._typing import FloatArray, IntArray
 from statblitz.distributed._partitions import Partitions, Shard, add
-from statblitz.distributed._summaries import Moments, merge_each
+from statblitz.distributed._summaries import merge_each
 
 _BLOCK_ENTRIES = 2**21
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._moments import Moments
 from statblitz._typing import FloatArray, IntArray
 from statblitz.distributed._partitions import Partitions
 from statblitz.distributed._regression import Layout, StandIn, correlations, fold_moments, pooled
-from statblitz.distributed._summaries import Moments
 from statblitz.linear import enet_path
 
 #: Gradient entries in one pass; and the ridge's limit on passes, and on its relative gradient.

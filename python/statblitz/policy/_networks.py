@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz import _moments
 from statblitz._extras import needs_extra
 from statblitz._typing import FloatArray
 from statblitz.neural._layers import module_copy, require_mapping
@@ -22,13 +23,14 @@ class Moments:
     """The mean and standard deviation of all rows so far; 0 and 1 before any, and 1 for a constant."""
 
     def __init__(self, size: int) -> None:
-        self.count, self.mean, self.squares, self.scale = 0, np.zeros(size), np.zeros(size), np.ones(size)
+        self.count, self.scale = 0, np.ones(size)
+        self.mean: FloatArray = np.zeros(size)
+        self.squares: FloatArray = np.zeros(size)
 
     def add(self, rows: FloatArray) -> None:
-        mean = rows[0] + (rows - rows[0]).mean(axis=0, dtype=np.float64)
-        shift, share = mean - self.mean, len(rows) / (self.count + len(rows))
-        self.squares = self.squares + ((rows - mean) ** 2).sum(axis=0) + shift**2 * self.count * share
-        self.count, self.mean = self.count + len(rows), self.mean + shift * share
+        new = _moments.Moments.of(rows, np.ones(len(rows)), diagonal=True)
+        _, self.mean, self.squares = _moments.Moments(self.count, self.mean, self.squares).merge(new)
+        self.count += len(rows)
         self.scale = np.where(self.squares > 0, np.sqrt(self.squares / self.count), 1)
 
 

@@ -16,14 +16,16 @@ simd::BartTree tree_at(const StoredTrees& trees, Index tree) {
             trees.flags.data() + first};
 }
 
-void check(const StoredTrees& trees) {
+void check(const StoredTrees& trees, Context& context) {
     require_intact(trees.width == 1 && !trees.holds_classes(), "shape");
     require_intact(std::ranges::all_of(trees.flags, [](auto flag) { return flag <= missing_goes_left; }),
                    "flags");
-    for (Index tree = 0; tree < trees.n_trees(); ++tree) {
-        require_intact(trees.n_splits(tree) < simd::bart_max_leaves, "tree_starts");
-        trees.check_tree(tree);
-    }
+    context.parallel_chunks(trees.n_trees(), 1 << 14, [&](Index first, Index last, int) {
+        for (Index tree = first; tree < last; ++tree) {
+            require_intact(trees.n_splits(tree) < simd::bart_max_leaves, "tree_starts");
+            trees.check_tree(tree);
+        }
+    });
 }
 
 }  // namespace
@@ -31,7 +33,7 @@ void check(const StoredTrees& trees) {
 void sum_trees(const StoredTrees& trees, const Table& table, MatrixView<double> sums, Context& context) {
     require(table.columns == trees.n_features, "X does not have the model's number of columns");
     require_intact(sums.rows > 0 && trees.n_trees() % sums.rows == 0, "tree_starts");
-    check(trees);
+    check(trees, context);
     const Index run = trees.n_trees() / sums.rows;
     const auto add_tree = simd::bart_kernels().add_tree;
     context.parallel_chunks(table.rows, simd::bart_block, [&](Index first, Index last, int) {

@@ -46,7 +46,7 @@ public:
             high = std::max(high, gradients_[i]);
         }
         labels.responses = gradients_.data();
-        labels.centres.assign(1, 0);
+        labels.centers.assign(1, 0);
         labels.totals.assign(1, 0);
         labels.low = low;
         labels.high = high;

@@ -24,7 +24,7 @@ struct Labels {
     Index per_row = 1;
     const std::int32_t* classes = nullptr;  // node size x per_row, or null
     const double* responses = nullptr;      // node size x per_row, if there are no classes
-    std::vector<double> centres;
+    std::vector<double> centers;
     double scale = 1;
     double low = 0, high = 1;  // bounds on the responses, less their centres
     std::vector<double> totals;
@@ -39,7 +39,7 @@ struct Labels {
             for (Index k = 0; k < per_row; ++k) add(classes[i * per_row + k], weight);
         } else {
             for (Index k = 0; k < per_row; ++k)
-                add(k, weight * ((responses[i * per_row + k] - centres[k]) * scale));
+                add(k, weight * ((responses[i * per_row + k] - centers[k]) * scale));
         }
     }
 };

@@ -34,7 +34,7 @@ bool TallySearch::start_node(const Node& node, const Labels& labels, Index min_r
 }
 
 void TallySearch::tally(Index first, Index size) {
-    const double middle = labels_->centres[0] + (labels_->low + labels_->high) / 2;
+    const double middle = labels_->centers[0] + (labels_->low + labels_->high) / 2;
     search_.rows = node_->rows.data() + first;
     search_.size = size;
     search_.total = kernels_.tally(node_->weights + first, labels_->responses + first, size, middle,

@@ -12,7 +12,7 @@ void label_with_targets(const Node& node, double scale, Labels& labels) {
     labels.per_row = 1;
     labels.classes = nullptr;
     labels.responses = node.targets;
-    labels.centres.assign(1, node.summary.mean);
+    labels.centers.assign(1, node.summary.mean);
     labels.scale = scale;
     labels.low = node.summary.min - node.summary.mean;
     labels.high = node.summary.max - node.summary.mean;
@@ -92,7 +92,7 @@ private:
 class ResponseRelabeller : public Relabeller {
 public:
     ResponseRelabeller(const Targets& targets, Score score, double scale)
-        : values_(targets.values), scale_(scale), centred_(score == Score::quadratic) {}
+        : values_(targets.values), scale_(scale), centered_(score == Score::quadratic) {}
 
     double target(Row row) const override { return values_(row, 0); }
 
@@ -109,7 +109,7 @@ public:
                 if (k == 0) continue;
                 const auto summary =
                     simd::forest_kernels().summarise(node.weights, column_.data(), node.size());
-                labels.centres.push_back(summary.mean);
+                labels.centers.push_back(summary.mean);
                 labels.totals.push_back(0);
                 labels.low = std::min(labels.low, summary.min - summary.mean);
                 labels.high = std::max(labels.high, summary.max - summary.mean);
@@ -117,8 +117,8 @@ public:
             labels.per_row = outputs;
             labels.responses = responses_.data();
         }
-        for (Index k = 0; !centred_ && k < outputs; ++k) {
-            labels.totals[k] = std::exchange(labels.centres[k], 0) * scale_ * node.summary.weight;
+        for (Index k = 0; !centered_ && k < outputs; ++k) {
+            labels.totals[k] = std::exchange(labels.centers[k], 0) * scale_ * node.summary.weight;
         }
         return labels.low < labels.high;
     }
@@ -126,7 +126,7 @@ public:
 private:
     MatrixView<const double> values_;
     double scale_;
-    bool centred_;
+    bool centered_;
     std::vector<double> responses_, column_;
 };
 

@@ -214,12 +214,12 @@ DualResult solve_dual(const Layout& layout, const Examples& examples, const Dual
 
     // A large offset would stall the descent.
     const Rows means = absorbable_means(layout, examples, order, context);
-    Rows centred = examples.rows;
+    Rows centered = examples.rows;
     for (Index i : order) {
         for (Index j = 0; j < length(means.values); ++j)
-            centred.values[centred.starts[i] + j] -= means.values[j];
+            centered.values[centered.starts[i] + j] -= means.values[j];
     }
-    const Examples shifted{centred, examples.targets, examples.weights, examples.logistic};
+    const Examples shifted{centered, examples.targets, examples.weights, examples.logistic};
     DualResult result = DualSolver(layout, shifted, options, coef, context).solve();
     Terms terms(layout);
     terms.expand(means, 0);

@@ -43,11 +43,11 @@ private:
 
 /// Adds a target to the running moments, and returns it in their standard units. The mean stays at zero
 /// unless `centre`.
-double standardise(double target, double weight, bool centre, std::span<double> moments) {
+double standardize(double target, double weight, bool center, std::span<double> moments) {
     double &total = moments[0], &mean = moments[1], &squares = moments[2];
     const double deviation = target - mean;
     total += weight;
-    if (centre) mean += deviation * (weight / total);
+    if (center) mean += deviation * (weight / total);
     squares += weight * deviation * (target - mean);
     return squares > 0 ? (target - mean) / std::sqrt(squares / total) : 0;
 }
@@ -82,7 +82,7 @@ void learn_online(const Layout& layout, const Examples& examples, const simd::On
                      target = examples.targets[i];
         const double fitted = examples.logistic ? sigmoid(score) : score;
         const double error =
-            fitted - (examples.logistic ? target : standardise(target, weight, fit_intercept, state.moments));
+            fitted - (examples.logistic ? target : standardize(target, weight, fit_intercept, state.moments));
         // The implicit step on a quadratic bound of the loss: no rate or weight can make it overshoot.
         const double movement = own.movement + (fit_intercept ? intercept.step() : 0);
         const double shrunk_weight = 1 / (1 / weight + (examples.logistic ? 0.25 : 1) * movement);

@@ -64,20 +64,26 @@ double distance_products(std::span<const double> x, std::span<const double> y, C
     const Index n = length(x);
     Buffer<Point> points(n), merged(n);
     double total = 0;
-    for (Index run = short_run / 2; run < std::max(n, short_run); run *= 2) {
-        const Index chunk = std::max<Index>(2 * run, 1 << 13);
+    // Sums make_run(first, last) over the runs of this length, which it writes to `merged`.
+    const auto pass = [&](Index run, auto make_run) {
+        const Index chunk = std::max<Index>(run, 1 << 13);
         std::vector<double> parts(ceil_div(n, chunk));
         context.parallel_chunks(n, chunk, [&](Index begin, Index end, int) {
-            const auto at = [&](Index i) { return points.data() + std::min(i, end); };
             double sum = 0;
-            for (Index i = begin; i < end; i += 2 * run) {
-                sum += run < short_run ? start_run(&x[i], &y[i], std::min(short_run, end - i), &merged[i])
-                                       : merge(at(i), at(i + run), at(i + 2 * run), &merged[i], context);
-            }
+            for (Index i = begin; i < end; i += run) sum += make_run(i, std::min(i + run, end));
             parts[begin / chunk] = sum;
         });
         total += std::accumulate(parts.begin(), parts.end(), 0.0);
         std::swap(points, merged);
+    };
+    pass(short_run, [&](Index first, Index last) {
+        return start_run(&x[first], &y[first], last - first, &merged[first]);
+    });
+    for (Index half = short_run; half < n; half *= 2) {
+        pass(2 * half, [&](Index first, Index last) {
+            const Point* at = points.data();
+            return merge(at + first, at + std::min(first + half, last), at + last, &merged[first], context);
+        });
     }
     return 2 * total;
 }

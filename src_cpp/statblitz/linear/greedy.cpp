@@ -2,11 +2,15 @@
 
 namespace statblitz::linear {
 
-SparseSolution solution_of(SubsetFit& fit, Context& context) {
-    SparseSolution solution;
+void take_fit(SparseSolution& solution, SubsetFit& fit, Context& context) {
     solution.support.assign(fit.support().begin(), fit.support().end());
     solution.coefs = fit.refined_coefs(context);
     solution.rss = fit.rss();
+}
+
+SparseSolution solution_of(SubsetFit& fit, Context& context) {
+    SparseSolution solution;
+    take_fit(solution, fit, context);
     solution.iterations = fit.size();
     return solution;
 }

@@ -184,9 +184,7 @@ SparseSolution iterative_hard_thresholding(const Regression& regression, const T
     if (options.refit) {
         SubsetFit fit(regression);
         for (const Index j : solution.support) fit.add(j);
-        solution.support.assign(fit.support().begin(), fit.support().end());
-        solution.coefs = fit.refined_coefs(context);
-        solution.rss = fit.rss();
+        take_fit(solution, fit, context);
     }
     return solution;
 }

@@ -14,6 +14,8 @@ struct SparseSolution {
     double step = 0;  // hard thresholding's last step size, for the gradient divided by the total weight
 };
 
+/// Sets the support, the coefficients and the residual sum of squares.
+void take_fit(SparseSolution& solution, SubsetFit& fit, Context& context);
 SparseSolution solution_of(SubsetFit& fit, Context& context);
 
 /// Adds columns one at a time, until there are `max_size` or the residual sum of squares is at most

@@ -1,11 +1,10 @@
 #include "statblitz/optim/coordinate_descent.hpp"
 
-#include <numeric>
+#include "statblitz/optim/anderson.hpp"
 
 namespace statblitz::optim {
 namespace {
 
-constexpr Index anderson_depth = 5;
 constexpr double epsilon = std::numeric_limits<double>::epsilon();
 
 }  // namespace
@@ -50,29 +49,17 @@ void CoordinateDescent::attempt(const Penalty& penalty, Change change) {
     if (!(objective() <= before)) std::swap(set_.state, saved_);
 }
 
-// Anderson: the affine combination of the iterates whose combined change is smallest.
 void CoordinateDescent::extrapolate(MatrixView<const double> iterates, const Penalty& penalty) {
     const Index n = iterates.cols;
-    Buffer<double> storage(anderson_depth * n);
-    const MatrixView<double> changes = storage.matrix(anderson_depth, n);
-    linalg::UpdatableCholesky factor;
-    for (Index t = 0; t < anderson_depth; ++t) {
-        for (Index a = 0; a < n; ++a)
-            changes(t, a) = (iterates(t + 1, a) - iterates(t, a)) * norms_[support_[a]];
-        std::vector<double> row;
-        for (Index s = 0; s <= t; ++s) row.push_back(linalg::dot(changes.row(t), changes.row(s), n));
-        if (!(row.back() > 0)) return;
-        factor.append(row, 1e-12 * row.back());
-    }
-    std::vector<double> weights(anderson_depth, 1);
-    factor.solve(weights);
-    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+    std::vector<double> units(n);
+    for (Index a = 0; a < n; ++a) units[a] = norms_[support_[a]];
+    const std::vector<double> point = anderson_point(iterates, units);
+    if (point.empty()) return;
     attempt(penalty, [&] {
         for (Index a = 0; a < n; ++a) {
             if (a + 4 < n) set_.prefetch(support_[a + 4]);
             const Index k = support_[a];
-            double coef = 0;
-            for (Index t = 0; t < anderson_depth; ++t) coef += weights[t] / total * iterates(t + 1, a);
+            const double coef = point[a];
             const bool crosses = set_.coef(k) == 0 || (coef < 0) != (set_.coef(k) < 0);
             set_.move_to(k, crosses && penalty[set_.column(k)].stops_at_zero() ? 0 : coef);
         }

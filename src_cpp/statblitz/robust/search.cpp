@@ -74,8 +74,8 @@ void descend(const Sample& sample, const Criterion& criterion, Candidate& candid
 }
 
 /// The least-squares fit to a random part of the rows that `parent` covers.
-Candidate neighbour(const Sample& sample, const Criterion& criterion, const Candidate& parent,
-                    RandomStream random) {
+Candidate neighbor(const Sample& sample, const Criterion& criterion, const Candidate& parent,
+                   RandomStream random) {
     Candidate candidate{parent.coefs};
     const Vector residuals = sample.residuals(parent.coefs);
     Vector marks = mark_smallest(
@@ -134,7 +134,7 @@ std::vector<Candidate> search(const Sample& sample, const Criterion& criterion, 
         best.resize(kept + count);
         context.parallel_for(count, [&](Index k, int) {
             best[kept + k] =
-                neighbour(sample, criterion, best[k % kept], RandomStream(options.seed + round, k));
+                neighbor(sample, criterion, best[k % kept], RandomStream(options.seed + round, k));
             descend(sample, criterion, best[kept + k], 1e-4, 4, context);
         });
         // Each fit yields only to its own neighbours, so that one basin does not crowd out the rest.

@@ -50,7 +50,7 @@ struct BinCut {
 struct ForestKernels {
     TargetSummary (*summarise)(const double* weights, const double* targets, Index n);
     /// Tallies each row with the response (response - centre) * scale, rounded. Returns their sum.
-    Tally (*tally)(const double* weights, const double* responses, Index n, double centre, double scale,
+    Tally (*tally)(const double* weights, const double* responses, Index n, double center, double scale,
                    Tally* tallies);
     /// The best cut of each feature; the code of row r is codes[feature][r * row_stride]. Ties go to the
     /// lowest bin.

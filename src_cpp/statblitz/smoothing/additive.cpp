@@ -6,6 +6,7 @@
 
 #include "statblitz/core/error.hpp"
 #include "statblitz/linalg/vectors.hpp"
+#include "statblitz/optim/anderson.hpp"
 
 namespace statblitz::smoothing {
 namespace {
@@ -180,38 +181,25 @@ private:
 
     /// A few sweeps, Anderson's extrapolation of them if it lowers the objective, and one more sweep.
     Index accelerated_sweeps(const Blocks& blocks, Index allowed) {
-        constexpr Index depth = 5;
+        constexpr Index depth = optim::anderson_depth;
         if (allowed <= depth) {
             sweep(blocks);
             return 1;
         }
-        // Gram-Schmidt on the differences of the steps finds the mix of iterates whose step is least.
-        std::vector<Values> steps, iterates;
-        Values before = gather(blocks);
-        const Index m = length(before);
+        Values iterates = gather(blocks), last;
         for (Index k = 0; k < depth; ++k) {
             sweep(blocks);
-            iterates.push_back(gather(blocks));
-            add_scaled(iterates[k].data(), -1, before.data(), m);
-            steps.push_back(std::exchange(before, iterates[k]));
+            last = gather(blocks);
+            iterates.insert(iterates.end(), last.begin(), last.end());
         }
-        const auto subtract = [&](Index from, Index other, double factor) {
-            add_scaled(steps[other].data(), -factor, steps[from].data(), m);
-            add_scaled(iterates[other].data(), -factor, iterates[from].data(), m);
-        };
-        for (Index k = 0; k + 1 < depth; ++k) subtract(k, k + 1, 1);
-        for (Index k = 0; k + 1 < depth; ++k) {
-            const double square = squared_norm(steps[k]);
-            for (Index l = k + 1; l < depth && square > 0; ++l) {
-                subtract(l, k, dot(steps[k].data(), steps[l].data(), m) / square);
-            }
-        }
+        const Values point = optim::anderson_point({iterates.data(), depth + 1, length(last)});
+        if (point.empty()) return depth;
         const double plain = objective(blocks, residual_);
-        scatter(blocks, iterates.back());
+        scatter(blocks, point);
         if (Values residual = residual_of(blocks); objective(blocks, residual) < plain) {
             residual_ = std::move(residual);
         } else {
-            scatter(blocks, before);
+            scatter(blocks, last);
         }
         sweep(blocks);
         return depth + 1;

@@ -55,13 +55,13 @@ TargetSummary summarise(const double* weights, const double* targets, Index n) {
     return {weight, origin + sum / weight, least, most};
 }
 
-Tally tally(const double* weights, const double* responses, Index n, double centre, double scale,
+Tally tally(const double* weights, const double* responses, Index n, double center, double scale,
             Tally* tallies) {
     // Adding 1.5 * 2^52 leaves a number's nearest integer in the low bits of the sum.
     constexpr double shift = 0x1.8p52;
     std::uint64_t total = 0;
     for (Index i = 0; i < n; ++i) {
-        const double rounded = ((responses[i] - centre) * scale + shift) - shift;
+        const double rounded = ((responses[i] - center) * scale + shift) - shift;
         const auto sum = __builtin_bit_cast(std::uint64_t, rounded* weights[i] + shift);
         const auto low = __builtin_bit_cast(std::uint64_t, weights[i] * 65536 + (shift + 1));
         const std::uint64_t word = sum << 32 | (low & 0xffffffff);

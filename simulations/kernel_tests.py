@@ -1,7 +1,7 @@
 """Level and power of the kernel tests, and the cause-effect classifier's accuracy, as in docs/kernels.md.
 
-Usage: python -m simulations.kernel_tests {level,large,power,shapes,unseen,pairs} [--trials N]
-"power", "shapes" and "unseen" need the dependency group peers-kernels, and "pairs" the Tuebingen pairs.
+Usage: python -m simulations.kernel_tests {level,large,power,shapes,further,pairs} [--trials N]
+"power", "shapes" and "further" need the dependency group peers-kernels, and "pairs" the Tuebingen pairs.
 """
 
 import functools
@@ -248,8 +248,7 @@ SHAPES = {
     },
 }
 
-#: Fixed before the defaults were, and run only afterwards.
-UNSEEN = {
+FURTHER = {
     "independence": {
         "null": lambda rng: tuple(rng.normal(size=(2, 100, 1))),
         "rotated square": rotated_square,
@@ -295,6 +294,6 @@ if __name__ == "__main__":
         large=(large, 100),
         power=(functools.partial(compare, POWER), 400),
         shapes=(functools.partial(compare, SHAPES, without="hyppo"), 400),
-        unseen=(functools.partial(compare, UNSEEN), 400),
+        further=(functools.partial(compare, FURTHER), 400),
         pairs=(pairs, 5),
     )

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from statblitz.kernels import (
     Kernel,
     _null,
+    _permuted_hsic,
     distance_correlation,
     distance_covariance,
     hsic,
@@ -221,3 +222,15 @@ def test_the_default_finds_a_change_of_spread_more_surely_than_the_medians(swap)
 def test_rows_that_are_equally_central_show_no_change_of_spread():
     x, y = np.repeat([0.1, 0.7], 150), np.tile([0.3, 0.9], 150)
     assert hsic_test(x, y, random_state=0).pvalue == 1
+
+
+def test_the_default_statistics_all_move_the_same_variable():
+    X, Y, order = normal(70, 2), normal(70, 1) ** 3, np.random.default_rng(0).permutation(70)
+
+    def statistics(Y):
+        matrices = (variable_matrix(data, "X", Kernel()) for data in (X, Y))
+        return _permuted_hsic._default_statistics(*matrices)
+
+    permuted = [statistic.permuted(order[None])[0] for statistic in statistics(Y)]
+    assert_allclose(permuted, [statistic.observed for statistic in statistics(Y[order])], rtol=1e-4)
+    assert len(permuted) == 7

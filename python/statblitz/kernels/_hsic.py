@@ -25,7 +25,7 @@ from statblitz.kernels._null import (
     bandwidth_factors,
     choose_method,
 )
-from statblitz.kernels._permuted_hsic import Pairing, default_pairs, permutation_test
+from statblitz.kernels._permuted_hsic import permutation_test
 from statblitz.kernels._samples import Sample, read, require_paired, require_rows
 
 _MOST_ROWS_TO_PERMUTE, _MOST_ROWS_TO_SEARCH = 2000, 1000
@@ -143,14 +143,8 @@ def hsic_test(
     seed = draw_seed(random)
     default = bandwidths is None and gamma is None and isinstance(kernel, str) and kernel == "rbf"
     search = default and n <= _MOST_ROWS_TO_SEARCH
-    pairs = (
-        default_pairs(first, second)
-        if search
-        else [
-            Pairing(first.widened(f), second.widened(f)) for f in bandwidth_factors(bandwidths, first, second)
-        ]
-    )
-    pvalue, trace = permutation_test(pairs, count, seed)
+    factors = None if search else bandwidth_factors(bandwidths, first, second)
+    pvalue, trace = permutation_test(first, second, factors, count, seed)
     if search:
         trace = float(pair_products(first, second, False)[0][0, 1])
     return KernelTestResult(trace / _divisor(n, False), pvalue, method, count)

@@ -20,35 +20,24 @@ _COLUMNS_TO_STORE, _MOST_ROWS_TO_STORE = 16, 4096
 _BATCH_VALUES = 2**22
 
 
-class Pairing(NamedTuple):
-    first: KernelMatrix
-    second: KernelMatrix
-    weight: float = 1.0  # of its standardised statistic
-
-
-def default_pairs(x: KernelMatrix, y: KernelMatrix) -> list[Pairing]:
-    """A row's mean kernel value says how central it is. A trend in that is a change of spread."""
-    pairs = [Pairing(x.widened(of_x), y.widened(of_y)) for of_x, of_y in _DEFAULT_FACTORS]
-    for one, other in (x, y), (y, x):
-        centrality = one.row_sums() / len(one)
-        if np.ptp(centrality) > 1e-9:  # else it is rounding, which follows the order of the rows
-            feature = (centrality - centrality.mean())[:, None]
-            pairs.append(Pairing(other.widened(2), product_matrix(feature), _SPREAD_WEIGHT))
-    return pairs
-
-
 class _Statistic(NamedTuple):
     observed: float  # tr(H K H L)
     tie: float
-    permuted: Callable[[IntArray], FloatArray]
+    permuted: Callable[[IntArray], FloatArray]  # for each of these orders of the moving variable's rows
+    weight: float = 1.0  # once it is standardised
 
 
-def _statistic(first: KernelMatrix, second: KernelMatrix, only_ranked: bool) -> _Statistic:
-    """If values are ``only_ranked`` against the observed one, those far from it may be in float32."""
-    n = len(first)
-    # The still matrix is computed once for a batch, so the cheaper one moves.
-    costs = [_COLUMNS_TO_STORE if m.stored is not None else m.rows.points.shape[1] for m in (first, second)]
-    still, moving = (second, first) if costs[0] < costs[1] else (first, second)
+def _cost(matrix: KernelMatrix) -> int:
+    return _COLUMNS_TO_STORE if matrix.stored is not None else int(matrix.rows.points.shape[1])
+
+
+def _is_worth_storing(matrix: KernelMatrix) -> bool:
+    return _cost(matrix) > _COLUMNS_TO_STORE and len(matrix) <= _MOST_ROWS_TO_STORE
+
+
+def _kernel_statistic(still: KernelMatrix, moving: KernelMatrix) -> _Statistic:
+    """Permuted values that are surely far from the observed one may be left in float32."""
+    n = len(still)
     still = still.levelled()
     sums = still.pair_sums(moving.levelled())
     norms = np.sqrt(sums.products.diagonal())
@@ -57,9 +46,9 @@ def _statistic(first: KernelMatrix, second: KernelMatrix, only_ranked: bool) -> 
     still = still.centered(sums.row_sums[0])
     moving = dataclasses.replace(moving, offsets=None)  # centring the other matrix removes them
     tie = float(TIE * norms[0] * (norms[1] + n * abs(moving.corner())))
-    if min(costs) > _COLUMNS_TO_STORE and n <= _MOST_ROWS_TO_STORE:
+    if _is_worth_storing(moving):
         moving = stored_matrix(moving.dense())
-    rough = moving.rough() if only_ranked and 1e-20 < norms[0] < 1e20 else None
+    rough = moving.rough() if 1e-20 < norms[0] < 1e20 else None
     observed = float(still.permuted_sums(moving, np.arange(n)[None])[0])
 
     def permuted(orders: IntArray) -> FloatArray:
@@ -74,18 +63,59 @@ def _statistic(first: KernelMatrix, second: KernelMatrix, only_ranked: bool) -> 
     return _Statistic(observed, tie, permuted)
 
 
-def permutation_test(pairs: list[Pairing], count: int, seed: int) -> tuple[float, float]:
-    """The p-value, and tr(H K H L) of the pair with the most evidence."""
-    n = len(pairs[0].first)
-    columns = min(matrix.rows.points.shape[1] for matrix in (pairs[0].first, pairs[0].second))
+def _spread_statistic(matrix: KernelMatrix, feature: FloatArray, feature_moves: bool) -> _Statistic:
+    """For the linear kernel of a centred ``feature``, against a kernel whose values are at most 1."""
+
+    def permuted(orders: IntArray) -> FloatArray:
+        moved = np.empty(orders.shape[::-1])
+        if feature_moves:
+            moved[:] = feature[orders.T]
+        else:  # moving the matrix is moving the feature the other way
+            np.put_along_axis(moved, orders.T, feature[:, None], axis=0)
+        values: FloatArray = np.einsum("ip,ip->p", moved, matrix.times(moved))
+        return values
+
+    observed = float(permuted(np.arange(len(feature))[None])[0])
+    return _Statistic(observed, float(TIE * len(feature) * (feature @ feature)), permuted, _SPREAD_WEIGHT)
+
+
+def _centrality(matrix: KernelMatrix) -> FloatArray | None:
+    """Each row's mean kernel value, centred. A trend in it is a change of spread."""
+    means = matrix.row_sums() / len(matrix)
+    # Less is rounding, which follows the order of the rows.
+    return (means - means.mean()) / np.ptp(means) if np.ptp(means) > 1e-9 else None
+
+
+def _default_statistics(still: KernelMatrix, moving: KernelMatrix) -> list[_Statistic]:
+    found = [_kernel_statistic(still.widened(a), moving.widened(b)) for a, b in _DEFAULT_FACTORS]
+    of_still, of_moving = _centrality(still), _centrality(moving)
+    if of_still is not None:
+        found.append(_spread_statistic(moving.widened(2), of_still, feature_moves=False))
+    if of_moving is not None:
+        found.append(_spread_statistic(still.widened(2), of_moving, feature_moves=True))
+        if of_still is not None:
+            found.append(_spread_statistic(product_matrix(of_still[:, None]), of_moving, feature_moves=True))
+    return found
+
+
+def permutation_test(
+    first: KernelMatrix, second: KernelMatrix, factors: list[float] | None, count: int, seed: int
+) -> tuple[float, float]:
+    """The p-value, and the statistic with the most evidence: at these ``factors``, or of the default ones."""
+    # The still matrix is computed once for a batch, so the cheaper one moves.
+    still, moving = (second, first) if _cost(first) < _cost(second) else (first, second)
+    if factors is None:
+        statistics = _default_statistics(still, moving)
+    else:
+        statistics = [_kernel_statistic(still.widened(factor), moving.widened(factor)) for factor in factors]
+    observed, ties, permuters, weights = zip(*statistics, strict=True)
+    values, n, random = np.empty((len(statistics), count + 1)), len(first), np.random.default_rng(seed)
+    values[:, 0] = observed
+    columns = 0 if _is_worth_storing(moving) else moving.rows.points.shape[1]
     batch = int(np.clip(_BATCH_VALUES // (n * (1 + 2 * columns)), 1, 256))
-    values = np.empty((len(pairs), count + 1))
-    statistics = [_statistic(pair.first, pair.second, len(pairs) == 1) for pair in pairs]
-    values[:, 0], ties = [each.observed for each in statistics], np.array([each.tie for each in statistics])
-    random = np.random.default_rng(seed)
     for start in range(1, count + 1, batch):
         part = values[:, start : start + batch]
         orders = random.permuted(np.tile(np.arange(n), (part.shape[1], 1)), axis=1)
-        part[:] = [statistic.permuted(orders) for statistic in statistics]
-    pvalue, best = permutation_pvalue(values, ties, np.array([pair.weight for pair in pairs]))
+        part[:] = [permuted(orders) for permuted in permuters]
+    pvalue, best = permutation_pvalue(values, np.array(ties), np.array(weights))
     return pvalue, float(values[best, 0])

@@ -128,6 +128,12 @@ def uneven(rng, link=lambda a, z: 0):
     )
 
 
+def responses(rng, respond, n=200):
+    """X and Y each respond to the sum of two columns and to noise of their own."""
+    Z = rng.normal(size=(n, 2))
+    return *respond(Z.sum(axis=1), rng.logistic(size=(2, n))).astype(float), Z
+
+
 parabola = related(np.square, 0.7)
 FEW = {"n_permutations": 199}
 SEVERAL = {"bandwidths": [0.25, 0.5, 1], **FEW}
@@ -149,9 +155,21 @@ NULLS = {
     "conditional normalised": (ours(kernels.conditional_hsic_test, normalize=True), confounded),
 }
 
+HARD_NULLS = {
+    "binary": functools.partial(responses, respond=lambda z, noise: 2 * z + noise > 0),
+    "five-point": functools.partial(
+        responses, respond=lambda z, noise: np.clip(z + noise / 4, -2, 2).round()
+    ),
+    "saturating": functools.partial(responses, respond=lambda z, noise: np.tanh(2 * z + noise)),
+    "quiet on one side": functools.partial(
+        responses, respond=lambda z, noise: np.sin(z) + noise * (z > 0) / 2
+    ),
+}
+
 
 def level(trials):
-    for name, (test, draw) in NULLS.items():
+    hard = {name: (ours(kernels.conditional_hsic_test), draw) for name, draw in HARD_NULLS.items()}
+    for name, (test, draw) in (NULLS | hard).items():
         print(f"{name:<24}{rejection_rate(test, draw, trials):.3f}", flush=True)
 
 

@@ -115,3 +115,8 @@ def test_the_default_finds_a_link_through_the_spread_of_little_noise():
 def test_the_regression_s_own_error_is_not_taken_for_shared_noise(noise):
     Z, (a, b) = normal(300, 2), noise * np.random.default_rng(1).normal(size=(2, 300))
     assert conditional_hsic_test(np.sin(Z[:, 0]) + a, np.sin(Z[:, 0]) + b, Z).pvalue > 0.05
+
+
+@pytest.mark.parametrize("name", study.HARD_NULLS)
+def test_true_nulls_stand_where_z_nearly_fixes_some_rows(name):
+    assert study.rejection_rate(study.ours(conditional_hsic_test), study.HARD_NULLS[name], trials=40) <= 0.15

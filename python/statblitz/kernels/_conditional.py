@@ -36,8 +36,9 @@ _VARIANCE_ROWS, _SKEWNESS_ROWS = 5000, 400
 _DETERMINED = 1e-6
 #: In standard deviations. So wide a kernel is nearly linear, yet bounded.
 _BROAD_BANDWIDTH = 3.0
-#: The share of a column's variance below which its residuals are not tested by themselves.
-_LEAST_NOISE = 0.02
+#: Additive noise has few rows of one value, a share of the column's variance, and a size that Z leaves mostly
+#: unexplained.
+_MOST_TIES, _LEAST_NOISE, _LEAST_EVENNESS = 0.05, 0.02, 0.85
 
 
 def standardized_matrix(data: MatrixLike, name: str, gamma: Gamma) -> KernelMatrix:
@@ -64,9 +65,20 @@ def _broad(matrix: KernelMatrix) -> KernelMatrix:
 
 
 def _noise(matrix: KernelMatrix, smoother: Smoother) -> KernelMatrix | None:
-    """The kernel of what the regression leaves of the columns, unless that could be mostly its own error."""
-    points = smoother.studentized(matrix.rows.points) if matrix.rows.points.size else matrix.rows.points
-    if points.size and points.var(axis=0).min() < _LEAST_NOISE:
+    """The kernel of what the regression leaves of the columns, if that looks like additive noise.
+
+    Wherever Z nearly fixes a column, its residual is the regression's own error, which X and Y may share.
+    """
+    points, n = matrix.rows.points, len(matrix)
+    if not points.size:
+        return matrix
+    if any(np.unique(column, return_counts=True)[1].max() > max(_MOST_TIES * n, 2) for column in points.T):
+        return None
+    points = smoother.studentized(points)
+    if points.var(axis=0).min() < _LEAST_NOISE:
+        return None
+    sizes = np.abs(standardize(points)) ** 0.5
+    if smoother.noise(standardize(sizes)) < _LEAST_EVENNESS * points.shape[1]:
         return None
     return sample_matrix(Sample(standardize(points), matrix.rows.groups), Kernel("rbf"))
 

@@ -1,7 +1,7 @@
 """The permutation test of HSIC, for several pairs of kernels on the same permutations."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -86,16 +86,16 @@ def _centrality(matrix: KernelMatrix) -> FloatArray | None:
     return (means - means.mean()) / np.ptp(means) if np.ptp(means) > 1e-9 else None
 
 
-def _default_statistics(still: KernelMatrix, moving: KernelMatrix) -> list[_Statistic]:
-    found = [_kernel_statistic(still.widened(a), moving.widened(b)) for a, b in _DEFAULT_FACTORS]
+def _default_statistics(still: KernelMatrix, moving: KernelMatrix) -> Iterator[_Statistic]:
+    for a, b in _DEFAULT_FACTORS:
+        yield _kernel_statistic(still.widened(a), moving.widened(b))
     of_still, of_moving = _centrality(still), _centrality(moving)
     if of_still is not None:
-        found.append(_spread_statistic(moving.widened(2), of_still, feature_moves=False))
+        yield _spread_statistic(moving.widened(2), of_still, feature_moves=False)
     if of_moving is not None:
-        found.append(_spread_statistic(still.widened(2), of_moving, feature_moves=True))
+        yield _spread_statistic(still.widened(2), of_moving, feature_moves=True)
         if of_still is not None:
-            found.append(_spread_statistic(product_matrix(of_still[:, None]), of_moving, feature_moves=True))
-    return found
+            yield _spread_statistic(product_matrix(of_still[:, None]), of_moving, feature_moves=True)
 
 
 def permutation_test(
@@ -104,18 +104,22 @@ def permutation_test(
     """The p-value, and the statistic with the most evidence: at these ``factors``, or of the default ones."""
     # The still matrix is computed once for a batch, so the cheaper one moves.
     still, moving = (second, first) if _cost(first) < _cost(second) else (first, second)
-    if factors is None:
-        statistics = _default_statistics(still, moving)
-    else:
-        statistics = [_kernel_statistic(still.widened(factor), moving.widened(factor)) for factor in factors]
-    observed, ties, permuters, weights = zip(*statistics, strict=True)
-    values, n, random = np.empty((len(statistics), count + 1)), len(first), np.random.default_rng(seed)
-    values[:, 0] = observed
-    columns = 0 if _is_worth_storing(moving) else moving.rows.points.shape[1]
+    n, columns = len(first), 0 if _is_worth_storing(moving) else moving.rows.points.shape[1]
     batch = int(np.clip(_BATCH_VALUES // (n * (1 + 2 * columns)), 1, 256))
-    for start in range(1, count + 1, batch):
-        part = values[:, start : start + batch]
-        orders = random.permuted(np.tile(np.arange(n), (part.shape[1], 1)), axis=1)
-        part[:] = [permuted(orders) for permuted in permuters]
-    pvalue, best = permutation_pvalue(values, np.array(ties), np.array(weights))
+
+    def run(statistic: _Statistic) -> tuple[FloatArray, float, float]:
+        random, values = np.random.default_rng(seed), np.full(count + 1, statistic.observed)
+        for start in range(1, count + 1, batch):
+            part = values[start : start + batch]
+            part[:] = statistic.permuted(random.permuted(np.tile(np.arange(n), (len(part), 1)), axis=1))
+        return values, statistic.tie, statistic.weight
+
+    # One at a time, since each may store a matrix.
+    statistics = (
+        _default_statistics(still, moving)
+        if factors is None
+        else (_kernel_statistic(still.widened(factor), moving.widened(factor)) for factor in factors)
+    )
+    values, ties, weights = map(np.array, zip(*map(run, statistics), strict=True))
+    pvalue, best = permutation_pvalue(values, ties, weights)
     return pvalue, float(values[best, 0])

@@ -45,7 +45,7 @@ def _map_floats(convert: Callable[[Any], Any], data: Any) -> Any:
     if isinstance(data, np.ndarray) or sp.issparse(data):
         return convert(data) if data.dtype.kind == "f" else data
     if isinstance(data, tuple):
-        return tuple(_map_floats(convert, item) for item in data)
+        return getattr(data, "_make", tuple)(_map_floats(convert, item) for item in data)
     if dataclasses.is_dataclass(data):
         return dataclasses.replace(data, **{key: _map_floats(convert, v) for key, v in vars(data).items()})
     return data

@@ -21,7 +21,7 @@ class Moments(NamedTuple):
             size = rows.shape[1]
             return cls(0.0, np.zeros(size), np.zeros(size if diagonal else (size, size)))
         centered = np.subtract(rows, rows[0], dtype=np.float64)  # exact zeros for a constant column
-        shift = weights @ centered / weights.sum()
+        shift = np.einsum("i,ij->j", weights, centered) / weights.sum()  # BLAS would vary with its threads
         centered -= shift
         centered *= np.sqrt(weights)[:, None]
         scatter = np.einsum("ij,ij->j", centered, centered) if diagonal else centered.T @ centered

@@ -57,7 +57,7 @@ def _series_column(series: Any) -> _Column:
     if series.dtype.is_integer():
         return _Column(series.name, missing, present.to_numpy())
     declared, native = dtype == nw.Categorical or dtype == nw.Enum, present.to_native()
-    if series.implementation.is_pandas() and (declared or (dtype == nw.String and native.dtype != object)):
+    if series.implementation.is_pandas() and native.dtype.name in ("category", "str", "string"):
         positions, distinct = native.factorize()
         return _Column(series.name, missing, distinct.tolist(), declared, positions)
     cells = present.to_list()

@@ -6,6 +6,7 @@ import decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -150,3 +151,12 @@ def test_adult_straight_from_its_file(min_samples_leaf, limit):
     train, y = X.pop("train").astype(bool), X.pop("income")
     forest = RandomForestClassifier(min_samples_leaf=min_samples_leaf, random_state=0).fit(X[train], y[train])
     assert 1 - forest.score(X[~train], y[~train]) < limit
+
+
+@pytest.mark.parametrize("arrow", [False, True])
+def test_levels_that_no_row_has_are_not_learnt(arrow):
+    column = pd.Series(pd.Categorical(["a", "c"] * 5, list("abcd")))
+    if arrow:
+        column = pd.Series(pd.arrays.ArrowExtensionArray(pa.array(column)))
+    model = RandomForestRegressor(**ONE_TREE).fit(column.to_frame("x"), np.arange(10))
+    assert model.categories_[0].tolist() == ["a", "c"]

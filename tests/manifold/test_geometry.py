@@ -168,3 +168,11 @@ def test_the_search_and_the_filter_can_be_interrupted():
         assert_interruptible(
             lambda: core.chebyshev_filter(cycle(999), X[:999, :8], 10**9, -2, 2, context), 0.1
         )
+
+
+@pytest.mark.parametrize("rank", [12, 20, 40, 70])
+def test_lanczos_ends_where_the_matrix_s_range_does(rank):
+    spectrum = np.r_[np.linspace(2, 1, rank), np.zeros(400 - rank)]
+    start = np.random.default_rng(0).normal(size=(400, 16))
+    found = eigen.largest_eigenpairs(sp.diags(spectrum).dot, start, 10, 1e-10, 100)
+    assert_allclose(found.values, spectrum[:10], rtol=1e-9)

@@ -60,23 +60,20 @@ def largest_eigenpairs(
     # A wide basis saves products, but on few rows its own eigenproblem costs more than they do.
     room = min(max(8 * width, min(2**22 // n, n // 16)), 20 * width, n - width)
     basis, projected, used = np.empty((room, n)), np.zeros((room, room)), 0
-    block, is_far = _orthonormal(start), False
-    for left in reversed(range(max_iter)):
+    block = _orthonormal(start)
+    for _ in range(max_iter):
         basis[used : used + width] = block.T
         used += width
         known, image = basis[:used], multiply(block)
         projected[:used, used - width : used] = overlaps = known @ image
         image = image - known.T @ overlaps
+        values, mixtures = np.linalg.eigh(projected[:used, :used], "U")
+        values, mixtures = values[::-1], mixtures[:, ::-1]
         block, triangle = np.linalg.qr(image)
-        # Far from the end, a look that costs as much as a product can wait for the restart.
-        if not (is_far and 32 * used**3 > n * n * width and used + width <= room and left):
-            values, mixtures = np.linalg.eigh(projected[:used, :used], "U")
-            values, mixtures = values[::-1], mixtures[:, ::-1]
-            residuals = np.linalg.norm(triangle @ mixtures[-width:, :count], axis=0)
-            limits = tol * np.abs(values[:count]) + 1e-14 * np.abs(values).max() + floor
-            if converged := bool((residuals <= limits).all()):
-                break
-            is_far = bool((residuals > 1e4 * limits).any())
+        residuals = np.linalg.norm(triangle @ mixtures[-width:, :count], axis=0)
+        limits = tol * np.abs(values[:count]) + 1e-14 * np.abs(values).max() + floor
+        if converged := bool((residuals <= limits).all()):
+            break
         leaks = known @ block
         block = block - known.T @ leaks
         if np.vdot(leaks, leaks) > 1e-16:

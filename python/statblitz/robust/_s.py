@@ -40,8 +40,8 @@ class SEstimator(RobustRegressor):
     Parameters
     ----------
     n_init : int, optional
-        Random sets of p rows to start from; by default 500, and up to 3,000 for small data with five
-        coefficients or more.
+        Random sets of p rows to start from; by default 500, fewer for one or two coefficients, and up to
+        3,000 for small data with five or more.
     random_state : int, Generator or RandomState, optional
     fit_intercept, tol, max_iter
         As in :class:`MEstimator`, whose attributes it has too.

@@ -302,7 +302,9 @@ def _exactly(
             image = multiply(block - block.mean(axis=0))
             return image - image.mean(axis=0)
 
-        start, rounding = rng.normal(size=(n, 8 * (count // 8 + 1))), n * _EPSILON * np.abs(means).max()
+        # Spare columns save products, which pays only once those outweigh the work on the basis.
+        width = 8 * (count // 8 + 1) if n > 3000 else max(count, 8)
+        start, rounding = rng.normal(size=(n, width)), n * _EPSILON * np.abs(means).max()
         # BLAS's idle threads spin, which would take cores from the tiles.
         with serial_blas if gram is None and space.is_tiled else contextlib.nullcontext():
             values, vectors = largest_eigenpairs(centered, start, count, tol, max_iter, rounding).checked()

@@ -1,4 +1,5 @@
 #include "bindings/bindings.hpp"
+#include "statblitz/geometry/box_tree.hpp"
 #include "statblitz/geometry/chebyshev.hpp"
 #include "statblitz/geometry/neighbors.hpp"
 #include "statblitz/geometry/relaxation.hpp"
@@ -14,6 +15,12 @@ py::tuple find_neighbors(const Array<double>& points, const Array<double>& queri
     auto lists = without_gil([&] { return geometry::find_neighbors(known, asked, count, radius, context); });
     return py::make_tuple(to_numpy(std::move(lists.distances)), to_numpy(std::move(lists.indices)),
                           to_numpy(std::move(lists.starts)));
+}
+
+Array<Index> spatial_order(const Array<double>& points, Context& context) {
+    const auto data = matrix_view(points);
+    require(data.rows > 0, "expected at least one point");
+    return to_numpy(without_gil([&] { return geometry::BoxTree<double>(data, {}, context).order(); }));
 }
 
 Array<double> shortest_paths(const py::object& graph, const std::optional<Array<Index>>& sources,
@@ -62,6 +69,7 @@ py::tuple climb_to_ridge(const Array<double>& points, const Array<double>& weigh
 
 const Submodule registration("geometry", [](py::module_& module) {
     module.def("find_neighbors", &find_neighbors);
+    module.def("spatial_order", &spatial_order);
     module.def("shortest_paths", &shortest_paths);
     module.def("chebyshev_filter", &chebyshev_filter);
     module.def("relax", &relax);

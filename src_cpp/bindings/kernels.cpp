@@ -41,11 +41,11 @@ public:
         without_gil([&] { kernels::fill(matrix_, target, context); });
     }
 
-    Array<double> multiply(const Array<double>& factor, Context& context) const {
+    Array<double> multiply(const Array<double>& factor, double negligible, Context& context) const {
         const auto source = matrix_view(factor);
         Array<double> out({matrix_.rows(), source.cols});
         const auto target = mutable_matrix_view(out);
-        without_gil([&] { kernels::multiply(matrix_, source, target, context); });
+        without_gil([&] { kernels::multiply(matrix_, source, negligible, target, context); });
         return out;
     }
 

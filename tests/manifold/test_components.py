@@ -59,6 +59,20 @@ def test_kernel_pca_equals_scikit_learns(kernel, n, solver):
     assert_allclose(ours.transform(new), theirs.transform(new), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("gamma", "unit", "offset"), [(0.3, 1, 0), (3, 1, 1e9), (0.3, 1e-100, 0), (1e-3, 1, 0)]
+)
+def test_skipping_far_tiles_changes_no_component(gamma, unit, offset):
+    X = swiss_roll(n=1500) * unit + offset
+    K = rbf_kernel((X - offset) / unit, gamma=gamma)
+    values, vectors = np.linalg.eigh(K - K.mean(0) - K.mean(1)[:, None] + K.mean())
+    model = KernelPCA(4, kernel="rbf", gamma=gamma / unit**2, eigen_solver="matrix_free", random_state=0).fit(
+        X
+    )
+    assert_allclose(model.eigenvalues_, values[:-5:-1], rtol=1e-11)
+    assert_allclose(abs(np.sum(model.eigenvectors_ * vectors[:, :-5:-1], axis=0)), 1, rtol=1e-10)
+
+
 def test_inverse_transform_equals_scikit_learns():
     X = normal(80, 4)
     ours, theirs = (

@@ -104,9 +104,10 @@ class KernelMatrix:
             self._tiles().fill(out, context)
         return out
 
-    def times(self, factor: FloatArray) -> FloatArray:
+    def times(self, factor: FloatArray, negligible: float = 0.0) -> FloatArray:
+        """An RBF matrix may skip tiles whose entries are all below ``negligible``."""
         with native_context() as context:
-            return self._tiles().multiply(factor, context)
+            return self._tiles().multiply(factor, negligible, context)
 
     def row_means(self) -> FloatArray:
         return self.times(np.ones((len(self.columns), 1)))[:, 0] / len(self.columns)

@@ -9,12 +9,18 @@ from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 
 from statblitz._geometry.arrays import inverse
 from statblitz._parameters import check_choice, check_float
+from statblitz._runtime import native_context
+from statblitz._statblitz import geometry as core
 from statblitz._typing import FloatArray
 from statblitz.kernels import Kernel, gram, gram_operator
 from statblitz.kernels._kernel import STATIONARY, as_kernel, fitted_gamma, has_gamma
+from statblitz.kernels._matrix import sample_matrix
+from statblitz.kernels._samples import Sample
 
 _OURS = {"linear": "linear", "cosine": "linear", "poly": "polynomial", "polynomial": "polynomial"}
 _OURS |= {name: name for name in STATIONARY}
+# With more columns, the boxes around tiles nearly all touch.
+_MOST_BOXED_COLUMNS = 16
 
 
 class FeatureSpace:
@@ -71,6 +77,8 @@ class FeatureSpace:
 
     def operator(self, X: FloatArray, Y: FloatArray | None = None) -> Callable[[FloatArray], FloatArray]:
         """Multiplies by `gram` without storing it."""
+        if Y is None and self._name() == "rbf" and X.shape[1] <= _MOST_BOXED_COLUMNS:
+            return _local_operator(X, self.kernel)
         if self.is_tiled:
             return gram_operator(self._placed(X), None if Y is None else self._placed(Y), self.kernel).dot
         stripes = np.array_split(X, -(-len(X) // 1024))
@@ -82,3 +90,11 @@ class FeatureSpace:
         if self._name() in STATIONARY:
             return np.ones(len(X))
         return np.concatenate([self.gram(X[i : i + 256]).diagonal().copy() for i in range(0, len(X), 256)])
+
+
+def _local_operator(X: FloatArray, kernel: Kernel) -> Callable[[FloatArray], FloatArray]:
+    """Puts neighbours in the same tile, so that whole tiles fall below the rounding of the diagonal."""
+    with native_context() as context:
+        order = core.spatial_order(X, context)
+    matrix, ranks = sample_matrix(Sample(X[order]), kernel), np.argsort(order)
+    return lambda block: matrix.times(block[order], negligible=2.0**-53)[ranks]

@@ -9,10 +9,9 @@ using simd::leaf_size;
 
 template <Real T>
 BoxTree<T>::BoxTree(MatrixView<const double> points, std::span<const double> weights, Context& context)
-    : d_(points.cols), leaves_(round_up(points.rows, leaf_size) * (d_ + 1)) {
-    std::vector<Index> rows(points.rows);
-    std::iota(rows.begin(), rows.end(), 0);
-    build(points, weights, rows, context);
+    : d_(points.cols), order_(points.rows), leaves_(round_up(points.rows, leaf_size) * (d_ + 1)) {
+    std::iota(order_.begin(), order_.end(), 0);
+    build(points, weights, order_, context);
 }
 
 template <Real T>
@@ -35,7 +34,7 @@ void BoxTree<T>::build(MatrixView<const double> points, std::span<const double> 
         T* leaf = &leaves_[n_leaves_++ * (d_ + 1) * leaf_size];
         for (Index p = 0; p < leaf_size; ++p) {
             for (Index c = 0; c < d_; ++c) leaf[c * leaf_size + p] = points(rows[std::min(p, n - 1)], c);
-            leaf[d_ * leaf_size + p] = p < n ? weights[rows[p]] : 0;
+            leaf[d_ * leaf_size + p] = p >= n ? 0 : weights.empty() ? 1 : weights[rows[p]];
         }
         return;
     }

@@ -10,7 +10,11 @@ namespace statblitz::geometry {
 template <Real T>
 class BoxTree {
 public:
+    /// Without `weights`, each point has weight 1.
     BoxTree(MatrixView<const double> points, std::span<const double> weights, Context& context);
+
+    /// The points, leaf by leaf.
+    const std::vector<Index>& order() const { return order_; }
 
     /// The squared distance from x to the nearest point; or 0 as soon as one is found within `enough`.
     double nearest(const double* x, double enough) const;
@@ -31,6 +35,7 @@ private:
     void collect(Index node, const double* x, double reach, std::vector<std::int32_t>& chosen) const;
 
     Index d_, n_leaves_ = 0;
+    std::vector<Index> order_;
     std::vector<Node> nodes_;
     std::vector<std::pair<double, double>> boxes_;  // nodes x d
     Buffer<T> leaves_;

@@ -1,5 +1,7 @@
 #include "statblitz/kernels/reductions.hpp"
 
+#include <cmath>
+
 #include "statblitz/core/error.hpp"
 #include "statblitz/simd/pairwise.hpp"
 
@@ -90,10 +92,46 @@ private:
     Buffer<double> values_;
 };
 
-void multiply_symmetric(const KernelMatrix& matrix, Strips& factor, MatrixView<double> out,
+/// Finds tiles of a symmetric RBF matrix that are negligible, from a box around each tile's points.
+class FarTiles {
+public:
+    FarTiles(const KernelMatrix& matrix, double negligible) {
+        const auto& [formula, side, columns, stored] = matrix.terms();
+        if (negligible <= 0 || formula.profile != simd::Profile::rbf || !side.offsets.empty()) return;
+        d_ = side.points.cols;
+        reach_ = -std::log(negligible) / formula.gamma;
+        for (Index row = 0; row < matrix.rows(); row += tile_size) {
+            for (Index c = 0; c < d_; ++c) {
+                auto& [low, high] = boxes_.emplace_back(side.points(row, c), side.points(row, c));
+                for (Index i = row; i < row + matrix.height(row); ++i) {
+                    low = std::min(low, side.points(i, c)), high = std::max(high, side.points(i, c));
+                }
+            }
+        }
+    }
+
+    bool contains(Index row, Index column) const {
+        double square = 0;
+        for (Index c = 0; c < d_; ++c) {
+            const auto &a = boxes_[row / tile_size * d_ + c], &b = boxes_[column / tile_size * d_ + c];
+            const double gap = std::max({a.first - b.second, b.first - a.second, 0.0});
+            square += gap * gap;
+        }
+        return square > reach_;
+    }
+
+private:
+    Index d_ = 0;
+    double reach_ = 0;  // a squared distance
+    std::vector<std::pair<double, double>> boxes_;
+};
+
+void multiply_symmetric(const KernelMatrix& matrix, Strips& factor, double negligible, MatrixView<double> out,
                         Context& context) {
     Strips by_row(out.rows, out.cols), by_column(out.rows, out.cols);
+    const FarTiles far(matrix, negligible);
     visit_triangle(out.rows, context, [&](Index row, Index column, double) {
+        if (far.contains(row, column)) return;
         Tile tile;
         matrix.read(row, column, tile);
         by_row.add_product(row, tile, matrix.height(row), factor, column);
@@ -119,8 +157,8 @@ void require_square(const KernelMatrix& matrix, Index n) {
 
 }  // namespace
 
-void multiply(const KernelMatrix& matrix, MatrixView<const double> factor, MatrixView<double> out,
-              Context& context) {
+void multiply(const KernelMatrix& matrix, MatrixView<const double> factor, double negligible,
+              MatrixView<double> out, Context& context) {
     require(factor.rows == matrix.columns() && out.rows == matrix.rows() && out.cols == factor.cols,
             "the shapes do not match");
     Strips source(factor.rows, factor.cols);
@@ -129,7 +167,7 @@ void multiply(const KernelMatrix& matrix, MatrixView<const double> factor, Matri
             for (Index c = 0; c < factor.cols; ++c) source(j, c) = factor(j, c);
         }
     });
-    if (matrix.is_symmetric()) return multiply_symmetric(matrix, source, out, context);
+    if (matrix.is_symmetric()) return multiply_symmetric(matrix, source, negligible, out, context);
     context.parallel_chunks(out.rows, matrix.stripe_height(), [&](Index begin, Index end, int) {
         Tile tile;
         for (Index row = begin; row < end; row += tile_size) {

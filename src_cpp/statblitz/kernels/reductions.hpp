@@ -10,9 +10,9 @@ namespace statblitz::kernels {
 template <Real T>
 void fill(const KernelMatrix& matrix, MatrixView<T> out, Context& context);
 
-/// out = matrix * factor
-void multiply(const KernelMatrix& matrix, MatrixView<const double> factor, MatrixView<double> out,
-              Context& context);
+/// out = matrix * factor. A plain symmetric RBF matrix may omit entries below `negligible`.
+void multiply(const KernelMatrix& matrix, MatrixView<const double> factor, double negligible,
+              MatrixView<double> out, Context& context);
 
 std::vector<double> diagonal(const KernelMatrix& matrix, Context& context);
 

@@ -272,7 +272,7 @@ class SVC(ClassifierMixin, Estimator):
         tiles = _tiles.Tiles("rbf" if kernel == "rbf" else "polynomial", *formula, *sides, None)  # type: ignore[call-arg,arg-type]
         with native_context() as context:
             if kernel != "sigmoid":
-                return tiles.multiply(duals, context)
+                return tiles.multiply(duals, 0.0, context)
             products = np.empty((len(points), len(duals)))
             tiles.fill(products, context)
         return np.tanh(products) @ duals

@@ -27,6 +27,30 @@ def assert_moments(result, mean, variance):
     assert (np.abs(squares.mean - variance) < 4 * squares.mcse).all()
 
 
+def test_the_default_warm_up_learns_a_step_in_many_dimensions():
+    precision = gaussian_precision(scale=3.2)
+    density = compiled_gaussian(precision)[0]
+    result = metropolis_hastings(density, np.zeros(32), n_draws=20_000, random_state=0)
+    # The ideal step is proportional to the target's covariance. After 2,000 steps the ratio is far higher.
+    stretches = np.linalg.eigvals(result.step_covariance @ precision).real
+    assert stretches.max() / stretches.min() < 8
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("d", "thin", "adapt", "steps"),
+    [(10, 99, True, 2000), (20, 99, True, 4000), (20, 30, True, 3000), (20, 99, False, 2000)],
+)
+def test_the_length_of_the_default_warm_up(d, thin, adapt, steps):
+    precision = np.eye(d)
+    given = {"n_draws": 100, "thin": thin, "adapt": adapt, "random_state": 0}
+    default, stated = (
+        metropolis_hastings(compiled_gaussian(precision)[0], np.zeros(d), n_warmup=n, **given)
+        for n in (None, steps)
+    )
+    assert_array_equal(default.draws, stated.draws)
+
+
 @pytest.mark.parametrize(
     ("proposal", "acceptance", "least_ess"), [("random_walk", 0.255, 1500), ("langevin", 0.574, 10_000)]
 )

@@ -79,7 +79,7 @@ def metropolis_hastings(
     x0: ArrayLike,
     *,
     n_draws: int = 5000,
-    n_warmup: int = 2000,
+    n_warmup: int | None = None,
     n_chains: int | None = None,
     thin: int = 1,
     proposal: Any = "random_walk",
@@ -104,8 +104,11 @@ def metropolis_hastings(
         and must be thread-safe: the chains then run in parallel, without the GIL.
     x0 : array of shape (d,) or (n_chains, d)
         Where the chains start. Scattered starts make R-hat more telling.
-    n_draws, n_warmup : int
-        The draws that each chain keeps, and the steps that it first discards.
+    n_draws : int, default=5000
+        The draws that each chain keeps.
+    n_warmup : int, optional
+        The steps that it first discards: 2,000 by default. A random walk that adapts takes ``10 * d**2`` if
+        that is more, but then no more than ``n_draws * thin``.
     n_chains : int, optional
         The rows of a 2-D ``x0`` by default, or else 4.
     thin : int, default=1
@@ -160,6 +163,10 @@ def metropolis_hastings(
         raise ValueError("Pass gradient if and only if proposal='langevin'.")
     if propose and covariance is not None:
         raise ValueError("covariance applies only to the 'random_walk' and 'langevin' proposals.")
+    thin, adapt = check_int("thin", thin, 1, MAX_STEPS), check_bool("adapt", adapt)
+    if n_warmup is None:
+        learning = min(10 * d**2, n_draws * thin, MAX_STEPS) if adapt and proposal == "random_walk" else 0
+        n_warmup = max(2000, learning)
 
     with native_context(n_jobs, progress=progress_label(verbose, "Sampling")) as context:
         draws, log_densities, acceptance, step_covariance, means, variances = _core.metropolis_hastings(
@@ -170,9 +177,9 @@ def metropolis_hastings(
             starts=starts,
             n_draws=n_draws,
             n_warmup=check_int("n_warmup", n_warmup, 0, MAX_STEPS),
-            thin=check_int("thin", thin, 1, MAX_STEPS),
+            thin=thin,
             covariance=None if covariance is None else _check_covariance(covariance, d),
-            adapt=check_bool("adapt", adapt),
+            adapt=adapt,
             seed=draw_seed(rng),
             context=context,
         )

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statblitz._large_squares import safe_threads
 from statblitz._typing import FloatArray
 
 
@@ -24,7 +25,8 @@ class Moments(NamedTuple):
         shift = np.einsum("i,ij->j", weights, centered) / weights.sum()  # BLAS would vary with its threads
         centered -= shift
         centered *= np.sqrt(weights)[:, None]
-        scatter = np.einsum("ij,ij->j", centered, centered) if diagonal else centered.T @ centered
+        with safe_threads(centered.shape[1]):
+            scatter = np.einsum("ij,ij->j", centered, centered) if diagonal else centered.T @ centered
         return cls(float(weights.sum()), rows[0] + shift, scatter)
 
     def checked(self) -> "Moments":

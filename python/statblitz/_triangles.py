@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from statblitz._background import interruptibly, lapack
+from statblitz._large_squares import factorization
 from statblitz._typing import FloatArray
 
 _LARGEST_AT_ONCE = 1500
@@ -21,7 +22,7 @@ def cholesky_triangle(matrix: FloatArray) -> FloatArray | None:
         factor, failed = dpotrf(matrix)
         return None if failed else factor
     try:
-        return interruptibly(lambda: np.linalg.cholesky(matrix)).T
+        return factorization(len(matrix), lambda: np.linalg.cholesky(matrix)).T
     except np.linalg.LinAlgError:
         return None
 

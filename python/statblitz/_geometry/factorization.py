@@ -12,8 +12,8 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
-from statblitz._background import interruptibly
 from statblitz._geometry.arrays import dense, plus_diagonal, with_short_indices
+from statblitz._large_squares import factorization
 from statblitz._memory import require_memory
 from statblitz._typing import FloatArray, IntArray, Matrix
 
@@ -57,7 +57,9 @@ def factorize(matrix: Matrix, shift: float, width: float) -> Operator:
     require_memory(size, f"The factor of a graph of {n:,} rows", "Use fewer rows or fewer neighbours.")
     if is_dense:
         shifted = plus_diagonal(dense(matrix) if sp.issparse(matrix) else matrix.copy(), shift).T
-        factor = interruptibly(lambda: scipy.linalg.lu_factor(shifted, overwrite_a=True, check_finite=False))
+        factor = factorization(
+            n, lambda: scipy.linalg.lu_factor(shifted, overwrite_a=True, check_finite=False)
+        )
         return lambda block: scipy.linalg.lu_solve(factor, block, check_finite=False)
     return _SparseFactor(plus_diagonal(matrix, shift)).solve
 

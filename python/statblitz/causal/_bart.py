@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._background import lapack
 from statblitz._column_names import fitted_column_names
 from statblitz._estimator import Estimator
+from statblitz._large_squares import row_products
 from statblitz._memory import require_memory
 from statblitz._parameters import (
     check_bool,
@@ -55,7 +56,8 @@ def _rough_noise_variance(X: FloatArray, y: FloatArray) -> float:
         X = X - np.fmin.reduce(X, axis=0)
         X = np.nan_to_num(X - np.nansum(X, axis=0) / np.maximum(1, np.sum(~np.isnan(X), axis=0)))
         X /= np.where(X.any(axis=0), np.abs(X).max(axis=0), 1)
-        coef, _, rank, _ = lapack(X.size, lambda: np.linalg.lstsq(X.T @ X, X.T @ residuals, rcond=1e-10))
+        gram = row_products(X.T)
+        coef, _, rank, _ = lapack(X.size, lambda: np.linalg.lstsq(gram, X.T @ residuals, rcond=1e-10))
         residuals = residuals - X @ coef
     return max(float(residuals @ residuals) / max(1, len(X) - int(rank) - 1), 1e-8)
 

@@ -9,6 +9,7 @@ from scipy.special import stdtr
 
 from statblitz._background import lapack
 from statblitz._coefficients import CoefficientTable, critical_value, t_tests
+from statblitz._large_squares import safe_threads
 from statblitz._results import Result
 from statblitz._triangles import independent_columns, qr_triangle
 from statblitz._typing import FloatArray, IntArray
@@ -87,9 +88,9 @@ def robust_regression(
     kept = independent_columns(qr_triangle(X), 1e-7)
     basis = lapack(X.size, lambda: np.linalg.qr(X[:, kept]))[0]
     weights = np.zeros(X.T.shape)
-    weights[kept] = (
-        lapack(X.size, lambda: np.linalg.solve(basis.T @ X[:, kept], basis.T)) / scales[kept, None]
-    )
+    with safe_threads(basis.shape[1]):
+        weights[kept] = lapack(X.size, lambda: np.linalg.solve(basis.T @ X[:, kept], basis.T))
+    weights[kept] /= scales[kept, None]
     if intercept:
         weights[0] -= centres @ weights[1:]
     residuals = (y - basis @ (y @ basis)) / np.maximum(1 - np.sum(basis**2, axis=1), 1e-8)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import chdtrc, stdtr, xlogy
 
-from statblitz._background import lapack
+from statblitz._large_squares import row_products
 from statblitz._tables import Categories
 from statblitz._typing import FloatArray, IntArray
 from statblitz.kernels import conditional_hsic_test, hsic_test
@@ -25,7 +25,7 @@ def one_by_one(pvalue: Callable[[int, int, list[int]], Any]) -> Test:
 def partial_correlation_test(matrix: FloatArray) -> Test:
     """The exact t test for normal data. A variable that the given ones determine is independent."""
     standard = standardize(matrix)
-    correlations = lapack(standard.size, lambda: standard.T @ standard) / len(matrix)
+    correlations = row_products(standard.T) / len(matrix)
 
     def pvalues(queries: IntArray) -> FloatArray:
         df = len(matrix) - queries.shape[1]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statblitz._large_squares import safe_threads
 from statblitz._typing import BoolArray, FloatArray, IntArray
 from statblitz.choice._mixing import Simulator
 
@@ -93,7 +94,8 @@ class Likelihood:
         for n_iter in range(self.max_iter):
             if penalty is None:
                 step: FloatArray = np.zeros(len(params))
-                step[free] = np.linalg.solve(hessian[block], gradient[free])
+                with safe_threads(len(params)):
+                    step[free] = np.linalg.solve(hessian[block], gradient[free])
             else:
                 step = penalty.minimize(params, -gradient, hessian, free)
             expected = gradient @ step - cost(params + step) + cost(params)

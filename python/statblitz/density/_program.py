@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linprog
 
 from statblitz._background import interruptibly
+from statblitz._large_squares import safe_threads
 from statblitz._typing import FloatArray
 from statblitz.density._constraints import Constraint
 
@@ -99,9 +100,9 @@ class Program:
                 [primal + np.append(0, slack_pull), np.zeros(bent.sum())]
             )
             scales = 1 / np.sqrt(normal.diagonal() + 1e-300)
-            change = scales * np.linalg.solve(
-                normal * np.outer(scales, scales) + 1e-14 * np.eye(len(scales)), scales * right
-            )
+            normal = normal * np.outer(scales, scales) + 1e-14 * np.eye(len(scales))
+            with safe_threads(len(normal)):
+                change = scales * np.linalg.solve(normal, scales * right)
             d_p, d_prices = spread * (pull - change @ system), change[1 : len(jacobian)]
             d_z, d_slack = (floor + mu / n - z * d_p) / p - z, slack_pull - slack / safe_prices * d_prices
             falls = np.concatenate(

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg, special
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._large_squares import safe_threads
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_generator, check_int, draw_seed
 from statblitz._runtime import native_context
@@ -70,7 +71,9 @@ def _simulate(
     )
     draws = _advance(family, theta, chains, 2 * n_draws, 2, rng)[n_draws:]
     statistics = family.statistics(draws)
-    return draws[-1], statistics.mean(axis=0), np.atleast_2d(np.cov(statistics.reshape(-1, k), rowvar=False))
+    with safe_threads(k):
+        covariance = np.atleast_2d(np.cov(statistics.reshape(-1, k), rowvar=False))
+    return draws[-1], statistics.mean(axis=0), covariance
 
 
 def _first_chains(family: IsingFamily, rng: np.random.Generator) -> FloatArray:
@@ -120,7 +123,8 @@ def ising_maximum_likelihood(
         chains, means, covariance = _simulate(family, theta, chains, n_draws, rng)
         gradient = target - means.mean(axis=0)
         covariance[np.diag_indices(k)] += (covariance.diagonal() * k + 10) / (_CHAINS * n_draws)
-        step = linalg.solve(covariance, gradient, assume_a="pos")
+        with safe_threads(k):
+            step = linalg.solve(covariance, gradient, assume_a="pos")
         # The quadratic model holds only while the distribution changes little.
         theta = theta + step * 0.7 / max(1.0, np.sqrt(step @ gradient), 2 * np.abs(step).max())
         if iteration >= n_steps // 2:
@@ -193,7 +197,8 @@ def ising_posterior(
     # shorter than a plain random walk's.
     information = n * _simulate(family, center, _first_chains(family, rng), 100, rng)[2]
     # The last bits of SciPy's inverse depend on the BLAS thread count, even for a tiny matrix.
-    spread = linalg.cholesky(np.linalg.inv(information + precision * np.eye(k)))
+    with safe_threads(k):
+        spread = linalg.cholesky(np.linalg.inv(information + precision * np.eye(k)))
     everything = (
         family.statistics(np.array(list(itertools.product([-1, 1], repeat=p))))
         if p <= _ENUMERATED_VARIABLES

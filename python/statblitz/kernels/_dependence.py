@@ -3,6 +3,7 @@
 import numpy as np
 
 from statblitz._chunks import row_chunks
+from statblitz._large_squares import row_products
 from statblitz._typing import FloatArray
 from statblitz.kernels._cholesky import factorize
 from statblitz.kernels._matrix import KernelMatrix
@@ -26,7 +27,7 @@ def centered_products(
         return products - 2 / n * row_sums @ row_sums.T + np.outer(totals / n, totals / n)
     row_sums = row_sums - diagonals
     totals = row_sums.sum(axis=1)
-    products = products - diagonals @ diagonals.T - 2 / (n - 2) * row_sums @ row_sums.T
+    products = products - row_products(diagonals) - 2 / (n - 2) * row_sums @ row_sums.T
     return products + np.outer(totals / (n - 1), totals / (n - 2))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._large_squares import safe_threads
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_generator, draw_seed
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
@@ -162,7 +163,7 @@ def _all_products(matrices: list[KernelMatrix]) -> tuple[FloatArray, FloatArray]
             for block, matrix in zip(blocks, matrices, strict=True):
                 block[:] = matrix.take(rows, columns).dense()
             flat = blocks.reshape(p, -1)
-            with np.errstate(over="ignore", invalid="ignore"):
+            with np.errstate(over="ignore", invalid="ignore"), safe_threads(p):
                 products += (1 if top == left else 2) * (flat @ flat.T)
             row_sums[:, rows] += blocks.sum(axis=2)
             if top != left:

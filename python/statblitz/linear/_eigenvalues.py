@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statblitz._background import lapack
+from statblitz._large_squares import row_products
 from statblitz._parameters import check_float, check_generator, check_int
 from statblitz._results import Result
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
@@ -106,7 +107,7 @@ def sparse_eigenvalues(X: MatrixLike, size: int) -> SparseEigenvalues:
         values = lapack(design.size, lambda: np.linalg.svd(design, compute_uv=False)) ** 2
     elif is_exact:
         supports = np.array(list(itertools.combinations(range(p), size)))
-        values = np.linalg.eigvalsh((design.T @ design)[supports[:, :, None], supports[:, None, :]])
+        values = np.linalg.eigvalsh(row_products(design.T)[supports[:, :, None], supports[:, None, :]])
     else:
         values = np.array([_greedy_extreme(design, size, sign) for sign in (-1, 1)])
     singular = size > n or values.min() <= size * np.finfo(float).eps * values.max()
@@ -151,7 +152,8 @@ def restricted_eigenvalue(
         design.size, lambda: np.linalg.lstsq(design[:, outside], design[:, inside], rcond=None)
     )[0]
     unexplained = design[:, inside] - design[:, outside] @ explained
-    values, vectors = lapack(unexplained.size, lambda: np.linalg.eigh(unexplained.T @ unexplained))
+    products = row_products(unexplained.T)
+    values, vectors = lapack(products.size, lambda: np.linalg.eigh(products))
 
     def feasible(points: FloatArray) -> FloatArray:
         lengths = np.linalg.norm(points[inside], axis=0)

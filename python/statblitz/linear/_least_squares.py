@@ -12,6 +12,7 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._background import lapack
+from statblitz._large_squares import factorization, row_products
 from statblitz._memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import design as _core
@@ -150,7 +151,7 @@ class LeastSquares:
             return lambda target: self._normal_equations(target, alpha, *inverse)
         if alpha > 0 and not self.is_tall:
             matrix, targets = self.reduced
-            kernel = lapack(matrix.size, lambda: matrix @ matrix.T)
+            kernel = row_products(matrix)
             if alpha > 1e-7 * kernel.trace():
                 factor = cholesky_triangle(kernel + alpha * np.eye(len(kernel))), False
                 return lambda target: scipy.linalg.cho_solve(factor, targets[target]) @ matrix
@@ -237,7 +238,11 @@ class LeastSquares:
         if inverse and self.norms.max() < 100 * self.norms.min():
             values = np.sqrt(np.abs(lapack(self.gram.size, lambda: np.linalg.eigvalsh(self.gram))[::-1]))
         else:
-            matrix = lapack(self.gram.size, lambda: np.linalg.inv(inverse[0])) if inverse else self.reduced[0]
+            matrix = (
+                factorization(len(self.gram), lambda: np.linalg.inv(inverse[0]))
+                if inverse
+                else self.reduced[0]
+            )
             values = lapack(matrix.size, lambda: np.linalg.svd(matrix, compute_uv=False))
         return np.sqrt(self.unit) * np.concatenate([values, np.zeros(min(self.data.X.shape) - len(values))])
 
@@ -268,8 +273,7 @@ class LeastSquares:
     def _kernel(self) -> FloatArray:
         require_memory(32 * len(self.rows) ** 2, "The Gram matrix of the rows of X", "Pass cv to use folds.")
         if self.is_direct:
-            matrix = self.dense()
-            return lapack(matrix.size, lambda: matrix @ matrix.T)
+            return row_products(self.dense())
         X = self.data.X[self.rows].astype(np.float64)
         shifts, roots = X @ self.x_means - self.x_means @ self.x_means / 2, np.sqrt(self.weights[self.rows])
         return ((X @ X.T).toarray() - shifts - shifts[:, None]) * np.outer(roots, roots)

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from statblitz._background import lapack
+from statblitz._large_squares import row_products
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float
 from statblitz._runtime import native_context
@@ -259,7 +260,9 @@ class MAPRegression(LinearRegressor):
                         np.where(np.sum(basis**2, axis=0) > 1 - 1e-9, factor.T, np.nan), np.nan
                     )
                     factor *= self.noise_scale_
-                    self.covariance_ = factor.T @ factor if len(factor) else np.full((len(mean),) * 2, np.nan)
+                    self.covariance_ = (
+                        row_products(factor.T) if len(factor) else np.full((len(mean),) * 2, np.nan)
+                    )
             coefs = mean + (root @ fit[:-1] if root.ndim == 2 else root * fit[:-1])
             self._store(data, coefs[None], raw.x_means, raw.y_means + fit[-1])
         return self
@@ -274,5 +277,5 @@ class MAPRegression(LinearRegressor):
         triangle = qr_triangle(np.vstack([rows, np.eye(p, p + 1)]))
         inverse = triangle_inverse(triangle[:p, :p])
         factor = root @ inverse if root.ndim == 2 else root[:, None] * inverse
-        self.covariance_ = factor @ factor.T
+        self.covariance_ = row_products(factor)
         return inverse @ triangle[:p, p]

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 
 from statblitz._geometry.arrays import inverse
+from statblitz._large_squares import safe_threads
 from statblitz._parameters import check_choice, check_float
 from statblitz._runtime import native_context
 from statblitz._statblitz import geometry as core
@@ -72,7 +73,8 @@ class FeatureSpace:
         if self.kernel == "precomputed":
             return X
         if not self.is_tiled:
-            return pairwise_kernels(X, Y, self.kernel, filter_params=True, **self.params)
+            with safe_threads(len(X)):
+                return pairwise_kernels(X, Y, self.kernel, filter_params=True, **self.params)
         return gram(self._placed(X), None if Y is None else self._placed(Y), self.kernel)
 
     def operator(self, X: FloatArray, Y: FloatArray | None = None) -> Callable[[FloatArray], FloatArray]:

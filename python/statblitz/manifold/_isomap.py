@@ -13,6 +13,7 @@ from statblitz._chunks import chunks
 from statblitz._geometry.arrays import read_rows, with_short_indices
 from statblitz._geometry.graph import warn_if_disconnected
 from statblitz._geometry.neighbors import ALGORITHMS, Neighbors, as_matrix
+from statblitz._large_squares import safe_threads
 from statblitz._memory import require_memory
 from statblitz._parameters import check_choice, check_float, check_generator, check_int
 from statblitz._runtime import native_context
@@ -185,7 +186,8 @@ class Isomap(GraphEmbedding):
             options["V"] = rows.var(axis=0, ddof=1)
         if self.metric == "mahalanobis" and "VI" not in options:
             options["VI"] = np.linalg.inv(np.atleast_2d(np.cov(rows.T)))
-        return check_matrix(pairwise_distances(X, rows, self.metric, **options), "The metric's matrix")
+        with safe_threads(len(X)):
+            return check_matrix(pairwise_distances(X, rows, self.metric, **options), "The metric's matrix")
 
     def _links(self, queries: Matrix = None) -> Matrix:
         if self.n_neighbors is None:

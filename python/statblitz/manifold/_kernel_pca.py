@@ -8,10 +8,10 @@ import numpy as np
 import scipy.linalg
 from sklearn.exceptions import NotFittedError
 
-from statblitz._background import interruptibly
 from statblitz._chunks import chunks
 from statblitz._geometry.arrays import dense, inverse, is_symmetric, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
+from statblitz._large_squares import factorization, safe_threads
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._runtime import serial_blas, thread_count
@@ -241,7 +241,7 @@ class KernelPCA(Embedding):
         system[np.diag_indices(len(Z))] += self.alpha
         # Not SciPy's solve, which can crash on a singular matrix that it may overwrite.
         try:
-            self.dual_coef_ = interruptibly(lambda: np.linalg.solve(system, X))
+            self.dual_coef_ = factorization(len(Z), lambda: np.linalg.solve(system, X))
         except np.linalg.LinAlgError as error:
             raise ValueError("The inverse transform's Gram matrix is singular. Raise alpha.") from error
 
@@ -328,7 +328,8 @@ def _in_span_of(landmarks: FloatArray, X: FloatArray, space: FeatureSpace, count
         part = space.gram(X[rows], landmarks)
         part -= rough_means
         sums += np.ones(len(part)) @ part
-        scatter += part.T @ part
+        with safe_threads(m):
+            scatter += part.T @ part
     means, count = rough_means + sums / n, min(count, m)
     scatter = whitening.T @ require_finite(scatter - np.outer(sums, sums / n)) @ whitening
     spanned, mean_entry = float(np.trace(scatter)) / n, float(np.sum((means @ whitening) ** 2))

@@ -10,6 +10,7 @@ from statblitz._background import interruptibly
 from statblitz._chunks import chunks
 from statblitz._geometry.arrays import inverse, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
+from statblitz._large_squares import safe_threads
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._validation import check_matrix
@@ -217,7 +218,8 @@ def _principal_axes(
             sums += np.ones(len(part)) @ part
             total += float(np.vdot(part, part))
             if scatter is not None:
-                scatter += part.T @ part
+                with safe_threads(len(scatter)):
+                    scatter += part.T @ part
     if not np.isfinite(total):
         raise ValueError("The values of X are too large to square. Rescale the data.")
     mean, total = mean + sums / n, max(total - sums @ sums / n, 0)

@@ -9,8 +9,8 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.optimize import minimize_scalar
 from scipy.special import kl_div
 
-from statblitz._background import lapack
 from statblitz._estimator import Versioned
+from statblitz._large_squares import factorization
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_generator, check_int
 from statblitz._results import Result
@@ -139,7 +139,7 @@ class FiniteMDP(Versioned):
         """Values, advantages, visitation and gradients, by one linear system."""
         table = self._policy(policy)
         matrix = np.eye(len(table)) - self.gamma * np.einsum("sa,sat->st", table, self.transitions)
-        system = lapack(matrix.size, lambda: lu_factor(matrix))
+        system = factorization(len(matrix), lambda: lu_factor(matrix))
         values = lu_solve(system, (table * self.rewards).sum(axis=1))
         visitation = lu_solve(system, self.start, trans=1).clip(0)
         q_values = self.rewards + self.gamma * (self.transitions @ values)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from statblitz._background import lapack
+from statblitz._large_squares import row_products
 from statblitz._parameters import check_choice, check_float, check_int, draw_seed
 from statblitz._statblitz import Context
 from statblitz._triangles import qr_triangle
@@ -155,5 +156,5 @@ class GMEstimator(_Reweighted):
             return fit
         scores = sample.design * fit.weights * sample.residuals(fit.coefs)
         influence = lapack(scores.size, lambda: np.linalg.pinv(sample.gram(slopes)) @ scores)
-        covariance = lapack(scores.size, lambda: influence @ influence.T)
+        covariance = row_products(influence)
         return fit._replace(covariance=covariance * sample.n / (sample.n - sample.p))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from statblitz._background import lapack
+from statblitz._large_squares import row_products
 from statblitz._parameters import check_float, check_int, draw_seed
 from statblitz._statblitz import Context
 from statblitz._typing import FloatArray, RandomStateLike
@@ -26,7 +27,10 @@ def _with_covariance(
     via_scale = bread @ (sample.design @ (slopes * u)) / np.sum(6 * square * (1 - square) ** 2)
     cross = np.outer(direct @ rho, via_scale)
     covariance = (
-        direct @ direct.T - cross - cross.T + np.sum(rho**2 - _BREAKDOWN**2) * np.outer(via_scale, via_scale)
+        row_products(direct)
+        - cross
+        - cross.T
+        + np.sum(rho**2 - _BREAKDOWN**2) * np.outer(via_scale, via_scale)
     )
     return RobustFit(coefs, scale, weights, covariance)
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ive
 
-from statblitz._background import lapack
 from statblitz._geometry.arrays import dense, row_sums
 from statblitz._geometry.eigen import lapack_eigenpairs
 from statblitz._geometry.graph import check_weights, degrees_of, without_loops
 from statblitz._geometry.laplacian import laplacian_matrix
+from statblitz._large_squares import row_products
 from statblitz._parameters import check_choice, check_float
 from statblitz._typing import FloatArray, Matrix, MatrixLike
 
@@ -65,7 +65,7 @@ def graph_kernel(
     ):
         raise ValueError("spectrum must return a finite, non-negative number for each eigenvalue.")
     vectors *= np.sqrt(gains)
-    return lapack(vectors.size, lambda: vectors @ vectors.T)
+    return row_products(vectors)
 
 
 def diffuse(laplacian: Matrix, time: float) -> Callable[[FloatArray], FloatArray]:

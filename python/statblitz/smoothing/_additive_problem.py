@@ -7,6 +7,7 @@ import numpy as np
 
 from statblitz._background import lapack
 from statblitz._chunks import chunks
+from statblitz._large_squares import row_products
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context
 from statblitz._statblitz import smoothing as core
@@ -101,7 +102,8 @@ class AdditiveProblem:
         )
         stacked *= np.sqrt(self.weights)
         if n > 2 * len(stacked):  # only inner products matter, and fewer columns can have the same ones
-            variances, vectors = lapack(stacked.size, lambda: np.linalg.eigh(stacked @ stacked.T))
+            products = row_products(stacked)
+            variances, vectors = lapack(products.size, lambda: np.linalg.eigh(products))
             stacked = np.ascontiguousarray(
                 vectors * np.sqrt(variances.clip(0)) * stacked.any(axis=1, keepdims=True)
             )

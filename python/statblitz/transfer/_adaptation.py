@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from statblitz._background import lapack
 from statblitz._column_names import check_column_count, check_column_names
 from statblitz._estimator import Estimator, check_estimator, seeded_copy
+from statblitz._large_squares import safe_threads
 from statblitz._memory import require_memory
 from statblitz._parameters import check_choice, check_float, check_generator
 from statblitz._tables import take_rows
@@ -233,10 +234,9 @@ class CovarianceAlignment(_Adapter):
         centered = np.concatenate([part - mean for part, mean in zip(parts, means, strict=True)])
         units = column_spreads(centered)
         source, target = np.split(centered / units, [domains.n_source])
-        alignment = lapack(
-            centered.size,
-            lambda: _covariance_power(source, shrinkage, -0.5) @ _covariance_power(target, shrinkage, 0.5),
-        )
+        with safe_threads(width):
+            whitening = lapack(source.size, lambda: _covariance_power(source, shrinkage, -0.5))
+            alignment = lapack(target.size, lambda: whitening @ _covariance_power(target, shrinkage, 0.5))
         with self._unchanged_on_failure():
             self._record_columns(X)
             self.source_mean_, self.target_mean_ = means

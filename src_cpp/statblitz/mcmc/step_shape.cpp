@@ -4,6 +4,7 @@
 
 #include "statblitz/core/error.hpp"
 #include "statblitz/linalg/vectors.hpp"
+#include "statblitz/simd/rows.hpp"
 
 namespace statblitz::mcmc {
 
@@ -98,20 +99,7 @@ void StepShape::blend(const Moments& moments, double factor, double share) {
 }
 
 void StepShape::product(const double* z, double* out) const {
-    // Four rows at a time, whose sums stay in registers; the zeros above the diagonal fill out each block.
-    Index i = 0;
-    for (; i + 4 <= d_; i += 4) {
-        double sums[4] = {};
-        for (Index j = 0; j < i + 4; ++j) {
-            for (int r = 0; r < 4; ++r) sums[r] += factor_[j * d_ + i + r] * z[j];
-        }
-        std::copy_n(sums, 4, out + i);
-    }
-    for (; i < d_; ++i) {
-        double sum = 0;
-        for (Index j = 0; j <= i; ++j) sum += factor_[j * d_ + i] * z[j];
-        out[i] = sum;
-    }
+    simd::row_kernels().combine(factor_.data(), d_, z, 1, d_, out);
 }
 
 void StepShape::transposed_product(const double* g, double* out) const {

@@ -64,6 +64,23 @@ def test_one_row_is_predicted_as_in_a_batch(forest, dtype, order, simd_level):
     assert_array_equal(answer_of(model, at)[:80], [answer_of(model, row[None])[0] for row in at[:80]])
 
 
+@pytest.mark.parametrize("n_levels", [0, 20, 21, 49, 50])  # the sets that a float32 or float64 can hold
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("order", "CF")
+def test_batches_that_end_within_a_vector_reach_the_leaves_of_single_rows(n_levels, dtype, order, simd_level):
+    rng = np.random.default_rng(n_levels)
+    X = rng.normal(size=(600, 3))
+    X[:, 2] = np.arange(600) % max(n_levels, 2)
+    y = X[:, 0] + np.sin(9 * X[:, 2]) + rng.normal(size=600)
+    X[rng.random(X.shape) < 0.05] = np.nan
+    X[0] = np.nan  # spare lanes repeat the first row
+    model = RandomForestRegressor(2, categorical_features=[2] if n_levels else None, random_state=0).fit(X, y)
+    at = X[:273].astype(dtype)
+    singly = np.concatenate([model.apply(row[None]) for row in at])
+    for n_rows in (97, 255, 256, 273):
+        assert_array_equal(model.apply(np.asarray(at[:n_rows], order=order)), singly[:n_rows])
+
+
 @pytest.mark.parametrize("forest", FORESTS)
 def test_trees_can_be_walked_by_hand(forest):
     X, y, X_test, _ = sample(forest)

@@ -78,8 +78,8 @@ void Router::pack(Context& context) {
         for (Index split = first; split < last; ++split) {
             steps[split] = {trees_.flags[split] & categorical ? as_threshold<T>(trees_.level_set(split))
                                                               : round_down<T>(trees_.thresholds[split]),
-                            trees_.features[split],
-                            {trees_.children[2 * split], trees_.children[2 * split + 1]}};
+                            {trees_.children[2 * split], trees_.children[2 * split + 1]},
+                            trees_.features[split]};
         }
     });
 }

@@ -16,7 +16,7 @@ constexpr std::uint64_t level_mark = sizeof(T) == 4 ? 0xffc00000 : 0xfff80000000
 template <class T>
 struct Step {
     T threshold;  // values up to this go left
-    std::int32_t feature, children[2];
+    std::int32_t children[2], feature;
 };
 
 template <class T>

@@ -1,6 +1,6 @@
 #include "statblitz/simd/walk.hpp"
 
-#include "statblitz/simd/kernels/vector.hpp"
+#include "statblitz/simd/kernels/transpose.hpp"
 
 #if defined(__AVX2__)
 #include <immintrin.h>
@@ -32,6 +32,21 @@ constexpr struct Selections {
 } selections;
 #endif
 
+/// Bit k is the sign of lane k.
+template <class V>
+inline unsigned negative_lanes(V v) {
+    constexpr int n = sizeof v / sizeof v[0];
+#if defined(__AVX512F__)
+    return n == 16 ? _mm512_movepi32_mask(__m512i(v)) : _mm512_movepi64_mask(__m512i(v));
+#elif defined(__AVX2__)
+    return n == 8 ? _mm256_movemask_ps(__m256(v)) : _mm256_movemask_pd(__m256d(v));
+#else
+    unsigned signs = 0;
+    for (int k = 0; k < n; ++k) signs |= unsigned{v[k] < 0} << k;
+    return signs;
+#endif
+}
+
 /// Moves the walkers that are at a leaf from `active` to the end of `arrived`.
 inline void retire(Walkers& active, Walkers& arrived) {
     const int n = active.size;
@@ -53,11 +68,7 @@ inline void retire(Walkers& active, Walkers& arrived) {
             store(to.nodes + size, Vec<std::int32_t>(select(nodes)));
             size += __builtin_popcount(mask);
         };
-#if defined(__AVX512F__)
-        const unsigned at_leaf = _mm512_movepi32_mask(__m512i(nodes));
-#else
-        const unsigned at_leaf = _mm256_movemask_ps(__m256(nodes));
-#endif
+        const unsigned at_leaf = negative_lanes(nodes);
         const unsigned present = (1u << min(n - i, lanes<float>)) - 1;
         append(present & ~at_leaf, active, kept);
         append(present & at_leaf, arrived, done);
@@ -77,18 +88,67 @@ inline void retire(Walkers& active, Walkers& arrived) {
 
 enum class TableKind { by_rows, by_columns, with_levels };
 
-inline std::uint64_t bits_of(float value) {
-    return __builtin_bit_cast(std::uint32_t, value);
-}
-inline std::uint64_t bits_of(double value) {
-    return __builtin_bit_cast(std::uint64_t, value);
-}
-
-/// Level + 1, within a set's bits. It is read from the low bits of a sum: a cast is undefined for most
-/// values.
 template <class T>
-unsigned level_bit(T level) {
-    return min<unsigned>(static_cast<unsigned>(bits_of(level + (0x1.8p52 + 1))), level_limit<T> + 1);
+struct WordOf {
+    using Type = std::uint64_t;
+};
+template <>
+struct WordOf<float> {
+    using Type = std::uint32_t;
+};
+
+/// The steps that a vector of walkers have reached. The first 16 bytes of each come in one load, and a
+/// transposition sorts them into fields. Gather instructions would gain little, and are very slow on many
+/// processors.
+template <class T>
+class Splits {
+public:
+    using Word = typename WordOf<T>::Type;
+    using Words = Vec<Word>;
+    using Nodes = Vec<std::int32_t, lanes<T>>;
+
+    [[gnu::always_inline]] explicit Splits(const Word* const (&steps)[lanes<T>]) {
+#pragma GCC unroll 4
+        for (int r = 0; r < n_fields; ++r) fields_[r] = load_pieces<Word, n_fields, lanes<T>>(steps + r, 0);
+        transpose<n_fields / 2>(fields_, count_lanes<lanes<T>>());
+    }
+
+    Vec<T> thresholds() const { return Vec<T>(fields_[0]); }
+
+    /// The lanes whose threshold is the plain NaN.
+    auto hold_no_set() const { return fields_[0] == __builtin_bit_cast(Word, T(__builtin_nan(""))); }
+
+    /// The lanes whose threshold, read as a set, lacks the level.
+    auto lack(Vec<T> levels) const {
+        // Level + 1 is read from the bits of a sum: a cast is undefined for most values.
+        constexpr T shift = sizeof(T) == 4 ? 0x1.8p23 : 0x1.8p52;
+        const Words bit = Words(levels + (shift + 1)) - __builtin_bit_cast(Word, shift);
+        return (fields_[0] >> min(bit, Words{} + (level_limit<T> + 1)) & 1) == 0;
+    }
+
+    Nodes children(auto right) const {
+        if constexpr (sizeof(T) == 4) {
+            return Nodes(right ? fields_[2] : fields_[1]);
+        } else {
+            static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+            return __builtin_convertvector(right ? fields_[1] >> 32 : fields_[1], Nodes);
+        }
+    }
+
+private:
+    static constexpr int n_fields = 16 / sizeof(T);
+    Words fields_[n_fields];
+};
+
+/// `next`, with the lanes of `open` settled by the tree itself.
+template <class T, class Nodes>
+[[gnu::noinline]] Nodes decide(const Walk<T>& walk, unsigned open, const std::int32_t* nodes, Vec<T> values,
+                               Nodes next) {
+    for (; open; open &= open - 1) {
+        const int k = __builtin_ctz(open);
+        next[k] = walk.steps[nodes[k]].children[!walk.goes_left(walk.tree, nodes[k], values[k])];
+    }
+    return next;
 }
 
 /// All rows take a step before any takes the next. So many scattered loads are under way at once, and no
@@ -107,21 +167,32 @@ void walk_batch(const Walk<T>& walk, const std::uint32_t* rows, int n, std::int3
     const Step<T>* steps = walk.steps;
     const Index stride = Kind == TableKind::by_rows ? 1 : walk.column_stride;
     while (const int size = active.size) {
-#pragma GCC unroll 4
-        for (Index i = 0; i < size; ++i) {
-            const Step<T>& step = steps[active.nodes[i]];
-            const T value = starts[active.places[i]][step.feature * stride];
-            bool right = __builtin_isgreater(value, step.threshold);
-            bool undecided = __builtin_isunordered(value, step.threshold);
+        // The last vector's spare lanes hold the first row at the root.
+        store(active.places + size, Vec<std::int32_t>{});
+        store(active.nodes + size, Vec<std::int32_t>{});
+        for (Index i = 0; i < size; i += lanes<T>) {
+            const typename Splits<T>::Word* reached[lanes<T>];
+            Vec<T> values = {};
+#pragma GCC unroll 16
+            for (int k = 0; k < lanes<T>; ++k) {
+                const Step<T>& step = steps[active.nodes[i + k]];
+                reached[k] = reinterpret_cast<const typename Splits<T>::Word*>(&step);
+                values[k] = starts[active.places[i + k]][step.feature * stride];
+            }
+            const Splits<T> splits(reached);
+            const Vec<T> thresholds = splits.thresholds();
+            auto right = values > thresholds, undecided = values != values;
             if constexpr (Kind == TableKind::with_levels) {
-                const std::uint64_t bits = bits_of(step.threshold);
-                right |= undecided & !(bits >> level_bit(value) & 1);
-                undecided = value != value || bits == bits_of(T(__builtin_nan("")));
+                right |= (thresholds != thresholds) & splits.lack(values);
+                undecided |= splits.hold_no_set();
+            } else {
+                undecided |= thresholds != thresholds;
             }
-            if (undecided) [[unlikely]] {
-                right = !walk.goes_left(walk.tree, active.nodes[i], value);
+            auto next = splits.children(right);
+            if (const unsigned open = negative_lanes(undecided)) [[unlikely]] {
+                next = decide(walk, open, active.nodes + i, values, next);
             }
-            active.nodes[i] = step.children[right];
+            __builtin_memcpy(active.nodes + i, &next, sizeof next);
         }
         retire(active, arrived);
     }

@@ -81,6 +81,14 @@ def test_batches_that_end_within_a_vector_reach_the_leaves_of_single_rows(n_leve
         assert_array_equal(model.apply(np.asarray(at[:n_rows], order=order)), singly[:n_rows])
 
 
+def test_a_tree_larger_than_the_cache_returns_its_training_responses():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((40_000, 3)), rng.random(40_000)
+    model = RandomForestRegressor(**ONE_TREE, max_bins=None).fit(X, y)
+    assert len(model.trees_["features"]) > 2**15
+    assert_allclose(model.predict(X), y, atol=1e-12)
+
+
 @pytest.mark.parametrize("forest", FORESTS)
 def test_trees_can_be_walked_by_hand(forest):
     X, y, X_test, _ = sample(forest)

@@ -43,11 +43,15 @@ void warm(const T* items, Index n_items, Index n_reads) {
 
 /// Calls use(tree, first row, leaves) for every block of rows and every tree, a block's trees in order.
 template <class Use>
-void route_blocks(const Router& router, Index n_trees, const Table& table, Context& context, Use&& use) {
+void route_blocks(const Router& router, const StoredTrees& trees, const Table& table, Context& context,
+                  Use&& use) {
+    const Index n_trees = trees.n_trees(), splits = length(trees.features) / n_trees;
     // A block should stay in the second-level cache, and be long enough to repay fetching each tree.
     const Index share = std::max(ceil_div(table.rows, 2 * context.n_threads()), chunk_size(64 * n_trees));
     const Index cached = table.sparse() ? 256 : std::clamp<Index>((1 << 17) / table.columns, 256, 4096);
-    context.parallel_chunks(table.rows, std::min(share, cached), [&](Index first, Index last, int) {
+    // A tree that fills that cache keeps it, and the rows stream past.
+    const Index block = splits > 1 << 15 && !table.sparse() ? 16 * cached : cached;
+    context.parallel_chunks(table.rows, std::min(share, block), [&](Index first, Index last, int) {
         std::vector<Row> rows(last - first);
         std::iota(rows.begin(), rows.end(), static_cast<Row>(first));
         std::vector<std::int32_t> leaves(rows.size());
@@ -160,7 +164,7 @@ void predict(const StoredTrees& trees, const Table& table, MatrixView<double> me
         });
     }
     const std::span<const double> values = trees.holds_classes() ? shares : trees.leaf_values;
-    route_blocks(router, n_trees, table, context, [&](Index tree, Index first, const auto& leaves) {
+    route_blocks(router, trees, table, context, [&](Index tree, Index first, const auto& leaves) {
         const Index n = length(leaves), first_leaf = trees.first_leaf(tree);
         double* sums = means.row(first);
         if (tree == 0) std::fill_n(sums, n * width, 0);
@@ -186,7 +190,7 @@ void predict(const StoredTrees& trees, const Table& table, MatrixView<double> me
 
 void find_leaves(const StoredTrees& trees, const Table& table, MatrixView<Index> leaves, Context& context) {
     const Router router(trees, table, table.rows, context);
-    route_blocks(router, trees.n_trees(), table, context, [&](Index tree, Index first, const auto& found) {
+    route_blocks(router, trees, table, context, [&](Index tree, Index first, const auto& found) {
         for (Index i = 0; i < length(found); ++i) leaves(first + i, tree) = found[i];
     });
 }

@@ -127,16 +127,26 @@ def test_sparse_columns_give_the_trees_of_dense_ones(criterion, width):
     assert_array_equal(answer_of(model, sp.csc_array(X)), expected)
 
 
-def test_sparse_rows_reach_the_leaves_of_dense_ones():
-    """Rows are empty, short or crowded, and columns 2**13 apart look alike to the router's marks."""
+@pytest.mark.parametrize("densities", [[0, 0.02], [0, 0.02, 0.6]], ids=str)
+def test_sparse_rows_reach_the_leaves_of_dense_ones(densities):
+    """Rows go down in groups of 64, and to a group of short rows, columns 2**13 apart look alike."""
     rng = np.random.default_rng(5)
     X = np.zeros((600, 2**13 + 700))
     filled = np.r_[:700, 2**13 : 2**13 + 700]
-    X[:, filled] = rng.normal(size=(600, 1400)) * (
-        rng.random((600, 1400)) < rng.choice([0, 0.02, 0.6], (600, 1))
-    )
+    X[:, filled] = rng.normal(size=(600, 1400)) * (rng.random((600, 1400)) < rng.choice(densities, (600, 1)))
     forest = RandomForestClassifier(5, random_state=0).fit(X, rng.integers(2, size=600))
-    assert_array_equal(forest.apply(sp.csr_array(X)), forest.apply(X))
+    rows, expected = sp.csr_array(X), forest.apply(X)
+    for n in (1, 63, 64, 65, 600):
+        assert_array_equal(forest.apply(rows[:n]), expected[:n])
+
+
+def test_sparse_rows_may_all_part_ways_and_may_store_zeros():
+    X = np.diag(np.resize([-1.0, 1.0], 128))
+    forest = RandomForestRegressor(**ONE_TREE).fit(X, np.arange(128))
+    rows = sp.csr_array(X)
+    assert_array_equal(forest.predict(rows), np.arange(128))
+    rows.data[::3] = 0
+    assert_array_equal(forest.apply(rows), forest.apply(rows.toarray()))
 
 
 def test_very_wide_sparse_input_stays_sparse():

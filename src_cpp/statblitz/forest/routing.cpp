@@ -1,10 +1,12 @@
 #include "statblitz/forest/routing.hpp"
 
-#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <optional>
+
+#include "statblitz/forest/sparse_rows.hpp"
 
 namespace statblitz::forest {
 namespace {
@@ -48,16 +50,18 @@ void route_blocks(const Router& router, const StoredTrees& trees, const Table& t
     const Index n_trees = trees.n_trees(), splits = length(trees.features) / n_trees;
     // A block should stay in the second-level cache, and be long enough to repay fetching each tree.
     const Index share = std::max(ceil_div(table.rows, 2 * context.n_threads()), chunk_size(64 * n_trees));
-    const Index cached = table.sparse() ? 256 : std::clamp<Index>((1 << 17) / table.columns, 256, 4096);
+    const Index cached = std::clamp<Index>((1 << 17) / table.columns, 256, 4096);
     // A tree that fills that cache keeps it, and the rows stream past.
-    const Index block = splits > 1 << 15 && !table.sparse() ? 16 * cached : cached;
+    const Index block = table.sparse() ? SparseRows::capacity : splits > 1 << 15 ? 16 * cached : cached;
     context.parallel_chunks(table.rows, std::min(share, block), [&](Index first, Index last, int) {
         std::vector<Row> rows(last - first);
         std::iota(rows.begin(), rows.end(), static_cast<Row>(first));
         std::vector<std::int32_t> leaves(rows.size());
+        std::optional<SparseRows> sparse;  // indexed once for all trees
+        if (table.sparse()) sparse.emplace(*table.sparse(), rows);
         for (Index tree = 0; tree < n_trees; ++tree) {
             if (rows.size() > 16 || tree % 64 == 0) context.checkpoint();
-            router.route(tree, rows, leaves.data());
+            sparse ? sparse->route(trees, tree, leaves.data()) : router.route(tree, rows, leaves.data());
             use(tree, first, leaves);
         }
     });
@@ -69,7 +73,7 @@ Router::Router(const StoredTrees& trees, const Table& table, Index rows_per_tree
     : trees_(trees), table_(table) {
     require(table.columns == trees.n_features, "X does not have the forest's number of columns");
     require(table.rows <= std::numeric_limits<Row>::max(), "X must have fewer than 2**32 rows");
-    if (8 * rows_per_tree * trees.n_trees() < length(trees.features)) return;
+    if (table.sparse() || 8 * rows_per_tree * trees.n_trees() < length(trees.features)) return;
     context.parallel_for(trees.n_trees(), [&](Index tree, int) { trees.check_tree(tree); });
     packed_ = true;
     std::holds_alternative<DenseTable<float>>(table.cells) ? pack<float>(context) : pack<double>(context);
@@ -89,8 +93,15 @@ void Router::pack(Context& context) {
 }
 
 template <Real T>
-void Router::route_packed(const DenseTable<T>& cells, Index tree, std::span<const Row> rows,
-                          std::int32_t* leaves) const {
+void Router::route_in(const DenseTable<T>& cells, Index tree, std::span<const Row> rows,
+                      std::int32_t* leaves) const {
+    if (!packed_ || trees_.n_splits(tree) == 0) {
+        for (const Row row : rows) {
+            *leaves++ =
+                trees_.descend(tree, trees_.root(tree), [&](Index feature) { return cells(row, feature); });
+        }
+        return;
+    }
     struct Tree {
         const StoredTrees& trees;
         Index first_split;
@@ -110,46 +121,16 @@ void Router::route_packed(const DenseTable<T>& cells, Index tree, std::span<cons
     simd::walk_kernels().of<T>().walk(walk, rows.data(), length(rows), leaves);
 }
 
-// A sparse row is 0 at nearly every split. A table of marks says so without a search, and the branch that 0
-// takes is nearly always the same one, so the processor runs ahead of the loads.
-void Router::route_packed(const SparseTable& cells, Index tree, std::span<const Row> rows,
-                          std::int32_t* leaves) const {
-    constexpr Index n_marks = 1 << 13;
-    std::array<std::uint8_t, n_marks> marks{};  // a false match only costs a search
-    const Index first_split = trees_.tree_starts[tree];
-    const Step<double>* steps = std::get<Buffer<Step<double>>>(steps_).data() + first_split;
-    std::uint8_t mark = 0;
-    for (const Row row : rows) {
-        const bool crowded = cells.count(row) > n_marks / 16;
-        ++mark;
-        for (Index k = cells.starts[row]; !crowded && k < cells.starts[row + 1]; ++k) {
-            marks[cells.indices[k] & (n_marks - 1)] = mark;
-        }
-        std::int32_t node = 0;
-        do {
-            const Step<double>& step = steps[node];
-            const bool zero = !crowded && marks[step.feature & (n_marks - 1)] != mark;
-            if (zero && step.threshold >= 0) [[likely]] {
-                node = step.children[0];
-            } else {
-                const double value = zero ? 0 : cells(row, step.feature);
-                node = step.children[!trees_.goes_left(first_split + node, value)];
-            }
-        } while (node >= 0);
-        *leaves++ = ~node;
+void Router::route_in(const SparseTable& cells, Index tree, std::span<const Row> rows,
+                      std::int32_t* leaves) const {
+    for (Index first = 0; first < length(rows); first += SparseRows::capacity) {
+        const Index size = std::min(SparseRows::capacity, length(rows) - first);
+        SparseRows(cells, rows.subspan(first, size)).route(trees_, tree, leaves + first);
     }
 }
 
 void Router::route(Index tree, std::span<const Row> rows, std::int32_t* leaves) const {
-    std::visit(
-        [&]<class Cells>(const Cells& cells) {
-            if (packed_ && trees_.n_splits(tree) > 0) return route_packed(cells, tree, rows, leaves);
-            for (const Row row : rows) {
-                *leaves++ = trees_.descend(tree, trees_.root(tree),
-                                           [&](Index feature) { return cells(row, feature); });
-            }
-        },
-        table_.cells);
+    std::visit([&](const auto& cells) { route_in(cells, tree, rows, leaves); }, table_.cells);
 }
 
 void predict(const StoredTrees& trees, const Table& table, MatrixView<double> means, Context& context) {

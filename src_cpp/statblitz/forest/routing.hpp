@@ -12,7 +12,8 @@ namespace statblitz::forest {
 /// Sends rows down trees. A sparse table must be compressed by rows.
 class Router {
 public:
-    /// If `rows_per_tree` repays it, the trees are checked in full and repacked for speed.
+    /// If the table is dense and `rows_per_tree` repays it, the trees are checked in full and repacked for
+    /// speed.
     Router(const StoredTrees& trees, const Table& table, Index rows_per_tree, Context& context);
 
     /// Writes the leaf, within the tree, of each row.
@@ -22,10 +23,10 @@ private:
     template <Real T>
     void pack(Context& context);
     template <Real T>
-    void route_packed(const DenseTable<T>& cells, Index tree, std::span<const Row> rows,
-                      std::int32_t* leaves) const;
-    void route_packed(const SparseTable& cells, Index tree, std::span<const Row> rows,
-                      std::int32_t* leaves) const;
+    void route_in(const DenseTable<T>& cells, Index tree, std::span<const Row> rows,
+                  std::int32_t* leaves) const;
+    void route_in(const SparseTable& cells, Index tree, std::span<const Row> rows,
+                  std::int32_t* leaves) const;
 
     const StoredTrees& trees_;
     Table table_;

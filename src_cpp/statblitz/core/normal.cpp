@@ -2,6 +2,7 @@
 // of a layer lies under it, so a draw is usually one multiplication and one comparison.
 #include "statblitz/core/normal.hpp"
 
+#include <algorithm>
 #include <array>
 #include <numbers>
 
@@ -25,6 +26,12 @@ const std::array<double, n_layers + 1> widths = [] {
     return result;
 }();
 
+const std::array<double, n_layers + 1> heights = [] {
+    std::array<double, n_layers + 1> result;
+    std::ranges::transform(widths, result.begin(), density);
+    return result;
+}();
+
 double beyond_tail_start(RandomStream& random) {
     while (true) {
         const double x = -std::log1p(-random.uniform()) / tail_start;
@@ -41,7 +48,7 @@ double normal(RandomStream& random) {
         if (std::abs(x) < widths[layer + 1]) [[likely]]
             return x;
         if (layer == 0) return std::copysign(beyond_tail_start(random), x);
-        const double low = density(widths[layer]), high = density(widths[layer + 1]);
+        const double low = heights[layer], high = heights[layer + 1];
         if (low + random.uniform() * (high - low) < density(x)) return x;
     }
 }

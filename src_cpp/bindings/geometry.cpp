@@ -9,12 +9,21 @@
 namespace statblitz::bindings {
 namespace {
 
+py::tuple to_python(geometry::NeighborLists lists) {
+    return py::make_tuple(to_numpy(std::move(lists.distances)), to_numpy(std::move(lists.indices)),
+                          to_numpy(std::move(lists.starts)));
+}
+
 py::tuple find_neighbors(const Array<double>& points, const Array<double>& queries, Index count,
                          double radius, Context& context) {
     const auto known = matrix_view(points), asked = matrix_view(queries);
-    auto lists = without_gil([&] { return geometry::find_neighbors(known, asked, count, radius, context); });
-    return py::make_tuple(to_numpy(std::move(lists.distances)), to_numpy(std::move(lists.indices)),
-                          to_numpy(std::move(lists.starts)));
+    return to_python(
+        without_gil([&] { return geometry::find_neighbors(known, asked, count, radius, context); }));
+}
+
+py::tuple find_own_neighbors(const Array<double>& points, Index count, Context& context) {
+    const auto data = matrix_view(points);
+    return to_python(without_gil([&] { return geometry::find_own_neighbors(data, count, context); }));
 }
 
 Array<Index> spatial_order(const Array<double>& points, Context& context) {
@@ -69,6 +78,8 @@ py::tuple climb_to_ridge(const Array<double>& points, const Array<double>& weigh
 
 const Submodule registration("geometry", [](py::module_& module) {
     module.def("find_neighbors", &find_neighbors);
+    module.def("find_own_neighbors", &find_own_neighbors);
+    module.attr("max_tree_neighbors") = simd::max_tree_neighbors;
     module.def("spatial_order", &spatial_order);
     module.def("shortest_paths", &shortest_paths);
     module.def("chebyshev_filter", &chebyshev_filter);

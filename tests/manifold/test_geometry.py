@@ -1,8 +1,7 @@
 """The shared neighbour search, shortest paths and eigensolvers."""
 
-import mmap
-import sys
-from pathlib import Path
+import threading
+from queue import SimpleQueue
 
 import numpy as np
 import pytest
@@ -15,8 +14,7 @@ from threadpoolctl import threadpool_limits
 from asv_bench.benchmarks.workloads.manifold import blobs, noisy_circle, swiss_roll
 from statblitz import _background
 from statblitz._background import interruptibly
-from statblitz._geometry import eigen
-from statblitz._geometry.factorization import factorize
+from statblitz._geometry import eigen, factorization
 from statblitz._geometry.graph import AFFINITIES, Similarity, component_labels, without_loops
 from statblitz._geometry.laplacian import laplacian_eigenpairs
 from statblitz._geometry.neighbors import Neighbors, as_matrix
@@ -48,6 +46,28 @@ def test_neighbours_are_exact_and_never_the_point_itself(simd_level, case, d):
     links = Neighbors(X).within(radius)
     links.data[:] = 1
     assert_array_equal(links.toarray(), exact <= radius)
+
+
+@pytest.mark.parametrize("n", [1, 7, 64, 65, 129, 1003])
+@pytest.mark.parametrize(("d", "levels"), [(1, 1), (1, 50), (2, 4), (3, 10), (5, 2**20)])
+def test_the_tree_orders_neighbours_by_distance_and_then_by_index(simd_level, n, d, levels):
+    X = np.random.default_rng(n).integers(levels, size=(n, d)).astype(float)
+    exact = np.sqrt(cdist(X, X, "sqeuclidean"))
+    ranked = exact.argsort(axis=1, kind="stable")
+    for count in {1, min(n, 6), min(n, core.max_tree_neighbors)}:
+        with native_context() as context:
+            distances, indices, _ = core.find_own_neighbors(X, count, context)
+        assert_array_equal(indices.reshape(n, count), ranked[:, :count])
+        assert_array_equal(distances.reshape(n, count), np.sort(exact, axis=1)[:, :count])
+
+
+@pytest.mark.parametrize("count", [core.max_tree_neighbors - 1, core.max_tree_neighbors])
+def test_both_trees_agree_on_a_large_sample_with_heavy_tails(count):
+    X = np.random.default_rng(0).standard_cauchy((10_000, 2))
+    distances, indices = Neighbors(X).nearest(count)
+    expected = Neighbors(X).nearest(count + 1, X)
+    assert_allclose(distances, expected[0][:, 1:], rtol=1e-14)
+    assert_array_equal(indices, expected[1][:, 1:])
 
 
 @pytest.mark.parametrize("container", [np.array, sp.csr_array])
@@ -140,23 +160,34 @@ def test_threads_change_no_bit_of_a_large_graphs_eigenvectors():
     assert_array_equal(*results)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_sparse_factors_are_freed():
-    torus, pages = sp.csr_array(sp.kronsum(cycle(70), cycle(70))), []
-    for _ in range(40):
-        factorize(torus, 5, 140)
-        pages.append(int(Path("/proc/self/statm").read_text().split()[1]))
-    assert (pages[-1] - pages[9]) * mmap.PAGESIZE < 30e6  # each factor has about 3 MB
+def test_a_sparse_factor_is_freed_by_the_thread_that_made_it(monkeypatch):
+    """On any other thread, SuperLU would keep its memory."""
+    threads = SimpleQueue()
+
+    class Factor:
+        def __init__(self, *args, **kwargs):
+            threads.put(threading.current_thread())
+
+        def __del__(self):
+            threads.put(threading.current_thread())
+
+    monkeypatch.setattr(factorization, "splu", Factor)
+    solve = factorization.factorize(cycle(100), 5, 2)
+    maker = threads.get_nowait()
+    assert maker is not threading.current_thread()
+    assert threads.empty()
+    del solve
+    assert threads.get(timeout=60) is maker
 
 
 def test_a_large_tree_is_searched_off_the_calling_thread(monkeypatch):
     """SciPy's tree never looks for Ctrl-C."""
     X, calls = np.random.default_rng(0).random((300, 2)), []
-    expected = Neighbors(X).nearest(3)[1], Neighbors(X).within(0.1, X[:200]).toarray()
+    expected = Neighbors(X).nearest(3, X)[1], Neighbors(X).within(0.1, X[:200]).toarray()
     monkeypatch.setattr(_background, "_INSTANT_SIZE", 2000)
     monkeypatch.setattr(_background, "interruptibly", lambda call: calls.append(call) or interruptibly(call))
     search = Neighbors(X)
-    assert_array_equal(search.nearest(3)[1], expected[0])
+    assert_array_equal(search.nearest(3, X)[1], expected[0])
     assert_array_equal(search.within(0.1, X[:200]).toarray(), expected[1])
     assert len(calls) == 4  # two trees and two searches
 
@@ -164,6 +195,8 @@ def test_a_large_tree_is_searched_off_the_calling_thread(monkeypatch):
 def test_the_search_and_the_filter_can_be_interrupted():
     X = np.random.default_rng(0).random((400_000, 20))
     assert_interruptible(lambda: Neighbors(X).nearest(3))
+    with native_context() as context:
+        assert_interruptible(lambda: core.find_own_neighbors(X, 3, context))
     with native_context() as context:
         assert_interruptible(
             lambda: core.chebyshev_filter(cycle(999), X[:999, :8], 10**9, -2, 2, context), 0.1

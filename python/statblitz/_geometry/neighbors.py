@@ -1,4 +1,4 @@
-"""Exact neighbours: SciPy's k-d tree in low dimension, and the core's distance engine in high."""
+"""Exact neighbours: k-d trees in low dimension, and the core's distance engine in high."""
 
 import functools
 from collections.abc import Callable
@@ -51,13 +51,14 @@ class Neighbors:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tree"}
 
+    def _suits_tree(self) -> bool:
+        """Not where it would visit most points, or where their squared distances may not fit in a float."""
+        n, d = self.points.shape
+        return self.p != 2 or (n >= 8 * 4**d and 1e-100 < np.ptp(self.points) < 1e100)
+
     @functools.cached_property
     def _tree(self) -> Any:
-        """None where it would visit most points, or where their squared distances may not fit in a float."""
-        n, d = self.points.shape
-        if self.p == 2 and (n < 8 * 4**d or not 1e-100 < np.ptp(self.points) < 1e100):
-            return None
-        return _in_tree(n, cKDTree, self.points, balanced_tree=False)
+        return _in_tree(len(self), cKDTree, self.points, balanced_tree=False) if self._suits_tree() else None
 
     def nearest(self, count: int, queries: Matrix = None) -> tuple[FloatArray, IntArray]:
         """The distances and indices of the ``count`` nearest points, in increasing order of distance."""
@@ -81,9 +82,16 @@ class Neighbors:
 
     def _search(self, count: int, queries: Matrix) -> tuple[FloatArray, IntArray]:
         rows = self.points if queries is None else queries
-        if self._tree is None:
+        in_own_tree = (
+            queries is None and self.p == 2 and count <= core.max_tree_neighbors and self._suits_tree()
+        )
+        if in_own_tree or self._tree is None:
             with native_context(self.n_jobs) as context:
-                distances, indices, _ = core.find_neighbors(self.points, rows, count, 0, context)
+                distances, indices, _ = (
+                    core.find_own_neighbors(rows, count, context)
+                    if in_own_tree
+                    else core.find_neighbors(self.points, rows, count, 0, context)
+                )
             return distances.reshape(-1, count), indices.reshape(-1, count)
         order = self._tree.indices if queries is None else np.arange(len(rows))  # nearby queries share cache
         distances, indices = np.empty((len(rows), count)), np.empty((len(rows), count), np.int32)

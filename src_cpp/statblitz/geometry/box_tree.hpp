@@ -3,14 +3,14 @@
 
 #include "statblitz/core/array.hpp"
 #include "statblitz/core/context.hpp"
-#include "statblitz/simd/geometry.hpp"
+#include "statblitz/simd/nearest.hpp"
 
 namespace statblitz::geometry {
 
 template <Real T>
 class BoxTree {
 public:
-    /// Without `weights`, each point has weight 1.
+    /// There must be a point. Without `weights`, each has weight 1.
     BoxTree(MatrixView<const double> points, std::span<const double> weights, Context& context);
 
     /// The points, leaf by leaf.
@@ -22,22 +22,30 @@ public:
     /// The leaves whose boxes lie within the squared distance `reach` of x. They are listed in `chosen`.
     simd::Leaves<T> leaves_near(const double* x, double reach, std::vector<std::int32_t>& chosen) const;
 
+    simd::Boxes boxes() const
+        requires std::same_as<T, double>
+    {
+        return {nodes_.data(), sides_.data(), leaves_.data(), order_.data(), length(order_), d_};
+    }
+
 private:
-    struct Node {
-        Index right = 0;  // the left child follows its parent; 0 marks a leaf
-        Index leaf = 0;
+    /// A node and its part of `order_`.
+    struct Branch {
+        Index node;
+        std::span<Index> rows;
     };
 
-    void build(MatrixView<const double> points, std::span<const double> weights, std::span<Index> rows,
-               Context& context);
+    /// Fills in the node, and appends its children, if any, to `open`.
+    void grow(Branch branch, MatrixView<const double> points, std::span<const double> weights,
+              std::vector<Branch>& open);
     double gap(Index node, const double* x) const;
     void approach(Index node, const double* x, double enough, double& best) const;
     void collect(Index node, const double* x, double reach, std::vector<std::int32_t>& chosen) const;
 
-    Index d_, n_leaves_ = 0;
+    Index d_;
     std::vector<Index> order_;
-    std::vector<Node> nodes_;
-    std::vector<std::pair<double, double>> boxes_;  // nodes x d
+    std::vector<simd::BoxNode> nodes_;
+    std::vector<double> sides_;  // nodes x d x (low, high)
     Buffer<T> leaves_;
 };
 

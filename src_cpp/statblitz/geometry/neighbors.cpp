@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "statblitz/core/error.hpp"
+#include "statblitz/geometry/box_tree.hpp"
 #include "statblitz/linalg/frame.hpp"
 #include "statblitz/simd/geometry.hpp"
 
@@ -132,6 +133,24 @@ NeighborLists find_neighbors(MatrixView<const double> points, MatrixView<const d
             lists.indices.push_back(j);
         }
     }
+    return lists;
+}
+
+NeighborLists find_own_neighbors(MatrixView<const double> points, Index count, Context& context) {
+    const Index n = points.rows;
+    require(n < (Index{1} << 31) && points.cols > 0 && count > 0 &&
+                count <= std::min(n, simd::max_tree_neighbors),
+            "the points and the number of neighbours do not fit together");
+    const BoxTree<double> tree(points, {}, context);
+    NeighborLists lists{std::vector<Index>(n + 1), std::vector<std::int32_t>(n * count),
+                        std::vector<double>(n * count)};
+    for (Index i = 0; i <= n; ++i) lists.starts[i] = i * count;
+    context.parallel_chunks(ceil_div(n, simd::leaf_size), 4, [&](Index begin, Index end, int) {
+        for (Index leaf = begin; leaf < end; ++leaf) {
+            simd::nearest_kernels().nearest_to_leaf(tree.boxes(), leaf, count, lists.distances.data(),
+                                                    lists.indices.data());
+        }
+    });
     return lists;
 }
 

@@ -1,5 +1,4 @@
-// Exact Euclidean neighbours by brute force. Float32 products with a bound on their rounding rule out most
-// pairs, and float64 differences decide among the rest.
+// Exact Euclidean neighbours.
 #pragma once
 
 #include "statblitz/core/context.hpp"
@@ -13,8 +12,13 @@ struct NeighborLists {
     std::vector<double> distances;
 };
 
-/// The `count` nearest points to each query, or for a count of 0 all those within `radius`.
+/// The `count` nearest points to each query, or for a count of 0 all those within `radius`, by brute
+/// force. Float32 products with a bound on their rounding rule out most pairs, and float64 differences decide
+/// among the rest.
 NeighborLists find_neighbors(MatrixView<const double> points, MatrixView<const double> queries, Index count,
                              double radius, Context& context);
+
+/// The `count` nearest points to each of the points, from a k-d tree. It suits few columns and a small count.
+NeighborLists find_own_neighbors(MatrixView<const double> points, Index count, Context& context);
 
 }  // namespace statblitz::geometry

@@ -1,10 +1,7 @@
 #include "statblitz/simd/walk.hpp"
 
+#include "statblitz/simd/kernels/masks.hpp"
 #include "statblitz/simd/kernels/transpose.hpp"
-
-#if defined(__AVX2__)
-#include <immintrin.h>
-#endif
 
 namespace statblitz::simd {
 namespace {
@@ -31,21 +28,6 @@ constexpr struct Selections {
     }
 } selections;
 #endif
-
-/// Bit k is the sign of lane k.
-template <class V>
-inline unsigned negative_lanes(V v) {
-    constexpr int n = sizeof v / sizeof v[0];
-#if defined(__AVX512F__)
-    return n == 16 ? _mm512_movepi32_mask(__m512i(v)) : _mm512_movepi64_mask(__m512i(v));
-#elif defined(__AVX2__)
-    return n == 8 ? _mm256_movemask_ps(__m256(v)) : _mm256_movemask_pd(__m256d(v));
-#else
-    unsigned signs = 0;
-    for (int k = 0; k < n; ++k) signs |= unsigned{v[k] < 0} << k;
-    return signs;
-#endif
-}
 
 /// Moves the walkers that are at a leaf from `active` to the end of `arrived`.
 inline void retire(Walkers& active, Walkers& arrived) {

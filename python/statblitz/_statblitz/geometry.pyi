@@ -1,8 +1,13 @@
 from statblitz._statblitz import Context
 from statblitz._typing import FloatArray, IntArray, Matrix
 
+max_tree_neighbors: int
+
 def find_neighbors(
     points: FloatArray, queries: FloatArray, count: int, radius: float, context: Context, /
+) -> tuple[FloatArray, IntArray, IntArray]: ...
+def find_own_neighbors(
+    points: FloatArray, count: int, context: Context, /
 ) -> tuple[FloatArray, IntArray, IntArray]: ...
 def spatial_order(points: FloatArray, context: Context, /) -> IntArray: ...
 def shortest_paths(graph: Matrix, sources: IntArray | None, context: Context, /) -> FloatArray: ...

@@ -6,5 +6,6 @@ with needs_extra("neural"):
     import torch
     from torch import Tensor, nn
     from torch.nn import functional
+    from torch.optim.adamw import adamw
 
-__all__ = ["Tensor", "functional", "nn", "torch"]
+__all__ = ["Tensor", "adamw", "functional", "nn", "torch"]

@@ -8,6 +8,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from statblitz._typing import FloatArray
+from statblitz.neural._adam import Adam
 from statblitz.neural._backend import Backend
 from statblitz.neural._base import Schedule
 from statblitz.neural._torch import Tensor, nn, torch
@@ -47,13 +48,7 @@ def train(
 
     The learning rate holds for half of the steps, and then falls to zero along a cosine.
     """
-    groups = [[p for p in objective.parameters if p.requires_grad] for objective in objectives]
-    if not all(groups):
-        raise ValueError("A module to be trained has no parameter that requires a gradient.")
-    optimizers = [
-        torch.optim.Adam(group, betas=objective.betas, fused=True)
-        for group, objective in zip(groups, objectives, strict=True)
-    ]
+    optimizers = [Adam(objective.parameters, plan.learning_rate, objective.betas) for objective in objectives]
     n_batches = math.ceil(len(data[0]) / plan.batch_size) if data else 1
     # Reading a loss makes an accelerator wait, so there it is read seldom.
     check_every = 1 if backend.device.type == "cpu" else 32
@@ -65,12 +60,11 @@ def train(
             for step, batch in enumerate(_batches(data, n_batches, backend)):
                 elapsed = epoch + step / n_batches
                 rate = plan.learning_rate * math.sin(math.pi * max(0.5, elapsed / plan.n_epochs)) ** 2
-                for objective, group, optimizer in zip(objectives, groups, optimizers, strict=True):
+                for objective, optimizer in zip(objectives, optimizers, strict=True):
                     loss = objective.loss(elapsed, *batch)
-                    for parameter in group:
-                        parameter.grad = None
-                    loss.backward(inputs=group)
-                    optimizer.param_groups[0]["lr"] = rate
+                    optimizer.zero_grad()
+                    loss.backward(inputs=optimizer.parameters)
+                    optimizer.rate = rate
                     optimizer.step()
                     if objective is objectives[0]:
                         total += loss.detach()

@@ -66,10 +66,11 @@ class Agent(Estimator):
 
         ``env`` is a Gymnasium environment, a vector of them, or an id. It is reset first, and is not stored.
         """
+        from statblitz.neural._adam import Adam
         from statblitz.policy._environments import opened
         from statblitz.policy._networks import Networks
         from statblitz.policy._rollouts import Collector
-        from statblitz.policy._updates import Batch, adam
+        from statblitz.policy._updates import Batch
 
         budget, size = check_int("n_steps", n_steps, 1), check_int("batch_size", self.batch_size, 2, 10**8)
         gamma, gae_lambda = check_float("gamma", self.gamma, 0, 1), self._gae_lambda()
@@ -87,7 +88,7 @@ class Agent(Estimator):
                 self._networks = Networks(stepper.spaces, self.policy, self.value, hidden, self._rng)
             networks, taken = self._networks, 0
             collector, improve = Collector(stepper, networks, self._rng), self._policy_step(networks)
-            optimizer = adam(networks.value.parameters(), rate)
+            optimizer = Adam(networks.value.parameters(), rate)
             records: list[Any] = []
             normalize &= not networks.observation_space.discrete
             if is_new and normalize:

@@ -18,9 +18,9 @@ class GradientAgent(Agent):
     entropy_bonus: float
 
     def _policy_step(self, networks: "Networks") -> Callable[["Batch"], None]:
-        from statblitz.policy._updates import adam
+        from statblitz.neural._adam import Adam
 
-        optimizer = adam(
+        optimizer = Adam(
             networks.policy_parameters(), check_float("learning_rate", self.learning_rate, above=0)
         )
         bonus = check_float("entropy_bonus", self.entropy_bonus, 0)

@@ -1,10 +1,11 @@
 """What a rollout does to the networks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
 from statblitz._extras import needs_extra
+from statblitz.neural._adam import Adam
 from statblitz.policy._advantages import generalized_advantages
 from statblitz.policy._networks import Networks
 from statblitz.policy._rollouts import Rollout
@@ -15,10 +16,6 @@ with needs_extra("neural"):
     from torch.nn.utils import parameters_to_vector
 
 _BACKTRACKS, _SHRINK = 10, 0.8
-
-
-def adam(parameters: Iterable[torch.Tensor], learning_rate: float) -> torch.optim.Optimizer:
-    return torch.optim.Adam(parameters, learning_rate, fused=True)
 
 
 class Batch:
@@ -56,9 +53,7 @@ class Batch:
             new.entropy().mean(),
         )
 
-    def fit_values(
-        self, optimizer: torch.optim.Optimizer, epochs: int, size: int, rng: np.random.Generator
-    ) -> None:
+    def fit_values(self, optimizer: Adam, epochs: int, size: int, rng: np.random.Generator) -> None:
         moments, network = self._networks.returns, self._networks.value
         moments.add(self._returns[:, None])
         targets = torch.from_numpy((self._returns[:, None] - moments.mean) / moments.scale).float()
@@ -71,7 +66,7 @@ class Batch:
                 torch.nn.functional.mse_loss(network(inputs), wanted).backward()
                 optimizer.step()
 
-    def gradient_step(self, optimizer: torch.optim.Optimizer, entropy_bonus: float) -> None:
+    def gradient_step(self, optimizer: Adam, entropy_bonus: float) -> None:
         gain, _, entropy = self.measure()
         optimizer.zero_grad()
         (-gain - entropy_bonus * entropy).backward()

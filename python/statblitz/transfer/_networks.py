@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from statblitz._extras import needs_extra
 from statblitz._typing import FloatArray, IntArray
+from statblitz.neural._adam import Adam
 from statblitz.neural._backend import Backend
 from statblitz.neural._layers import module_copy, require_mapping
 from statblitz.transfer._embedding import Schedule
@@ -73,13 +74,12 @@ def _minimize(
     rng: np.random.Generator,
 ) -> FloatArray:
     """AdamW with a learning rate that falls linearly to 0. Returns the loss at each step."""
-    parameters = [p for p in (*network.parameters(), *head) if p.requires_grad]
-    optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
+    optimizer = Adam([*network.parameters(), *head], schedule.learning_rate, weight_decay=_WEIGHT_DECAY)
     losses = np.empty(schedule.n_steps)
     network.train()
     with _own_random_state(network, rng), torch.enable_grad():
         for step in range(schedule.n_steps):
-            optimizer.param_groups[0]["lr"] = schedule.learning_rate * (1 - step / schedule.n_steps)
+            optimizer.rate = schedule.learning_rate * (1 - step / schedule.n_steps)
             loss = batch_loss()
             losses[step] = loss.item()
             if not np.isfinite(losses[step]):

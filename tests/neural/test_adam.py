@@ -1,0 +1,25 @@
+import copy
+
+import pytest
+import torch
+
+from statblitz.neural._adam import Adam
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("peer", "decay"), [(torch.optim.Adam, 0), (torch.optim.AdamW, 0.1)])
+def test_steps_equal_those_of_the_optimizer_also_when_a_layer_rests(dtype, peer, decay):
+    torch.manual_seed(0)
+    ours = torch.nn.ModuleList(torch.nn.Linear(3, 3, dtype=dtype) for _ in range(2))
+    ours[0].bias.requires_grad_(False)
+    ours[1].weight.data = ours[1].weight.data.T
+    theirs, rows = copy.deepcopy(ours), torch.randn(8, 3, dtype=dtype)
+    adam = Adam(ours.parameters(), 1.0, (0.5, 0.9), decay)
+    reference = peer(theirs.parameters(), betas=(0.5, 0.9), weight_decay=decay, fused=True)
+    for step, layer in enumerate([0, 0, 1, 0, 1, 1], 1):
+        adam.rate = reference.param_groups[0]["lr"] = 0.1 / step
+        for layers, optimizer in [(ours, adam), (theirs, reference)]:
+            optimizer.zero_grad()
+            layers[layer](rows).square().mean().backward()
+            optimizer.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)

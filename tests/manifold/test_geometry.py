@@ -70,6 +70,28 @@ def test_both_trees_agree_on_a_large_sample_with_heavy_tails(count):
     assert_array_equal(indices, expected[1][:, 1:])
 
 
+def test_the_tree_keeps_the_values_of_rare_indicators_apart():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random((20_000, 4)) < 0.05, rng.random(20_000)]
+    with native_context() as context:
+        ordered = X[core.spatial_order(X, context)]
+    # The last coordinate is swept about once for each combination of indicators.
+    assert np.abs(np.diff(ordered[::64, -1])).sum() < 2 * 2**4
+
+
+@pytest.mark.parametrize("d", [1, 3])
+def test_the_tree_is_exact_on_values_of_many_magnitudes(simd_level, d):
+    X = np.exp(np.random.default_rng(0).uniform(-200, 200, (8000, d)))
+    assert_allclose(Neighbors(X).nearest(3)[0], Neighbors(X).nearest(4, X)[0][:, 1:], rtol=1e-14)
+
+
+def test_a_constant_column_does_not_hide_distances_whose_squares_underflow():
+    x = np.random.default_rng(0).random((200, 1))
+    distances, indices = Neighbors(np.c_[x * 1e-200, np.ones(200)]).nearest(3)
+    assert_allclose(distances, Neighbors(x).nearest(3)[0] * 1e-200, rtol=1e-9)
+    assert_array_equal(indices, Neighbors(x).nearest(3)[1])
+
+
 @pytest.mark.parametrize("container", [np.array, sp.csr_array])
 def test_precomputed_distances_give_the_same_neighbours(container):
     X, new = np.split(swiss_roll(n=230), [200])

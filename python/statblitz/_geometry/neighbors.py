@@ -54,7 +54,7 @@ class Neighbors:
     def _suits_tree(self) -> bool:
         """Not where it would visit most points, or where their squared distances may not fit in a float."""
         n, d = self.points.shape
-        return self.p != 2 or (n >= 8 * 4**d and 1e-100 < np.ptp(self.points) < 1e100)
+        return self.p != 2 or (n >= 8 * 4**d and 1e-100 < max(map(np.ptp, self.points.T)) < 1e100)
 
     @functools.cached_property
     def _tree(self) -> Any:

@@ -21,18 +21,29 @@ Index enclose(MatrixView<const double> points, std::span<const Index> rows, doub
     return widest;
 }
 
-/// Puts the lower half along the column first, and returns its size, a multiple of `unit`.
-Index halve(MatrixView<const double> points, std::span<Index> rows, Index column, Index unit) {
-    const Index half = round_up(length(rows) / 2, unit);
-    std::ranges::nth_element(rows, rows.begin() + half, {}, [=](Index i) { return points(i, column); });
-    return half;
+void put_lowest_first(MatrixView<const double> points, std::span<Index> rows, Index column, Index count) {
+    std::ranges::nth_element(rows, rows.begin() + count, {}, [=](Index i) { return points(i, column); });
+}
+
+/// How many rows go left: whole leaves, since only the last leaf has spare places. The cut is near the middle
+/// of the side. At the median it could run through a crowd, such as the zeros of a rare indicator, and every
+/// search there would need both halves.
+Index left_size(MatrixView<const double> points, std::span<const Index> rows, Index column,
+                const double* side, int depth) {
+    constexpr int deepest_uneven_cut = 48;
+    const Index n = length(rows);
+    if (side[0] == side[1] || depth > deepest_uneven_cut) return round_up(n / 2, leaf_size);
+    const double middle = std::midpoint(side[0], side[1]);
+    const Index below = std::ranges::count_if(rows, [=](Index i) { return points(i, column) < middle; });
+    return leaf_size * std::clamp<Index>((below + leaf_size / 2) / leaf_size, 1, (n - 1) / leaf_size);
 }
 
 /// Goes on halving within a leaf, so that the points of one vector lie close together.
 void arrange(MatrixView<const double> points, std::span<Index> rows, double* scratch) {
     constexpr Index vector_size = 8;
     if (length(rows) <= vector_size) return;
-    const Index half = halve(points, rows, enclose(points, rows, scratch), vector_size);
+    const Index half = round_up(length(rows) / 2, vector_size);
+    put_lowest_first(points, rows, enclose(points, rows, scratch), half);
     arrange(points, rows.first(half), scratch);
     arrange(points, rows.subspan(half), scratch);
 }
@@ -48,7 +59,7 @@ BoxTree<T>::BoxTree(MatrixView<const double> points, std::span<const double> wei
       leaves_(round_up(points.rows, leaf_size) * (d_ + 1)) {
     std::iota(order_.begin(), order_.end(), 0);
     // Level by level while branches are large, and then each to its end while it is in the cache.
-    for (std::vector<Branch> level = {{0, order_}}; !level.empty();) {
+    for (std::vector<Branch> level = {{0, order_, 0}}; !level.empty();) {
         std::vector<std::vector<Branch>> open(level.size());
         context.parallel_for(length(level), [&](Index b, int) {
             const bool small = length(level[b].rows) <= 64 * leaf_size;
@@ -67,15 +78,16 @@ BoxTree<T>::BoxTree(MatrixView<const double> points, std::span<const double> wei
 template <Real T>
 void BoxTree<T>::grow(Branch branch, MatrixView<const double> points, std::span<const double> weights,
                       std::vector<Branch>& open) {
-    const auto [node, rows] = branch;
+    const auto [node, rows, depth] = branch;
     const Index n = length(rows), first_leaf = (rows.data() - order_.data()) / leaf_size;
     const Index widest = enclose(points, rows, &sides_[2 * node * d_]);
     nodes_[node] = {0, first_leaf, std::ranges::min(rows)};
     if (n > leaf_size) {
-        const Index half = halve(points, rows, widest, leaf_size);  // only the last leaf has spare places
-        nodes_[node].right = node + 2 * half / leaf_size;
-        open.push_back({node + 1, rows.first(half)});
-        open.push_back({nodes_[node].right, rows.subspan(half)});
+        const Index left = left_size(points, rows, widest, &sides_[2 * (node * d_ + widest)], depth);
+        put_lowest_first(points, rows, widest, left);
+        nodes_[node].right = node + 2 * left / leaf_size;
+        open.push_back({node + 1, rows.first(left), depth + 1});
+        open.push_back({nodes_[node].right, rows.subspan(left), depth + 1});
         return;
     }
     arrange(points, rows, std::vector<double>(2 * d_).data());

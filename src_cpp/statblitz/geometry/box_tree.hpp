@@ -33,6 +33,7 @@ private:
     struct Branch {
         Index node;
         std::span<Index> rows;
+        int depth;
     };
 
     /// Fills in the node, and appends its children, if any, to `open`.

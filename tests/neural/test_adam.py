@@ -23,3 +23,19 @@ def test_steps_equal_those_of_the_optimizer_also_when_a_layer_rests(dtype, peer,
             layers[layer](rows).square().mean().backward()
             optimizer.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
+
+
+def test_lazy_layers_may_get_their_shape_late_or_never():
+    late, never = torch.nn.LazyLinear(1), torch.nn.LazyLinear(1)
+    adam = Adam([*late.parameters(), *never.parameters()], 0.1)
+    late(torch.ones(1, 2)).sum().backward()
+    before = late.weight.detach().clone()
+    adam.step()
+    torch.testing.assert_close(late.weight, before - 0.1)  # Adam's first step is the rate times the sign
+
+
+def test_sparse_gradients_are_refused():
+    table = torch.nn.Embedding(3, 2, sparse=True)
+    table(torch.tensor([0])).sum().backward()
+    with pytest.raises(RuntimeError, match="sparse=False"):
+        Adam(table.parameters(), 0.1).step()

@@ -22,10 +22,8 @@ class Adam:
         if not self.parameters:
             raise ValueError("A module to be trained has no parameter that requires a gradient.")
         self.rate, self._betas, self._weight_decay = rate, betas, weight_decay
-        self._states = [
-            (p, torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32))
-            for p in self.parameters
-        ]
+        # Made on a parameter's first gradient, before which a lazy layer has no shape.
+        self._moments: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:
@@ -33,7 +31,16 @@ class Adam:
 
     def step(self) -> None:
         """A parameter without a gradient keeps its value and its moments."""
-        used = [(p, p.grad, *state) for p, *state in self._states if p.grad is not None]
+        used = []
+        for index, p in enumerate(self.parameters):
+            if (gradient := p.grad) is None:
+                continue
+            if gradient.is_sparse:
+                raise RuntimeError("Adam does not support sparse gradients. Pass sparse=False to embeddings.")
+            if index not in self._moments:
+                count = p.new_zeros((), dtype=torch.float32)
+                self._moments[index] = torch.zeros_like(p), torch.zeros_like(p), count
+            used.append((p, gradient, *self._moments[index]))
         parameters, gradients, means, squares, steps = ([row[i] for row in used] for i in range(5))
         with torch.no_grad():
             adamw(

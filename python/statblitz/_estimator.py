@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 #: The layout of pickled estimators. When stored attributes change, raise it and convert the older layouts in
-#: the ``__setstate__`` of the classes concerned.
-FORMAT_VERSION = 1
+#: the ``_migrate`` of the classes concerned.
+FORMAT_VERSION = 2
 
 
 class Versioned:
@@ -26,6 +26,11 @@ class Versioned:
                 f"reads formats up to {FORMAT_VERSION}. Upgrade statblitz."
             )
         self.__dict__.update(state)
+        if stored < FORMAT_VERSION:
+            self._migrate(stored)
+
+    def _migrate(self, stored: int) -> None:
+        """Brings attributes loaded from an older format to the present one, keeping the model's answers."""
 
 
 class Estimator(Versioned, BaseEstimator):

@@ -5,14 +5,17 @@ WERROR ?= OFF
 BASE ?= main
 CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' -o -name '*.h')
 
-.PHONY: demo test test-sklearn build lint format bench bench-compare race race-chart ceilings check-packaging \
-	emulate sanitize reference clean
+.PHONY: demo test validate test-sklearn build lint format bench bench-compare race race-chart ceilings \
+	check-packaging emulate sanitize reference clean
 
 demo: build
 	$(BIN)/python -m statblitz
 
 test: build $(VENV)/group-test
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+validate: build $(VENV)/group-test
+	$(BIN)/python -m validation $(ARGS)
 
 test-sklearn: build $(VENV)/group-test
 	$(BIN)/python -m tests.sklearn_suite $(ARGS)

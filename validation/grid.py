@@ -1,7 +1,7 @@
 """The kinds of data on which every test and interval is tried.
 
 Each departs from the plain one in a single way, and has a known truth. The column ``idle`` is independent of
-the others and moves neither the outcome's centre nor the treatment, so its coefficient is 0 in any regression.
+the others and moves neither the outcome's centre nor the treatment, so its true coefficient is always 0.
 """
 
 from collections.abc import Callable
@@ -62,7 +62,7 @@ class Sample:
 
 GRID = {
     "plain": "300 rows of four normal columns; a linear mean, normal noise, a coin for the treatment",
-    "uneven": "the noise's spread is the exponential of half of `idle`, and half as large again under treatment",
+    "uneven": "the noise's spread is exp(`idle` / 2), and half as large again under treatment",
     "heavy": "noise with Student's t on 3 degrees of freedom, and columns with 5",
     "units": "a skewed income, a timestamp and a column of millionths; the outcome is in thousands",
     "text": "three more columns of text, with 2, 5 and 12 unequally common levels",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,12 @@ class CoefficientTable(Result):
         The intercept, if there is one, and then the columns.
     estimate, stderr, statistic, pvalue : ndarray of shape (n_terms,)
         All but the estimate are NaN for a term that the data do not identify.
-    df : float
-        The residual degrees of freedom.
+    df : float or ndarray of shape (n_terms,)
+        The degrees of freedom of the t tests. Sandwich errors have their own for each term.
+    method : str
+        How the standard errors were computed.
+    note : str
+        Why some of them are NaN, if any are.
 
     Examples
     --------
@@ -46,11 +50,13 @@ class CoefficientTable(Result):
     stderr: FloatArray
     statistic: FloatArray
     pvalue: FloatArray
-    df: float
+    df: float | FloatArray
+    method: str = ""
+    note: str = field(default="", repr=False)
 
     def conf_int(self, level: float = 0.95) -> FloatArray:
         """The lower and upper limit for each term."""
-        reach = critical_value(level, self.df) * self.stderr
+        reach = np.array([critical_value(level, df) for df in np.ravel(self.df)]) * self.stderr
         return np.column_stack([self.estimate - reach, self.estimate + reach])
 
     def summary(self) -> str:
@@ -59,19 +65,32 @@ class CoefficientTable(Result):
             "estimate": self.estimate,
             "stderr": self.stderr,
             "t": self.statistic,
+            "df": np.asarray(self.df if np.ndim(self.df) else np.nan),
             "pvalue": self.pvalue,
         }
         shown = {name: (values, ".5g") for name, values in columns.items() if not np.isnan(values).all()}
-        return text_table(self.terms, shown, 13)
+        footer = [self.method and f"Standard errors: {self.method}", self.note]
+        return "\n".join([text_table(self.terms, shown, 13), *filter(None, footer)])
 
 
-def t_tests(terms: Iterable[str], estimate: FloatArray, stderr: FloatArray, df: float) -> CoefficientTable:
+def t_tests(
+    terms: Iterable[str],
+    estimate: FloatArray,
+    stderr: FloatArray,
+    df: float | FloatArray,
+    method: str,
+    note: str = "",
+) -> CoefficientTable:
+    """The ``note`` is kept only if a standard error is NaN."""
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate / stderr
-    return CoefficientTable(tuple(terms), estimate, stderr, statistic, 2 * stdtr(df, -np.abs(statistic)), df)
+    pvalue, note = 2 * stdtr(df, -np.abs(statistic)), note if np.isnan(stderr).any() else ""
+    return CoefficientTable(tuple(terms), estimate, stderr, statistic, pvalue, df, method, note)
 
 
-def tabulate(model: Any, estimate: FloatArray, stderr: FloatArray, df: float) -> CoefficientTable:
+def tabulate(
+    model: Any, estimate: FloatArray, stderr: FloatArray, df: float | FloatArray, method: str, note: str = ""
+) -> CoefficientTable:
     """From the values for a fitted model's columns, preceded by the intercept's if it has one."""
     names = fitted_column_names(model)
-    return t_tests(["intercept"] * (len(estimate) - len(names)) + names, estimate, stderr, df)
+    return t_tests(["intercept"] * (len(estimate) - len(names)) + names, estimate, stderr, df, method, note)

@@ -97,4 +97,4 @@ def robust_regression(
     estimate, stderr = np.full((2, len(terms)), np.nan)
     for j in kept:
         estimate[j], stderr[j] = weights[j] @ y, standard_error(weights[j] * residuals, units)[0]
-    return t_tests(terms, estimate, stderr, float(min(len(X) - len(kept), units.max())))
+    return t_tests(terms, estimate, stderr, float(min(len(X) - len(kept), units.max())), "HC3")

@@ -62,6 +62,7 @@ class LinearRegression(LinearRegressor):
                    estimate       stderr            t       pvalue
     intercept          -0.1      0.49497     -0.20203      0.85858
     x0                  0.9      0.26458       3.4017     0.076619
+    Standard errors: classical
     Residual standard error 0.59161 on 2 degrees of freedom
     """
 
@@ -114,7 +115,7 @@ class LinearRegression(LinearRegressor):
         stderr, scales, df = self._inference
         target = check_int("target", target, 0, len(scales) - 1)
         estimate = np.append(np.atleast_1d(self.intercept_)[target], np.atleast_2d(self.coef_)[target])
-        return tabulate(self, estimate[-len(stderr) :], scales[target] * stderr, df)
+        return tabulate(self, estimate[-len(stderr) :], scales[target] * stderr, df, "classical")
 
     def summary(self, target: int = 0) -> str:
         """:meth:`coef_table` as text."""

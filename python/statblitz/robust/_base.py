@@ -70,7 +70,7 @@ class RobustRegressor(LinearRegressor):
         """The coefficients with their asymptotic standard errors, which are NaN where theory gives none."""
         check_is_fitted(self)
         return tabulate(
-            self, np.append(self.intercept_, self.coef_)[-len(self._stderr) :], self._stderr, self._df
+            self, np.append(self.intercept_, self.coef_)[-len(self._stderr) :], self._stderr, self._df, ""
         )
 
     def summary(self) -> str:

@@ -48,7 +48,7 @@ py::tuple grow(const py::object& X, const Array<std::int32_t>& levels, const Arr
     });
     return py::make_tuple(
         to_dict(std::move(result.trees), argument.table.columns, targets.values.cols, targets.width()),
-        to_numpy(std::move(result.importances)));
+        to_numpy(std::move(result.gains)));
 }
 
 py::dict grow_centered(const py::array& X, const Array<double>& y, const Array<std::uint64_t>& seeds,
@@ -89,6 +89,20 @@ Array<double> bag_counts(const py::dict& bags, std::uint64_t seed) {
     return to_numpy(std::move(counts));
 }
 
+Array<Index> out_of_bag_leaves(const py::dict& arrays, const py::object& X, const Array<Index>& rows,
+                               const py::dict& bags, const Array<std::uint64_t>& seeds, Context& context) {
+    Borrower borrower;
+    const StoredTrees trees = borrower.trees(arrays);
+    const TableArgument argument(X, "csr");
+    const Bagging bagging = borrower.bagging(bags);
+    Array<Index> leaves({length(view(seeds)), argument.table.rows});
+    const auto output = mutable_matrix_view(leaves);
+    without_gil([&] {
+        find_out_of_bag_leaves(trees, argument.table, view(rows), bagging, view(seeds), output, context);
+    });
+    return leaves;
+}
+
 /// Binds a function of out_of_bag.hpp; each returns two vectors.
 template <auto measure>
 py::tuple out_of_bag(const py::dict& arrays, const py::object& X, const Array<double>& y,
@@ -112,6 +126,7 @@ const Submodule registration("forest", [](py::module_& module) {
     module.def("predict", &predict_means);
     module.def("find_leaves", &leaves_of);
     module.def("bag_counts", &bag_counts);
+    module.def("out_of_bag_leaves", &out_of_bag_leaves);
     module.def("predict_out_of_bag", &out_of_bag<predict_out_of_bag>);
     module.def("vote_margins", &out_of_bag<vote_margins>);
     module.def("permutation_importances", &out_of_bag<permutation_importances>);

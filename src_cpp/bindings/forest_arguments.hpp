@@ -66,7 +66,8 @@ public:
 
     forest::Bagging bagging(const py::dict& bags) {
         return {bags["n_rows"].cast<Index>(), bags["n_draws"].cast<Index>(),
-                optional<double>(bags["weights"]), optional<Index>(bags["groups"])};
+                optional<double>(bags["weights"]), optional<Index>(bags["groups"]),
+                bags["least_out"].cast<double>()};
     }
 
 private:

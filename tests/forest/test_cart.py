@@ -109,7 +109,6 @@ def test_limits_mean_what_they_do_in_scikit_learn(criterion, limits):
     peer = DecisionTreeClassifier if classifies else DecisionTreeRegressor
     theirs = peer(criterion=criterion, random_state=0, **limits).fit(X, y, w)
     assert_allclose(answer_of(ours, X_test), answer_of(theirs, X_test), rtol=1e-6)
-    assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
     assert_allclose(ours[0].feature_importances_, theirs.feature_importances_, atol=1e-6)
     assert (ours[0].get_depth(), ours[0].get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())
 

@@ -1,11 +1,14 @@
 """Out-of-bag results against their definitions, and quantiles and intervals against the truth."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import mean_absolute_error, r2_score
 
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
+from statblitz.forest._merge import merge_forests
 from tests.forest.samples import FORESTS, left_out, sample
 from tests.shared_data import read_reference, read_table
 
@@ -65,14 +68,13 @@ def test_rows_that_every_tree_drew_are_flagged(forest, n_rows):
 
 
 @pytest.mark.parametrize("forest", FORESTS)
-def test_noise_has_no_permutation_importance_though_impurity_flatters_it(forest):
+def test_noise_has_no_permutation_importance(forest):
     importances = []
     for seed in range(30):
         rng = np.random.default_rng(seed)
         X = np.column_stack([rng.integers(0, 2, (2000, 2)), rng.random(2000)])
         y = X[:, 0] + 0.5 * X[:, 1] + rng.normal(size=2000) > 0.75
         model = forest(10, oob_importance=True, random_state=seed).fit(X, y)
-        assert model.feature_importances_.argmax() == 2
         importances.append(model.oob_importances_)
     strong, weak, noise = np.mean(importances, axis=0)
     assert strong > weak > 0.01
@@ -108,7 +110,7 @@ def test_quantiles_are_those_of_meinshausens_weights():
     X, y = uneven_noise(rng, 1000)
     forest = RandomForestRegressor(400, min_samples_leaf=20, random_state=0).fit(X, y)
     at, levels = rng.random((40, 3)), [0.1, 0.5, 0.9]
-    found = forest.predict_quantiles(at, levels)
+    found = forest.predict_quantiles(at, levels, calibrated=False)
     counts = np.array([np.bincount(rows, minlength=1000) for rows in forest.estimators_samples_]).T
     training_leaves = forest.apply(X)
     reached = []
@@ -116,7 +118,7 @@ def test_quantiles_are_those_of_meinshausens_weights():
         neighbours = counts * (training_leaves == leaves)
         reached.append((neighbours / neighbours.sum(axis=0)).mean(axis=1) @ (y[:, None] <= quantiles))
     assert_allclose(reached, np.tile(levels, (40, 1)), atol=0.04)
-    assert_array_equal(forest.predict_quantiles(np.asfortranarray(at), 0.5), found[:, 1])
+    assert_array_equal(forest.predict_quantiles(np.asfortranarray(at), 0.5, calibrated=False), found[:, 1])
 
 
 @pytest.mark.parametrize("n_rows", [10, 100])
@@ -139,15 +141,52 @@ def test_intervals_cover_and_follow_the_noise(params):
     covered, widths = [], []
     for seed in range(8):
         rng = np.random.default_rng(seed)
-        forest = RandomForestRegressor(oob_score=True, random_state=seed, **params).fit(
-            *uneven_noise(rng, 500)
-        )
+        forest = RandomForestRegressor(random_state=seed, **params).fit(*uneven_noise(rng, 500))
         X, y = uneven_noise(rng, 1000)
         low, high = forest.predict_interval(X, 0.9).T
         covered.append(np.mean((low <= y) & (y <= high)))
         widths.append((high - low)[X[:, 1] > 0.7].mean() / (high - low)[X[:, 1] < 0.3].mean())
     assert 0.88 <= np.mean(covered) <= 0.94
     assert np.mean(widths) > (1 if "max_depth" in params else 1.3)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_features", [1, 4])
+def test_each_quantile_has_its_share_of_new_responses_below_it(n_features, weighted):
+    rng, levels, below = np.random.default_rng(0), np.array([0.03, 0.25, 0.5, 0.8, 0.95]), []
+    for seed in range(3):
+        X = rng.random((5500, n_features))
+        y = 3 * X[:, 0] + (0.3 + X[:, 0]) * rng.exponential(size=5500)
+        weights = np.exp(2 * X[:, 0]) if weighted else np.ones(5500)
+        forest = RandomForestRegressor(random_state=seed).fit(X[:2500], y[:2500], weights[:2500])
+        found = forest.predict_quantiles(X[2500:], levels)
+        assert (np.diff(found) >= 0).all()
+        below.append(np.average(y[2500:, None] <= found, axis=0, weights=weights[2500:]))
+    assert_allclose(np.mean(below, axis=0), levels, atol=0.02)
+    assert_array_equal(pickle.loads(pickle.dumps(forest)).predict_quantiles(X[2500:], 0.8), found[:, 3])
+
+
+@pytest.mark.parametrize(("n_parts", "n_trees"), [(40, 1), (10, 5), (3, 30)])
+def test_a_merged_forest_stays_calibrated(n_parts, n_trees):
+    rng = np.random.default_rng(0)
+    parts = [
+        RandomForestRegressor(n_trees, random_state=k).fit(*uneven_noise(rng, 1000)) for k in range(n_parts)
+    ]
+    X, y = uneven_noise(rng, 3000)
+    low, high = merge_forests(parts).predict_quantiles(X, [0.05, 0.95]).T
+    assert 0.86 < np.mean((low <= y) & (y <= high)) < 0.96
+
+
+def test_a_poisson_forest_cuts_its_limits_at_zero_and_still_covers():
+    rng = np.random.default_rng(1)
+    X = rng.random((3000, 2))
+    y = rng.negative_binomial(1, 1 / (1 + 4 * X[:, 0]))
+    forest = RandomForestRegressor(criterion="poisson", min_samples_leaf=20, random_state=0).fit(
+        X[:1000], y[:1000]
+    )
+    low, high = forest.predict_interval(X[1000:]).T
+    assert low.min() == forest.predict_quantiles(X, 0.01).min() == 0
+    assert abs(np.mean((low <= y[1000:]) & (y[1000:] <= high)) - 0.9) < 0.03
 
 
 def test_intervals_follow_the_unit_of_the_response():
@@ -160,13 +199,14 @@ def test_intervals_follow_the_unit_of_the_response():
 
 def test_intervals_that_cannot_be_calibrated_are_refused():
     X, y, _, _ = sample(RandomForestRegressor, 30)
-    forest = RandomForestRegressor(random_state=0).fit(X, y)
-    with pytest.raises(ValueError, match="oob_score=True"):
-        forest.predict_interval(X)
+    forest = RandomForestRegressor(bootstrap=False, random_state=0).fit(X, y)
+    for method in forest.predict_interval, forest.predict_quantiles:
+        with pytest.raises(ValueError, match="bootstrap=True"):
+            method(X)
     with pytest.raises(ValueError, match="quantiles"):
         forest.predict_quantiles(X, [5, 95])
     with pytest.raises(ValueError, match=r"at most 0\.9677"):
-        forest.set_params(oob_score=True).fit(X, y).predict_interval(X, 0.99)
+        forest.set_params(bootstrap=True).fit(X, y).predict_interval(X, 0.99)
     assert_allclose(forest.fit(X, np.full(30, 2.0)).predict_interval(X), 2)
     with pytest.raises(ValueError, match="one output"):
         forest.fit(X, X).predict_quantiles(X)

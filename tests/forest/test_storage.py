@@ -53,13 +53,14 @@ def test_the_first_format_keeps_its_meaning():
         "n_features_in_": 2,
         "_seeds": np.uint64([1, 2]),
         "_bag_runs": [(2, {"n_rows": 4, "n_draws": 4, "weights": None, "groups": None})],
-        "_importance_sums": np.float64([0.5, 0.5]),
+        "_importance_sums": np.float64([0.5, 1.5]),
     }
     forest = RandomForestClassifier(2)
     forest.__setstate__(state)
     rows = [[0.5, "b"], [None, "b"], [1, "b"], [1, "a"], [1, "new"], [1, None]]
     assert_allclose(forest.predict_proba(rows)[:, 1], [0.25, 0.25, 0.75, 0.375, 0.375, 0.375])
     assert [rows.tolist() for rows in forest.estimators_samples_] == [[0, 1, 1, 1], [0, 1, 2, 3]]
+    assert_allclose(forest.feature_importances_, [0.25, 0.75])
 
 
 def fitted(forest):

@@ -69,6 +69,30 @@ def test_the_bootstrap_draws_in_proportion_to_the_weights():
     )
 
 
+def test_heavy_rows_are_left_out_of_a_quarter_of_the_bags_and_keep_their_share_of_the_draws():
+    weights = np.where(np.arange(400) < 20, 19.0, 1.0)
+    forest = RandomForestRegressor(200, max_depth=1, random_state=0).fit(
+        np.eye(400, 2), np.zeros(400), weights
+    )
+    assert_allclose(left_out(forest, 400)[:, :20].mean(), 0.25, atol=0.02)
+    assert_allclose(np.mean(np.array(forest.estimators_samples_) < 20), 0.5, atol=0.01)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {False: 1, True: 100}], ids=str)
+def test_a_rare_class_counts_in_the_out_of_bag_results(class_weight):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(4000, 4))
+    forest = RandomForestClassifier(
+        class_weight=class_weight, oob_score=True, oob_importance=True, random_state=0
+    )
+    y = rng.random(4000) < 0.05
+    forest.fit(X[:1000], y[:1000])
+    assert not np.isnan(forest.oob_decision_function_).any()
+    assert_allclose(forest.oob_score_, forest.score(X[1000:], y[1000:]), atol=0.025)
+    importances = forest.fit(X[:2000], 2.5 * X[:2000, 0] + rng.logistic(size=2000) > 5.5).oob_importances_
+    assert importances[0] > 3 * importances[1:].max()
+
+
 @pytest.mark.parametrize("unit", [1e-300, 1e300])
 @pytest.mark.parametrize("forest", FORESTS)
 def test_the_unit_of_the_weights_does_not_matter(forest, unit):

@@ -120,7 +120,7 @@ class RandomForestClassifier(ClassifierMixin, RandomForest):
     categories_ : dict
         Maps the position of each categorical column to its levels.
     feature_importances_ : ndarray of shape (n_features,)
-        Shares of the fall in impurity. They flatter features with many values; ``oob_importances_`` does not.
+        Shares of the falls in impurity that chance does not explain.
     oob_importances_, oob_importances_stderr_ : ndarray of shape (n_features,)
         The mean rise in a tree's out-of-bag error rate when a feature is shuffled, and its
         standard error over the trees.

@@ -43,7 +43,7 @@ def _renumbered(forest: Any, merged: Any, first_set: int) -> Trees:
 
 
 def merge_forests(forests: Sequence[Any]) -> Any:
-    merged = copy.copy(forests[0])
+    merged = copy.copy(forests[-1])  # a regressor's calibration is that of its last trees
     merged.categories_, shape = _all_levels(forests), merged.trees_["shape"].copy()
     if is_classifier(merged):
         outputs = [
@@ -63,5 +63,8 @@ def merge_forests(forests: Sequence[Any]) -> Any:
         merged.trees_[name] = np.r_[0, np.concatenate([np.diff(part[name]) for part in parts]).cumsum()]
     merged._seeds = np.concatenate([forest._seeds for forest in forests])
     merged._bag_runs = [run for forest in forests for run in forest._bag_runs]
-    merged._importance_sums = sum(forest._importance_sums for forest in forests)
+    merged._gains = np.concatenate([forest._gains for forest in forests])
+    if hasattr(merged, "_extremes"):
+        lows, highs = zip(*(forest._extremes for forest in forests), strict=True)
+        merged._extremes = min(lows), max(highs)
     return merged

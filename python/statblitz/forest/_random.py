@@ -20,6 +20,7 @@ from statblitz._tables import Categories, check_table, level_counts, number_grou
 from statblitz._typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._validation import check_sample_weight
 from statblitz.forest._base import MOST_TREES, Forest, draw_tree_seeds
+from statblitz.forest._importance import certain_gains, importance_shares
 from statblitz.forest._settings import describe_bags, growth_settings, in_safe_range
 from statblitz.forest._tree import Trees
 
@@ -80,7 +81,12 @@ class RandomForest(Forest):
     categories_: Categories
     _seeds: IntArray
     _bag_runs: list[tuple[int, dict[str, Any]]]  # how many trees in a row were drawn by each recipe
-    _importance_sums: FloatArray
+    _gains: FloatArray
+
+    def _migrate(self, stored: int) -> None:
+        if stored < 2 and hasattr(self, "trees_"):
+            self._bag_runs = [(count, bags | {"least_out": 0.0}) for count, bags in self._bag_runs]
+            self._gains = certain_gains(self.__dict__.pop("_importance_sums"))
 
     def _read_targets(self, y: Any, n_rows: int, weights: FloatArray | None, resuming: bool) -> Targets:
         raise NotImplementedError
@@ -88,6 +94,9 @@ class RandomForest(Forest):
     def _record_out_of_bag(self, data: OutOfBag, means: FloatArray, scored: BoolArray) -> None:
         """Sets the attributes that come of the out-of-bag ``means``; only the rows ``scored`` count."""
         raise NotImplementedError
+
+    def _calibrate(self, matrix: Matrix, targets: Targets, context: Context) -> None:
+        """Learns from the rows that the new trees left out, whatever ``oob_score`` is."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -147,10 +156,10 @@ class RandomForest(Forest):
             if name not in ("oob_score", "oob_importance"):
                 delattr(self, name)
         if not resuming:
-            self._seeds, self._bag_runs = np.empty(0, np.uint64), []
-            self._importance_sums = np.zeros(matrix.shape[1])
+            self._seeds, self._bag_runs, self._gains = np.empty(0, np.uint64), [], np.empty(0)
         with native_context(self.n_jobs, progress=progress) as context:
             self._grow(matrix, targets, bags, n_trees, context)
+            self._calibrate(matrix, targets, context)
             if not (wants_score or wants_importance):
                 return
             if len(self._bag_runs) > 1 or not _same_bags(self._bag_runs[0][1], bags):
@@ -190,7 +199,7 @@ class RandomForest(Forest):
             return
         require_memory(_LEAST_TREE_BYTES * n_trees, "The forest", "Lower n_estimators.")
         seeds = draw_tree_seeds(self.random_state, n_trees)[n_earlier:]
-        self.trees_, importances = core.grow(
+        self.trees_, gains = core.grow(
             matrix,
             level_counts(self.categories_, n_features),
             targets.values,
@@ -203,7 +212,7 @@ class RandomForest(Forest):
         )
         self.n_outputs_: int = targets.values.shape[1]
         self._seeds = np.concatenate([self._seeds, seeds])
-        self._importance_sums = self._importance_sums + importances
+        self._gains = np.concatenate([self._gains, gains])
         runs, n_in_run = self._bag_runs, len(seeds)
         if runs and _same_bags(runs[-1][1], bags):
             runs, n_in_run = runs[:-1], n_in_run + runs[-1][0]
@@ -226,7 +235,7 @@ class RandomForest(Forest):
     @property
     def feature_importances_(self) -> FloatArray:
         check_is_fitted(self)
-        return self._importance_sums / (self._importance_sums.sum() or 1)
+        return importance_shares(self._gains, self.n_features_in_)
 
     @property
     def estimators_samples_(self) -> list[IntArray]:

@@ -4,22 +4,24 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import column_or_1d
 
-from statblitz._parameters import check_choice, check_float
+from statblitz._parameters import check_bool, check_choice, check_float
+from statblitz._statblitz import Context
 from statblitz._statblitz import forest as core
 from statblitz._typing import BoolArray, FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._validation import check_numeric_target, check_vector
+from statblitz.forest._calibration import calibrate, calibrated_quantiles, half_widths
 from statblitz.forest._random import OutOfBag, RandomForest, Targets
 from statblitz.forest._tree import first_leaves
 
 _DRAWS_AT_ONCE = 2**22
-#: This share of the mean spread is added to each row's, so that a row on which the trees agree by luck does
-#: not get an interval of no width.
-_SPREAD_FLOOR = 0.25
+#: So many rows, and a fiftieth of the rest, calibrate quantiles and intervals, with at most so many trees.
+_CALIBRATION_ROWS, _CALIBRATION_TREES = 2000, 1000
 
 
 class RandomForestRegressor(RegressorMixin, RandomForest):
@@ -80,7 +82,7 @@ class RandomForestRegressor(RegressorMixin, RandomForest):
     categories_ : dict
         Maps the position of each categorical column to its levels.
     feature_importances_ : ndarray of shape (n_features,)
-        Shares of the fall in impurity. They flatter features with many values; ``oob_importances_`` does not.
+        Shares of the falls in impurity that chance does not explain.
     oob_importances_, oob_importances_stderr_ : ndarray of shape (n_features,)
         The mean rise in a tree's out-of-bag squared error when a feature is shuffled, and its
         standard error over the trees.
@@ -99,11 +101,13 @@ class RandomForestRegressor(RegressorMixin, RandomForest):
     >>> rng = np.random.default_rng(0)
     >>> X = rng.uniform(size=(2000, 3))
     >>> y = 10 * X[:, 0] + rng.normal(size=2000)
-    >>> forest = RandomForestRegressor(oob_score=True, random_state=0).fit(X[:1000], y[:1000])
+    >>> forest = RandomForestRegressor(random_state=0).fit(X[:1000], y[:1000])
     >>> low, high = forest.predict_interval(X[1000:], level=0.9).T
     >>> print(np.mean((low <= y[1000:]) & (y[1000:] <= high)).round(1))
     0.9
     """
+
+    _oob_calibration: Any
 
     def __init__(
         self,
@@ -176,26 +180,44 @@ class RandomForestRegressor(RegressorMixin, RandomForest):
             self.oob_score_ = self.oob_score(truth, predicted)
         else:
             self.oob_score_ = float(r2_score(truth, predicted, sample_weight=data.weights[scored]))
-        if self.n_outputs_ == 1 and scored.any():
-            self._oob_calibration = self._calibrate(data, scored, np.abs(truth - predicted))
 
-    def _calibrate(self, data: OutOfBag, scored: BoolArray, residuals: FloatArray) -> dict[str, Any]:
-        """Sorts the residuals, each in units of the spread of its row's out-of-bag draws."""
-        draws = self.trees_["leaf_draws"]
-        unit = float(np.ptp(draws)) or 1.0
-        standard = (draws - draws.mean()) / unit
-        first, second = (
-            data.run(core.predict_out_of_bag, self.trees_ | {"leaf_values": power})[0][scored]
-            for power in (standard, standard**2)
+    def _calibrate(self, matrix: Matrix, targets: Targets, context: Context) -> None:
+        n_trees, bags = self._bag_runs[-1]
+        self._least = 0.0 if self._impurity() == "logarithmic" else -np.inf
+        if self.n_outputs_ > 1 or not bags["n_draws"] or bags["n_rows"] != matrix.shape[0]:
+            return
+        y, weights = (
+            targets.values[:, 0],
+            np.ones(bags["n_rows"]) if bags["weights"] is None else bags["weights"],
         )
-        spreads = unit * np.sqrt(np.maximum(second - first**2, 0))
-        floor = _SPREAD_FLOOR * float(spreads.mean()) or unit
-        scores = residuals / (spreads + floor)
-        order = np.argsort(scores)
-        weights = data.weights[scored][order]
-        # A new row counts as one more of average weight, as in conformal prediction.
-        levels = None if np.ptp(weights) == 0 else np.cumsum(weights) / (weights.sum() + weights.mean())
-        return {"scores": scores[order], "levels": levels, "floor": floor}
+        rows = np.flatnonzero(weights)
+        self._extremes = float(y[rows].min()), float(y[rows].max())
+        if len(rows) > _CALIBRATION_ROWS:
+            size = _CALIBRATION_ROWS + (len(rows) - _CALIBRATION_ROWS) // 50
+            rows = np.sort(np.random.default_rng(self._seeds[0]).choice(rows, size, replace=False))
+        part = matrix[rows].tocsr() if sp.issparse(matrix) else np.ascontiguousarray(matrix[rows])
+        seeds = self._seeds[-min(n_trees, _CALIBRATION_TREES) :]
+        leaves = core.out_of_bag_leaves(self.trees_, part, rows, bags, seeds, context).T
+        if (seen := leaves.max(axis=1) >= 0).any():
+            # Most fits are never asked for quantiles, so the rest waits until one is, or until it is stored.
+            stored = self.trees_["leaf_draws"], self.trees_["leaf_values"]
+            leaves, rows = (leaves, rows) if seen.all() else (leaves[seen], rows[seen])
+            self._oob_calibration = leaves, *stored, y[rows], weights[rows]
+
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "_oob_calibration"):
+            self._calibration()
+        return super().__getstate__()
+
+    def _migrate(self, stored: int) -> None:
+        super()._migrate(stored)
+        if stored < 2 and hasattr(self, "trees_"):
+            self._least, self._oob_plain_quantiles = -np.inf, True
+            if calibration := getattr(self, "_oob_calibration", None):
+                calibration.update(n_trees=len(self._seeds), scaled=True)
+                count = len(calibration["scores"])
+                if calibration["levels"] is None:
+                    calibration["levels"] = np.arange(1, count + 1) / (count + 1)
 
     def predict(self, X: MatrixLike) -> FloatArray:
         """The mean of the trees' predictions, of shape (n_samples,) or (n_samples, n_outputs)."""
@@ -222,11 +244,30 @@ class RandomForestRegressor(RegressorMixin, RandomForest):
                 raise ValueError("The fitted forest is damaged: its array 'leaf_draws' is inconsistent.")
             yield draws
 
-    def predict_quantiles(self, X: MatrixLike, quantiles: ArrayLike = (0.05, 0.5, 0.95)) -> FloatArray:
-        """Quantiles of the response given each row, as in Meinshausen's quantile regression forest.
+    def _calibration(self, alternative: str = "") -> dict[str, Any]:
+        self._require_one_output()
+        if not hasattr(self, "_oob_calibration"):
+            raise ValueError(
+                "This forest has no out-of-bag residuals to calibrate on. Fit it with bootstrap=True, and "
+                f"with enough rows and trees for some to be left out{alternative}."
+            )
+        if isinstance(calibration := self._oob_calibration, tuple):
+            calibration = self._oob_calibration = calibrate(*calibration)
+        return calibration
 
-        Each tree gives one training response from the row's leaf, so extreme quantiles need many trees. They
-        are not calibrated: for an interval that covers what it says, use `predict_interval`.
+    def predict_quantiles(
+        self, X: MatrixLike, quantiles: ArrayLike = (0.05, 0.5, 0.95), *, calibrated: bool = True
+    ) -> FloatArray:
+        """Quantiles of the response given each row, calibrated out of bag.
+
+        They start from those of Meinshausen's quantile regression forest, for which each tree gives one
+        training response from the row's leaf. Each is then moved until its share of the out-of-bag responses
+        lies below it. They stay within the range of the training responses.
+
+        Parameters
+        ----------
+        calibrated : bool, default=True
+            False gives Meinshausen's quantiles, which lie too close together unless the leaves are large.
 
         Returns
         -------
@@ -235,16 +276,25 @@ class RandomForestRegressor(RegressorMixin, RandomForest):
         levels = check_vector(np.atleast_1d(quantiles), "quantiles")
         if not len(levels) or levels.min() < 0 or levels.max() > 1:
             raise ValueError(f"quantiles must lie between 0 and 1, got {quantiles!r}.")
-        blocks = [
-            np.quantile(draws, levels, axis=1, method="hazen").T for draws in self._draws(self._read(X))
-        ]
-        return np.concatenate(blocks) if np.ndim(quantiles) else np.concatenate(blocks)[:, 0]
+        blocks = self._draws(self._read(X))
+        # Trees without a split have not adapted to the responses.
+        is_plain = hasattr(self, "_oob_plain_quantiles") or not (
+            self.bootstrap or len(self.trees_["features"])
+        )
+        if check_bool("calibrated", calibrated) and not is_plain:
+            calibration = self._calibration("; or pass calibrated=False")
+            found = np.concatenate([calibrated_quantiles(calibration, draws, levels) for draws in blocks])
+            found = found.clip(*self._extremes)
+        else:
+            found = np.concatenate([np.quantile(draws, levels, axis=1, method="hazen").T for draws in blocks])
+        return found if np.ndim(quantiles) else found[:, 0]
 
     def predict_interval(self, X: MatrixLike, level: float = 0.9) -> FloatArray:
-        """Intervals that hold about the share ``level`` of new responses. They need ``oob_score=True``.
+        """Intervals that hold about the share ``level`` of new responses.
 
         An interval is centred on the prediction. Its width follows the spread of the responses in the row's
-        leaves, times the factor that would have covered that share of the out-of-bag residuals.
+        leaves, times the factor that would have covered that share of the out-of-bag residuals. A Poisson
+        forest's is cut at 0.
 
         Returns
         -------
@@ -252,21 +302,6 @@ class RandomForestRegressor(RegressorMixin, RandomForest):
             Lower and upper ends.
         """
         level = check_float("level", level, above=0, below=1)
-        matrix = self._read(X)
-        self._require_one_output()
-        if not hasattr(self, "_oob_calibration"):
-            raise ValueError(
-                "predict_interval is calibrated on out-of-bag residuals: fit with oob_score=True."
-            )
-        scores, levels = self._oob_calibration["scores"], self._oob_calibration["levels"]
-        if levels is None:
-            levels = np.arange(1, len(scores) + 1) / (len(scores) + 1)
-        if (rank := np.searchsorted(levels, level)) == len(scores):
-            raise ValueError(
-                f"{len(scores)} out-of-bag residuals calibrate a level of at most {levels[-1]:.4g}, "
-                f"got level={level}."
-            )
-        floor = self._oob_calibration["floor"]  # as a unit, it keeps the squares in range
-        spreads = np.concatenate([(draws / floor).std(axis=1) for draws in self._draws(matrix)])
-        half_widths = scores[rank] * (spreads + 1) * floor
-        return self._means(matrix, self.trees_) + half_widths[:, None] * [-1, 1]
+        matrix, calibration = self._read(X), self._calibration()
+        reach = np.concatenate([half_widths(calibration, draws, level) for draws in self._draws(matrix)])
+        return np.maximum(self._means(matrix, self.trees_) + reach[:, None] * [-1, 1], self._least)

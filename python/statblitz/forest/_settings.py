@@ -11,6 +11,8 @@ from statblitz._parameters import check_bool, check_choice, check_float, check_i
 from statblitz._typing import FloatArray, IntArray
 
 MOST_BINS = 255
+#: The least share of the trees that leave out a row, however heavy it is.
+_LEAST_OUT = 0.25
 _UNLIMITED = 2**62
 _MOST_DRAWS = 2 * 10**7  # or ten for each row, if that is more
 
@@ -89,7 +91,8 @@ def describe_bags(
         raise ValueError("max_samples and groups need bootstrap=True.")
     else:
         n_draws = 0
-    return {"n_rows": n_rows, "n_draws": n_draws, "weights": in_safe_range(weights), "groups": groups}
+    bags = {"n_rows": n_rows, "n_draws": n_draws, "weights": in_safe_range(weights), "groups": groups}
+    return bags | {"least_out": 0.0 if weights is None else _LEAST_OUT}
 
 
 def in_safe_range(weights: FloatArray | None) -> FloatArray | None:

@@ -11,9 +11,14 @@ public:
     /// A bag is `n_draws` rows drawn with replacement in proportion to `weights`. With `groups`, numbered
     /// from 0, it is that many groups drawn uniformly, whose rows keep their weights. With no draws it is all
     /// rows. Either span may be empty. Rows of weight zero are treated as absent.
-    Bagging(Index n_rows, Index n_draws, std::span<const double> weights, std::span<const Index> groups);
+    ///
+    /// A heavy row would be in nearly every bag, and missing from the out-of-bag results. So it is withheld
+    /// from some, to be left out of the share `least_out` in all, and drawn more often by the others.
+    Bagging(Index n_rows, Index n_draws, std::span<const double> weights, std::span<const Index> groups,
+            double least_out);
 
     Index n_rows() const { return n_rows_; }
+    std::span<const Index> groups() const { return groups_; }
     /// The rows of positive weight.
     std::span<const Row> usable() const { return usable_; }
 
@@ -23,15 +28,22 @@ public:
     void weigh(std::uint64_t seed, std::span<double> weights) const;
 
 private:
-    void build_aliases();
+    /// Walker's alias method: a draw of usable row k stands with probability kept[k].
+    struct Aliases {
+        std::vector<double> kept;
+        std::vector<Row> rows;
+    };
+
+    Aliases build_aliases(std::vector<double> weights) const;
+    Aliases withhold(std::uint64_t seed) const;
+    void draw_rows(const Aliases& aliases, std::uint64_t seed, std::span<double> counts) const;
 
     Index n_rows_, n_draws_;
     std::span<const double> weights_;
     std::span<const Index> groups_;
     std::vector<Row> usable_, usable_groups_;
-    // Walker's alias method: a draw of usable row k stands with probability kept_[k].
-    std::vector<double> kept_;
-    std::vector<Row> aliases_;
+    Aliases aliases_;               // empty if the weights are equal, or each bag has its own
+    std::vector<double> withheld_;  // each usable row's chance; empty if all are 0
 };
 
 }  // namespace statblitz::forest

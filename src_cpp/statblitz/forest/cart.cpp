@@ -24,6 +24,8 @@ public:
         tallies_.start_tree(root);
     }
 
+    Index max_features() const override { return options_.max_features; }
+
     Split find(const Node& node, const Labels& labels) override {
         best_ = Split();
         min_rows_ = std::max(options_.min_leaf_rows, labels.min_rows);
@@ -39,7 +41,7 @@ public:
                 std::swap(candidates_[k], candidates_[k + random_.below(n_candidates - k)]);
             }
             try_features(std::span(candidates_).subspan(drawn, batch));
-            drawn += batch;
+            best_.n_drawn = drawn += batch;
         }
         return std::move(best_);
     }

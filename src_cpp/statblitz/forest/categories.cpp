@@ -118,6 +118,7 @@ Split CategorySearch::find(const Node& node, const Labels& labels, const double*
         }
     }
     if (cut == 0) return split;
+    split.n_levels = n_groups;
     // The lighter side is listed, so that levels which this node never saw follow the majority.
     split.missing = Split::Missing::right;
     for (Index k = left_is_lighter ? 0 : cut; k < (left_is_lighter ? cut : n_groups); ++k) {

@@ -143,22 +143,31 @@ void Features::bin_columns(Index first, Index last, std::span<const Row> usable,
 }
 
 void Features::find_varying_sparse(std::span<const Row> usable, std::span<std::uint8_t> varies,
-                                   Context& context) const {
+                                   Context& context) {
+    constexpr Index most_counted = 16;
     const SparseTable& cells = *table_.sparse();
     std::vector<std::uint8_t> is_usable(table_.rows);
     for (const Row row : usable) is_usable[row] = true;
+    sparse_values_.resize(table_.columns);
     const Index chunk = chunk_size(1 + length(cells.values) / table_.columns);
     context.parallel_chunks(table_.columns, chunk, [&](Index first, Index last, int) {
+        std::vector<double> seen;
+        const auto see = [&](double value) {
+            if (std::ranges::find(seen, value) == seen.end()) seen.push_back(value);
+        };
         for (Index feature = first; feature < last; ++feature) {
-            double low = infinity, high = -infinity;
+            seen.clear();
             Index stored = 0;
-            for (Index k = cells.starts[feature]; k < cells.starts[feature + 1]; ++k) {
+            for (Index k = cells.starts[feature];
+                 k < cells.starts[feature + 1] && length(seen) < most_counted; ++k) {
                 if (!is_usable[cells.indices[k]]) continue;
                 ++stored;
-                low = std::min(low, cells.values[k]);
-                high = std::max(high, cells.values[k]);
+                see(cells.values[k]);
             }
-            varies[feature] = stored < length(usable) ? low < 0 || high > 0 : low < high;
+            if (stored < length(usable)) see(0);
+            varies[feature] = seen.size() > 1;
+            sparse_values_[feature] =
+                static_cast<std::uint8_t>(length(seen) < most_counted ? length(seen) : simd::missing_bin);
         }
     });
 }

@@ -28,6 +28,11 @@ public:
     /// The features that are not constant.
     const std::vector<std::int32_t>& varying() const { return varying_; }
 
+    /// The bins of a numeric feature, or as many as a sparse one would fill.
+    Index n_values(Index feature) const {
+        return bins_.empty() ? sparse_values_[feature] : length(bins_[feature].ranges);
+    }
+
     bool is_binned(Index feature) const { return !bins_.empty() && levels(feature) == 0; }
     const Bins& bins(Index feature) const { return bins_[feature]; }
     /// The bin of row r is codes(feature)[r * row_stride()].
@@ -42,13 +47,13 @@ public:
 private:
     void bin_columns(Index first, Index last, std::span<const Row> usable, int max_bins,
                      std::span<std::uint8_t> varies, Context& context);
-    void find_varying_sparse(std::span<const Row> usable, std::span<std::uint8_t> varies,
-                             Context& context) const;
+    void find_varying_sparse(std::span<const Row> usable, std::span<std::uint8_t> varies, Context& context);
 
     Table table_;
     std::span<const std::int32_t> levels_;
     std::vector<std::int32_t> varying_;
     std::vector<Bins> bins_;
+    std::vector<std::uint8_t> sparse_values_;
     Buffer<std::uint8_t> codes_;
     Index row_stride_ = 0, feature_stride_ = 0;
 };

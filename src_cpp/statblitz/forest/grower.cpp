@@ -4,7 +4,8 @@
 
 namespace statblitz::forest {
 
-Grower::Grower(const Features& features, Rules rules, const GrowthLimits& limits, Context& context)
+Grower::Grower(const Features& features, Rules rules, const GrowthLimits& limits, Context& context,
+               std::span<const Index> groups)
     : features_(features),
       rules_(std::move(rules)),
       limits_(limits),
@@ -15,7 +16,8 @@ Grower::Grower(const Features& features, Rules rules, const GrowthLimits& limits
       weights_(2 * capacity_),
       targets_(2 * capacity_),
       values_(capacity_),
-      goes_left_(capacity_) {}
+      goes_left_(capacity_),
+      tests_(features, groups, rules_.splitter->max_features()) {}
 
 simd::RowArrays Grower::arrays(Index depth, Index first) {
     const Index offset = depth % 2 * capacity_ + first;
@@ -79,6 +81,10 @@ Index Grower::add_split(Pending& pending) {
     const Index n_left = flag_rows(node_of(pending), split);
     require(n_left > 0 && n_left < pending.size,
             "a split left one side empty: was X changed during the fit?");
+    // Best first, other nodes have been labelled since this one.
+    if (limits_.max_leaves > 0 && tests_.tests(pending.size))
+        rules_.relabeller->relabel(node_of(pending), labels_);
+    tests_.add(node_of(pending), labels_, split, goes_left_.data());
     kernels_.partition(arrays(pending.depth, pending.first), goes_left_.data(), pending.size, n_left,
                        arrays(pending.depth + 1, pending.first));
     std::uint8_t flags = split.missing == Split::Missing::left ? missing_goes_left : 0;
@@ -112,6 +118,7 @@ GrownTree Grower::grow(std::span<const double> weights, std::uint64_t seed, Inde
     root.summary = kernels_.summarise(weights_.data(), targets_.data(), root.size);
     min_gain_ = limits_.min_gain * root.summary.weight;
     rules_.splitter->start_tree(node_of(root), seed);
+    tests_.start_tree(root.size, number);
 
     Trees& tree = grown_.tree;
     for_each_array([](const char*, auto& array) { array.clear(); }, tree);
@@ -157,6 +164,7 @@ GrownTree Grower::grow(std::span<const double> weights, std::uint64_t seed, Inde
         tree.flags[split] |= left_excess_[split] > 0 ? missing_goes_left : 0;
     }
     tree.tree_starts = {0, length(tree.features)};
+    grown_.evidence = tests_.finish_tree();
     return grown_;  // a copy, which has no spare capacity
 }
 

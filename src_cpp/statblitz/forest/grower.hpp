@@ -2,8 +2,7 @@
 
 #include <limits>
 
-#include "statblitz/forest/features.hpp"
-#include "statblitz/forest/rules.hpp"
+#include "statblitz/forest/importance.hpp"
 
 namespace statblitz::forest {
 
@@ -17,12 +16,15 @@ struct GrowthLimits {
 struct GrownTree {
     Trees tree;
     std::vector<double> gains;  // of each split
+    std::vector<SplitGain> evidence;
 };
 
 /// Grows trees one after another, without recursion, by whatever rules it is given.
 class Grower {
 public:
-    Grower(const Features& features, Rules rules, const GrowthLimits& limits, Context& context);
+    /// `groups` numbers related rows from 0, for the tests of the gains.
+    Grower(const Features& features, Rules rules, const GrowthLimits& limits, Context& context,
+           std::span<const Index> groups = {});
 
     /// Grows the forest's tree `number` on the rows of positive weight, of which there must be some.
     GrownTree grow(std::span<const double> weights, std::uint64_t seed, Index number);
@@ -54,6 +56,7 @@ private:
     Buffer<double> weights_, targets_, values_;
     Buffer<std::uint8_t> goes_left_;
     Labels labels_;
+    GainTests tests_;
 
     double min_gain_ = 0;
     GrownTree grown_;

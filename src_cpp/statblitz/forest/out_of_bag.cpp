@@ -182,6 +182,30 @@ OutOfBagPredictions predict_out_of_bag(const OutOfBag& forest, Context& context)
     return result;
 }
 
+void find_out_of_bag_leaves(const StoredTrees& trees, const Table& table, std::span<const Index> rows,
+                            const Bagging& bagging, std::span<const std::uint64_t> seeds,
+                            MatrixView<Index> leaves, Context& context) {
+    const Index first_tree = trees.n_trees() - length(seeds);
+    require(first_tree >= 0 && length(rows) == table.rows &&
+                std::ranges::all_of(rows, [&](Index row) { return row >= 0 && row < bagging.n_rows(); }),
+            "the data do not match the forest");
+    const Router router(trees, table, table.rows / 3, context);
+    context.parallel_for(length(seeds), [&](Index t, int) {
+        std::vector<double> counts(bagging.n_rows());
+        bagging.count(seeds[t], counts);
+        std::vector<Row> out(rows.size());
+        Index size = 0;
+        for (Index i = 0; i < length(rows); ++i) {
+            leaves(t, i) = -1;
+            out[size] = static_cast<Row>(i);
+            size += counts[rows[i]] == 0;
+        }
+        std::vector<std::int32_t> found(size);
+        router.route(first_tree + t, std::span(out).first(size), found.data());
+        for (Index k = 0; k < size; ++k) leaves(t, out[k]) = trees.first_leaf(first_tree + t) + found[k];
+    });
+}
+
 Margins vote_margins(const OutOfBag& forest, Context& context) {
     require(forest.targets.are_classes() && forest.targets.values.cols == 1,
             "margins need one output of classes");

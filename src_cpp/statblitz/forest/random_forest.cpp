@@ -53,37 +53,32 @@ ForestResult grow_forest(const Table& table, std::span<const std::int32_t> level
                                                               : 1;
 
     std::vector<Trees> trees(n_new + 1);
-    std::vector<std::vector<double>> gains(n_new);
+    std::vector<double> pooled;
     trees[0] = std::move(earlier);
     context.plan(n_new);
     {
         const Features features(table, levels, bagging.usable(), options.max_bins, context);
+        std::vector<std::vector<SplitGain>> gains(n_new);
         std::vector<std::unique_ptr<Grower>> growers(context.n_threads());
         std::vector<std::vector<double>> bags(context.n_threads());
         context.parallel_for(n_new, [&](Index t, int worker) {
             if (!growers[worker]) {
                 Rules rules{make_relabeller(targets, options.cart.score, scale),
                             make_cart_rule(features, options.cart, context), make_leaf_rule(targets)};
-                growers[worker] = std::make_unique<Grower>(features, std::move(rules), limits, context);
+                growers[worker] =
+                    std::make_unique<Grower>(features, std::move(rules), limits, context, bagging.groups());
                 bags[worker].resize(table.rows);
             }
             bagging.weigh(seeds[t], bags[worker]);
             if (options.balance_bags) balance_classes(targets, bags[worker]);
             GrownTree grown = growers[worker]->grow(bags[worker], seeds[t], n_earlier + t);
             trees[t + 1] = std::move(grown.tree);
-            gains[t] = std::move(grown.gains);
+            gains[t] = std::move(grown.evidence);
             context.advance();
         });
+        pooled = pool_gains(gains, features);
     }
-    std::vector<double> importances(table.columns);
-    for (Index t = 0; t < n_new; ++t) {
-        const double total = std::accumulate(gains[t].begin(), gains[t].end(), 0.0);
-        for (Index split = 0; total > 0 && split < length(gains[t]); ++split) {
-            importances[trees[t + 1].features[split]] += gains[t][split] / total;
-        }
-    }
-    gains.clear();
-    return {join(trees, context), std::move(importances)};
+    return {join(trees, context), std::move(pooled)};
 }
 
 }  // namespace statblitz::forest

@@ -15,7 +15,7 @@ struct ForestOptions {
 
 struct ForestResult {
     Trees trees;
-    std::vector<double> importances;  // each feature's share of a tree's gains, summed over the new trees
+    std::vector<double> gains;  // of the new trees, as pool_gains gives them
 };
 
 /// Adds one tree for each seed to `earlier`. `levels` is as for Features.

@@ -62,6 +62,8 @@ struct Split {
     double threshold = 0;
     Missing missing = Missing::unseen;
     std::vector<std::int32_t> levels;  // of a categorical feature, those on the left, increasing
+    Index n_levels = 2;                // of a categorical feature, all those in the node
+    Index n_drawn = 1;                 // the features that were searched
 };
 
 class SplitRule {
@@ -69,6 +71,8 @@ public:
     virtual ~SplitRule() = default;
     /// Called with the root of each tree. Its splits must not depend on the trees grown before.
     virtual void start_tree(const Node& root, std::uint64_t seed) = 0;
+    /// How many features it searches at a node.
+    virtual Index max_features() const = 0;
     /// A split that leaves rows on both sides, or none.
     virtual Split find(const Node& node, const Labels& labels) = 0;
 };

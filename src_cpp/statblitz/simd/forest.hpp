@@ -22,6 +22,11 @@ struct TargetSummary {
     double weight, mean, min, max;
 };
 
+/// Sums over one side of a split, of each row's weight w and centred response r.
+struct SideSums {
+    double weight = 0, sum = 0, squares = 0;  // of w, w r and (w r)^2
+};
+
 /// The rows of a node, as three parallel arrays.
 struct RowArrays {
     std::uint32_t* rows;
@@ -61,6 +66,9 @@ struct ForestKernels {
     void (*fill_bins)(const BinSearch& search, const std::uint8_t* const* codes, int n_features);
     /// Copies the n_left rows flagged 1, and then those flagged 0, keeping their order.
     void (*partition)(RowArrays from, const std::uint8_t* goes_left, Index n, Index n_left, RowArrays to);
+    /// Writes the sums of the rows flagged 0 and of those flagged 1, with r = (response - centre) * scale.
+    void (*sum_sides)(const double* weights, const double* responses, const std::uint8_t* goes_left, Index n,
+                      double center, double scale, SideSums* sides);
 };
 
 STATBLITZ_DECLARE_KERNELS(ForestKernels, forest_kernels)

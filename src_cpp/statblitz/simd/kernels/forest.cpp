@@ -267,9 +267,47 @@ void partition(RowArrays from, const std::uint8_t* goes_left, Index n, Index n_l
 #endif
 }
 
+void sum_sides(const double* weights, const double* responses, const std::uint8_t* goes_left, Index n,
+               double center, double scale, SideSums* sides) {
+    Vec<double> sums[2][3] = {};
+    const auto add = [&](Vec<double> weight, Vec<double> response, Vec<double> left) {
+        const Vec<double> r = (response - center) * scale;
+        const Vec<double> parts[2] = {weight - weight * left, weight * left};
+        for (int side = 0; side < 2; ++side) {
+            const Vec<double> w = parts[side], term = w * r;
+            sums[side][0] += w;
+            sums[side][1] += term;
+            sums[side][2] += term * term;
+        }
+    };
+    Words bytes;  // lane k picks the k-th byte of a word
+    for (int k = 0; k < half; ++k) bytes[k] = std::uint64_t{1} << 8 * k;
+    const auto flags_at = [&](Index first) {
+        std::uint64_t word = 0;
+        for (int k = 0; k < half; ++k) word |= std::uint64_t{goes_left[first + k]} << 8 * k;
+        return (bytes & word) != 0 ? broadcast(1.0) : Vec<double>{};
+    };
+    Index i = 0;
+    for (; i + half <= n; i += half) add(load(weights + i), load(responses + i), flags_at(i));
+    if (n >= half) {  // the last vector again, without the weights already counted
+        Vec<double> lane;
+        for (int k = 0; k < half; ++k) lane[k] = k;
+        const Index first = n - half;
+        add(lane >= static_cast<double>(i - first) ? load(weights + first) : Vec<double>{},
+            load(responses + first), flags_at(first));
+    } else {
+        for (; i < n; ++i)
+            add(Vec<double>{weights[i]}, broadcast(responses[i]), broadcast(1.0 * goes_left[i]));
+    }
+    for (int side = 0; side < 2; ++side) {
+        const auto total = [&](int k) { return sum_lanes<double>(sums[side][k]); };
+        sides[side] = {total(0), total(1), total(2)};
+    }
+}
+
 }  // namespace
 
-STATBLITZ_DEFINE_KERNELS(ForestKernels, forest_kernels) = {summarise, tally, search_bins, fill_bins,
-                                                           partition};
+STATBLITZ_DEFINE_KERNELS(ForestKernels, forest_kernels) = {summarise, tally,     search_bins,
+                                                           fill_bins, partition, sum_sides};
 
 }  // namespace statblitz::simd

@@ -68,11 +68,12 @@ py::tuple query_tree(const py::tuple& factors, const Array<Variable>& order, con
 
 py::tuple run_gibbs(const py::tuple& factors, const States& evidence, const std::optional<States>& initial,
                     Index n_chains, Index n_warmup, Index n_draws, Index thin, bool sequential,
-                    bool metropolis, bool store_draws, std::uint64_t seed, Context& context) {
+                    bool metropolis, bool block, bool store_draws, std::uint64_t seed, Context& context) {
     const FactorGraph graph = to_graph(factors);
     const GibbsOptions options{
-        n_chains,   n_warmup,   n_draws, thin,
-        sequential, metropolis, seed,    initial ? matrix_view(*initial) : MatrixView<const State>()};
+        n_chains, n_warmup,   n_draws,
+        thin,     sequential, metropolis,
+        block,    seed,       initial ? matrix_view(*initial) : MatrixView<const State>()};
     const auto observed = view(evidence);
     const Index n = graph.n_variables(), n_stored = store_draws ? n_draws : 0;
     const auto run = [&]<class Code>(Code) -> py::tuple {
@@ -83,7 +84,7 @@ py::tuple run_gibbs(const py::tuple& factors, const States& evidence, const std:
                               to_numpy(std::move(result.log_weights), {n_chains, n_draws}),
                               to_numpy(std::move(result.acceptance)),
                               to_numpy(std::move(result.counts), {n_chains, 2, graph.state_starts().back()}),
-                              to_numpy(std::move(result.final_states), {n_chains, n}));
+                              to_numpy(std::move(result.trapping)));
     };
     return std::ranges::all_of(graph.cardinalities, [](State count) { return count <= 128; })
                ? run(std::int8_t{})
@@ -106,7 +107,8 @@ const Submodule registration("graphical", [](py::module_& module) {
     module.def("describe_tree", &describe_tree);
     module.def("query_tree", &query_tree);
     module.def("gibbs", &run_gibbs, "factors"_a, "evidence"_a, "initial"_a, "n_chains"_a, "n_warmup"_a,
-               "n_draws"_a, "thin"_a, "sequential"_a, "metropolis"_a, "store_draws"_a, "seed"_a, "context"_a);
+               "n_draws"_a, "thin"_a, "sequential"_a, "metropolis"_a, "block"_a, "store_draws"_a, "seed"_a,
+               "context"_a);
     module.def("mean_field", &run_variational<mean_field>);
     module.def("belief_propagation", &run_variational<belief_propagation>);
 });

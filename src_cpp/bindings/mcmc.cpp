@@ -1,5 +1,6 @@
 #include "bindings/bindings.hpp"
 #include "statblitz/mcmc/metropolis.hpp"
+#include "statblitz/mcmc/ranks.hpp"
 
 namespace statblitz::bindings {
 namespace {
@@ -54,22 +55,29 @@ struct Compiled {
     }
 };
 
-mcmc::Target make_target(const py::object& log_density, const py::object& gradient, const py::object& propose,
-                         bool vectorized) {
-    mcmc::Target target;
-    const auto is_compiled = [](const py::object& function) { return py::isinstance<py::capsule>(function); };
-    target.thread_safe =
-        is_compiled(log_density) && (gradient.is_none() || is_compiled(gradient)) && propose.is_none();
-    if (is_compiled(log_density)) {
-        target.log_density = [compiled = Compiled(log_density)](Points points, double* out) {
+bool is_compiled(const py::object& function) {
+    return py::isinstance<py::capsule>(function);
+}
+
+mcmc::Target::Density make_density(const py::object& function, bool vectorized) {
+    if (is_compiled(function)) {
+        return [compiled = Compiled(function)](Points points, double* out) {
             for (Index c = 0; c < points.rows; ++c)
                 out[c] = compiled.call<double>(int(points.cols), points.row(c));
         };
-    } else {
-        target.log_density = [&log_density, vectorized](Points points, double* out) {
-            call(log_density, "log_density", vectorized, points, {out, points.rows, 1});
-        };
     }
+    return [&function, vectorized](Points points, double* out) {
+        call(function, "log_density", vectorized, points, {out, points.rows, 1});
+    };
+}
+
+mcmc::Target make_target(const py::object& log_density, const py::object& tolerant,
+                         const py::object& gradient, const py::object& propose, bool vectorized) {
+    mcmc::Target target;
+    target.thread_safe =
+        is_compiled(log_density) && (gradient.is_none() || is_compiled(gradient)) && propose.is_none();
+    target.log_density = make_density(log_density, vectorized);
+    target.tolerant_log_density = make_density(tolerant, true);
     if (is_compiled(gradient)) {
         target.gradient = [compiled = Compiled(gradient)](Points points, MatrixView<double> out) {
             for (Index c = 0; c < points.rows; ++c)
@@ -91,30 +99,59 @@ mcmc::Target make_target(const py::object& log_density, const py::object& gradie
     return target;
 }
 
-py::tuple metropolis_hastings(const py::object& log_density, const py::object& gradient,
-                              const py::object& propose, bool vectorized, const Doubles& starts,
-                              Index n_draws, Index n_warmup, Index thin,
-                              const std::optional<Doubles>& covariance, bool adapt, std::uint64_t seed,
-                              Context& context) {
-    const mcmc::Target target = make_target(log_density, gradient, propose, vectorized);
-    const mcmc::MetropolisOptions options{n_warmup, thin, seed, view(covariance), adapt};
-    const Points points = matrix_view(starts);
-    Buffer<double> draws(points.rows * n_draws * points.cols), log_densities(points.rows * n_draws);
-    mcmc::MetropolisResult result = without_gil([&] {
-        return mcmc::metropolis_hastings(target, points, options,
-                                         draws.matrix(points.rows * n_draws, points.cols),
-                                         log_densities.matrix(points.rows, n_draws), context);
+/// A sampler, with the Python objects that its target refers to.
+struct Chains {
+    Chains(py::object log_density, py::object tolerant, py::object gradient, py::object propose,
+           bool vectorized, const Doubles& starts, const std::optional<Doubles>& covariance,
+           std::uint64_t seed, Context& context)
+        : functions{log_density, tolerant, gradient, propose},
+          target(make_target(functions[0], functions[1], functions[2], functions[3], vectorized)),
+          n_chains(matrix_view(starts).rows),
+          d(matrix_view(starts).cols),
+          sampler(target, matrix_view(starts), view(covariance), seed, context) {}
+
+    py::tuple sample(Index n_draws, Index thin) {
+        Buffer<double> draws(n_chains * n_draws * d), log_densities(n_chains * n_draws);
+        without_gil([&] {
+            sampler.sample(thin, draws.matrix(n_chains * n_draws, d),
+                           log_densities.matrix(n_chains, n_draws));
+        });
+        return py::make_tuple(to_numpy(std::move(draws), {n_chains, n_draws, d}),
+                              to_numpy(std::move(log_densities), {n_chains, n_draws}));
+    }
+
+    py::object functions[4];
+    mcmc::Target target;
+    Index n_chains, d;
+    mcmc::Sampler sampler;
+};
+
+py::tuple rank_rhat(const Doubles& draws, Index n_chains, const Doubles& scores, bool normalize,
+                    Context& context) {
+    const Points rows = matrix_view(draws);
+    const Index n_normalized = normalize ? rows.rows : 0;
+    Buffer<double> normalized(n_normalized * rows.cols);
+    const auto table = view(scores);
+    std::vector<double> rhats = without_gil([&] {
+        return mcmc::rank_rhat(rows, n_chains, table, normalized.matrix(n_normalized, rows.cols), context);
     });
-    return py::make_tuple(to_numpy(std::move(draws), {points.rows, n_draws, points.cols}),
-                          to_numpy(std::move(log_densities), {points.rows, n_draws}),
-                          to_numpy(std::move(result.acceptance)), to_numpy(std::move(result.covariance)),
-                          to_numpy(std::move(result.half_means)), to_numpy(std::move(result.half_variances)));
+    return py::make_tuple(to_numpy(std::move(rhats)),
+                          to_numpy(std::move(normalized), {n_normalized, rows.cols}));
 }
 
 const Submodule registration("mcmc", [](py::module_& module) {
-    module.def("metropolis_hastings", &metropolis_hastings, "log_density"_a, "gradient"_a, "propose"_a,
-               "vectorized"_a, "starts"_a, "n_draws"_a, "n_warmup"_a, "thin"_a, "covariance"_a, "adapt"_a,
-               "seed"_a, "context"_a);
+    py::class_<Chains>(module, "Chains")
+        .def(py::init<py::object, py::object, py::object, py::object, bool, const Doubles&,
+                      const std::optional<Doubles>&, std::uint64_t, Context&>(),
+             "log_density"_a, "tolerant"_a, "gradient"_a, "propose"_a, "vectorized"_a, "starts"_a,
+             "covariance"_a, "seed"_a, "context"_a, py::keep_alive<1, 10>())
+        .def("warm_up", [](Chains& chains, Index n_steps,
+                           bool adapt) { without_gil([&] { chains.sampler.warm_up(n_steps, adapt); }); })
+        .def("sample", &Chains::sample)
+        .def("acceptance", [](const Chains& chains) { return to_numpy(chains.sampler.acceptance()); })
+        .def("covariance", [](const Chains& chains) { return to_numpy(chains.sampler.covariance()); })
+        .def("lost_a_mode", [](const Chains& chains) { return chains.sampler.lost_a_mode(); });
+    module.def("rank_rhat", &rank_rhat);
 });
 
 }  // namespace

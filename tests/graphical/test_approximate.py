@@ -39,15 +39,16 @@ def assert_matches_exact_marginals(model, **settings):
 @pytest.mark.parametrize("name", ["general", "network", "potts"])
 @pytest.mark.parametrize("scan", ["colored", "sequential"])
 @pytest.mark.parametrize("update", ["gibbs", "metropolis"])
-def test_samplers_match_exact_marginals(name, scan, update):
-    result = assert_matches_exact_marginals(MODELS[name], scan=scan, update=update)
+@pytest.mark.parametrize("block", [False, True])
+def test_samplers_match_exact_marginals(name, scan, update, block):
+    result = assert_matches_exact_marginals(MODELS[name], scan=scan, update=update, block=block)
     assert isinstance(result, MCMCResult)
     assert (result.acceptance_rate < 1).all() == (update == "metropolis")
 
 
 @pytest.mark.parametrize("name", ["ising", "binary"])
 def test_the_vector_sampler_matches_exact_marginals(name, simd_level):
-    assert_matches_exact_marginals(MODELS[name], n_chains=2)
+    assert_matches_exact_marginals(MODELS[name], n_chains=2, block=False)
 
 
 @pytest.mark.parametrize("coupling", [0.3, 0.6])
@@ -55,7 +56,9 @@ def test_the_vector_sampler_matches_exact_marginals(name, simd_level):
 def test_the_energy_of_a_square_lattice_is_onsagers(coupling):
     n, double = 96**2, 2 * coupling
     model = IsingModel(np.zeros(n), grid_edges(96, 96, periodic=True), coupling)
-    result = model.gibbs(n_chains=1, initial=dict.fromkeys(range(n), 1), store_draws=False, random_state=0)
+    result = model.gibbs(
+        n_chains=1, thin=1, initial=dict.fromkeys(range(n), 1), store_draws=False, random_state=0
+    )
     modulus = 2 * np.sinh(double) / np.cosh(double) ** 2
     exact = (1 + 2 / np.pi * (2 * np.tanh(double) ** 2 - 1) * ellipk(modulus**2)) / np.tanh(double)
     energy = MCMCResult(result.log_density[..., None] / (coupling * n))
@@ -84,10 +87,10 @@ def test_many_states_and_huge_fields_are_sampled():
 
 
 @pytest.mark.parametrize("n_chains", [1, 4])
-def test_exact_copies_warn_and_claim_no_sample_size(n_chains):
+def test_exact_copies_without_blocks_warn_and_claim_no_sample_size(n_chains):
     model = MarkovRandomField({"a": 2, "b": 2, "c": 2}, [(["a", "b"], np.eye(2))])
     with pytest.warns(ConvergenceWarning, match="variable 'a', variable 'b' never moved"):
-        result = model.gibbs(n_chains=n_chains, random_state=0)
+        result = model.gibbs(n_chains=n_chains, block=False, random_state=0)
     assert_array_equal(np.isnan(result.ess_bulk), [True, True, False])
 
 

@@ -102,10 +102,11 @@ def test_a_start_on_the_edge_of_a_flat_density_works():
     assert_moments(result, 5e-4, 1e-6 / 12)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_form_of_the_density_and_the_threads_change_no_draw():
     compiled, _ = compiled_gaussian(np.eye(1))
     signature = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int, ctypes.POINTER(ctypes.c_double))
-    settings = {"x0": [0.5], "n_draws": 400, "n_warmup": 300, "random_state": 1}
+    settings = {"x0": [0.5], "n_draws": 400, "n_warmup": 300, "thin": 1, "random_state": 1}
     expected = metropolis_hastings(standard_normal, **settings)
     for result in (
         metropolis_hastings(compiled, **settings, n_jobs=1),
@@ -117,7 +118,7 @@ def test_the_form_of_the_density_and_the_threads_change_no_draw():
         assert_array_equal(result.draws, expected.draws)
     assert_allclose(expected.log_density, -(expected.draws[..., 0] ** 2) / 2)
     assert_array_equal(
-        metropolis_hastings(compiled, **settings | {"n_draws": 100}, thin=4).draws, expected.draws[:, 3::4]
+        metropolis_hastings(compiled, **settings | {"n_draws": 100, "thin": 4}).draws, expected.draws[:, 3::4]
     )
 
 

@@ -30,10 +30,11 @@ def gibbs(
     thin: int,
     sequential: bool,
     metropolis: bool,
+    block: bool,
     store_draws: bool,
     seed: int,
     context: Context,
-) -> tuple[IntArray, FloatArray, FloatArray, IntArray, IntArray]: ...
+) -> tuple[IntArray, FloatArray, FloatArray, IntArray, FloatArray]: ...
 def mean_field(
     factors: _Factors,
     evidence: IntArray,

@@ -1,17 +1,25 @@
 from statblitz._statblitz import Context
 from statblitz._typing import FloatArray
 
-def metropolis_hastings(
-    log_density: object,
-    gradient: object,
-    propose: object,
-    vectorized: bool,
-    starts: FloatArray,
-    n_draws: int,
-    n_warmup: int,
-    thin: int,
-    covariance: FloatArray | None,
-    adapt: bool,
-    seed: int,
-    context: Context,
-) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray, FloatArray, FloatArray]: ...
+class Chains:
+    def __init__(
+        self,
+        log_density: object,
+        tolerant: object,
+        gradient: object,
+        propose: object,
+        vectorized: bool,
+        starts: FloatArray,
+        covariance: FloatArray | None,
+        seed: int,
+        context: Context,
+    ) -> None: ...
+    def warm_up(self, n_steps: int, adapt: bool, /) -> None: ...
+    def sample(self, n_draws: int, thin: int, /) -> tuple[FloatArray, FloatArray]: ...
+    def acceptance(self) -> FloatArray: ...
+    def covariance(self) -> FloatArray: ...
+    def lost_a_mode(self) -> bool: ...
+
+def rank_rhat(
+    draws: FloatArray, n_chains: int, scores: FloatArray, normalize: bool, context: Context, /
+) -> tuple[FloatArray, FloatArray]: ...

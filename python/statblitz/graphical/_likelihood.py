@@ -50,6 +50,7 @@ def _advance(
             thin=thin,
             sequential=False,
             metropolis=False,
+            block=False,
             store_draws=True,
             seed=draw_seed(rng),
             context=context,
@@ -153,6 +154,7 @@ def ising_posterior(
     n_draws: int = 2000,
     n_warmup: int = 500,
     n_chains: int = 4,
+    thin: int | None = None,
     random_state: RandomStateLike = None,
     verbose: bool = False,
 ) -> MCMCResult:
@@ -169,7 +171,7 @@ def ising_posterior(
     prior_scale : float, default=1.0
         The standard deviation of independent normal priors centred on 0.
     n_sweeps : int, default=50
-    n_draws, n_warmup, n_chains, random_state, verbose
+    n_draws, n_warmup, n_chains, thin, random_state, verbose
         As in :func:`statblitz.mcmc.metropolis_hastings`.
 
     Returns
@@ -220,6 +222,7 @@ def ising_posterior(
         center + rng.normal(size=(check_int("n_chains", n_chains, 1, 10**6), k)) @ spread,
         n_draws=n_draws,
         n_warmup=n_warmup,
+        thin=thin,
         proposal=propose,
         vectorized=True,
         names=family.names(),

@@ -91,25 +91,30 @@ class MarkovRandomField(Versioned):
         self,
         *,
         n_draws: int = 1000,
-        n_warmup: int = 200,
+        n_warmup: int | None = None,
         n_chains: int = 4,
-        thin: int = 1,
+        thin: int | None = None,
         evidence: Evidence = None,
         initial: Any = None,
         scan: str = "colored",
         update: str = "gibbs",
+        block: bool = True,
         store_draws: bool = True,
         random_state: RandomStateLike = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> DiscreteSamples:
-        """Sample by updating one variable at a time. It warns if a variable never moves or chains disagree.
+        """Sample by updating one variable at a time, and strongly coupled ones jointly.
+
+        The chains run on until they pass the diagnostics of :func:`statblitz.mcmc.metropolis_hastings`.
 
         Parameters
         ----------
-        n_draws, n_warmup, n_chains, thin : int
+        n_draws, n_chains : int
+        n_warmup, thin : int, optional
             A draw is the state after ``thin`` sweeps over all variables; ``n_warmup`` sweeps are discarded
-            first.
+            first. By default they are 1 and 200, and double as far as 64 times that. ``n_warmup=0`` keeps
+            ``thin`` at 1.
         evidence : mapping from variables to states, optional
         initial : mapping from variables to states, or one for each chain, optional
             By default each chain starts at its own random state of positive probability.
@@ -118,6 +123,9 @@ class MarkovRandomField(Versioned):
             visits them in order.
         update : {"gibbs", "metropolis"}, default="gibbs"
             Draw from the conditional distribution, or propose a state uniformly and accept or reject it.
+        block : bool, default=True
+            Before each sweep, draw jointly and exactly the variables that deterministic tables or strong
+            couplings tie together. Without it they can stay stuck.
         store_draws : bool, default=True
             If False, keep only ``marginals`` and ``log_density``.
         random_state, n_jobs, verbose

@@ -1,4 +1,4 @@
-"""Runs the core's single-site samplers and checks that they mixed."""
+"""Runs the core's Gibbs samplers until they have mixed."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -6,17 +6,23 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_int, draw_seed, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import graphical as _core
 from statblitz._typing import FloatArray, IntArray, RandomStateLike
-from statblitz.graphical._domain import UNOBSERVED, Domain, Evidence, Marginals
+from statblitz.graphical._domain import Domain, Evidence, Marginals
 from statblitz.graphical._factors import Factors
-from statblitz.mcmc import MCMCResult
-from statblitz.mcmc._diagnostics import rhat_of_moments, warn_unless_mixed
-from statblitz.mcmc._metropolis import MAX_STEPS
+from statblitz.mcmc import MCMCResult, _convergence
+from statblitz.mcmc._convergence import MAX_STEPS, Shortfall
+from statblitz.mcmc._diagnostics import rhat_of_moments
+
+#: Ranking costs some fifty times as much as sampling, so in a large model only this many values are ranked.
+_MOST_RANKED = 2**19
+#: Summed log odds ratios at which a variable's neighbours can hold it in one state.
+_STRONG_COUPLING = 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,20 +49,27 @@ def _starting_codes(domain: Domain, initial: Any, n_chains: int) -> IntArray | N
     return np.array([domain.encode(start) for start in starts])
 
 
-def _check_mixing(
-    domain: Domain, factors: Factors, observed: IntArray, counts: IntArray, n_draws: int
-) -> None:
-    """From each half-chain's count of each state."""
+def _shortfall(
+    result: DiscreteSamples, factors: Factors, counts: IntArray, doubtful: NDArray[np.bool_]
+) -> Shortfall | None:
+    """``counts`` has each half-chain's count of each state. A variable that never moved is taken to be nearly
+    certain, unless it is ``doubtful``."""
+    assert result.log_density is not None
+    (n_chains, n_draws), firsts = result.log_density.shape, factors.state_starts()[:-1]
     if n_draws < 4:
-        return
-    shares = (counts / [[n_draws // 2], [n_draws - n_draws // 2]]).reshape(2 * len(counts), -1).T
-    still = np.maximum.reduceat(counts.sum(axis=1), factors.state_starts()[:-1], axis=1) == n_draws
-    free = (observed == UNOBSERVED) & (factors.cardinalities > 1)
-    frozen = [f"variable {domain.variables[int(v)]!r}" for v in np.flatnonzero(still.all(axis=0) & free)]
-    if free.any() and not frozen:
-        frozen = [f"chain {c}" for c in np.flatnonzero(still.all(axis=1))]
-    advice = "Zero entries and strong couplings can trap single-site updates; draw more, or use JunctionTree."
-    warn_unless_mixed(rhat_of_moments(shares, shares * (1 - shares), n_draws / 2), frozen, advice)
+        return None
+    still = (np.maximum.reduceat(counts.sum(axis=1), firsts, axis=1) == n_draws).all(axis=0)
+    frozen = [f"variable {result.names[int(v)]!r}" for v in np.flatnonzero(still & doubtful)]
+    # The ranks of a state's indicator are a linear function of it, so its R-hat follows from the counts.
+    shares = (counts / [[n_draws // 2], [n_draws - n_draws // 2]]).reshape(2 * n_chains, -1).T
+    rhats = rhat_of_moments(shares, shares * (1 - shares), n_draws / 2)
+    if found := _convergence.never_moved(frozen) or _convergence.disagreement(rhats, n_chains, n_draws):
+        return found
+    watched = result.log_density[..., None]
+    if result.draws.size:
+        worst = np.argsort(-np.fmax.reduceat(rhats, firsts))[: max(8, _MOST_RANKED // (n_chains * n_draws))]
+        watched = np.dstack([watched, result.draws[:, :, worst]])
+    return _convergence.shortfall(MCMCResult(watched))
 
 
 def sample(
@@ -64,13 +77,14 @@ def sample(
     factors: Factors,
     *,
     n_draws: int,
-    n_warmup: int,
+    n_warmup: int | None,
     n_chains: int,
-    thin: int,
+    thin: int | None,
     evidence: Evidence,
     initial: Any,
     scan: str,
     update: str,
+    block: bool,
     store_draws: bool,
     random_state: RandomStateLike,
     n_jobs: int | None,
@@ -86,29 +100,40 @@ def sample(
     require_memory(
         n_chains * chain_bytes, "Sampling", "Pass store_draws=False, or lower n_draws and raise thin."
     )
-    observed = domain.encode(evidence)
-    with native_context(n_jobs, progress=progress_label(verbose, "Sweeps")) as context:
-        draws, log_weights, acceptance, counts, _ = _core.gibbs(
-            factors,
-            observed,
-            _starting_codes(domain, initial, n_chains),
-            n_chains=n_chains,
-            n_warmup=check_int("n_warmup", n_warmup, 0, MAX_STEPS),
-            n_draws=n_draws,
-            thin=check_int("thin", thin, 1, MAX_STEPS),
-            sequential=check_choice("scan", scan, ("colored", "sequential")) == "sequential",
-            metropolis=check_choice("update", update, ("gibbs", "metropolis")) == "metropolis",
-            store_draws=store_draws,
-            seed=draw_seed(random_state),
-            context=context,
+    observed, starts = domain.encode(evidence), _starting_codes(domain, initial, n_chains)
+    seed, given_thin = draw_seed(random_state), thin
+    # Chains from random starts that all settle in one state vouch for it.
+    trapped = np.inf if starts is None and n_chains > 1 else _STRONG_COUPLING
+    # A round repeats the last one's sweeps and goes on, so that a disagreement is not forgotten.
+    for thin in _convergence.thinnings(given_thin, n_warmup, n_chains, n_draws):
+        sweeps = 200 * (thin if given_thin is None else 1) if n_warmup is None else n_warmup
+        with native_context(n_jobs, progress=progress_label(verbose, "Sweeps")) as context:
+            draws, log_weights, acceptance, counts, trapping = _core.gibbs(
+                factors,
+                observed,
+                starts,
+                n_chains=n_chains,
+                n_warmup=check_int("n_warmup", sweeps, 0, MAX_STEPS),
+                n_draws=n_draws,
+                thin=thin,
+                sequential=check_choice("scan", scan, ("colored", "sequential")) == "sequential",
+                metropolis=check_choice("update", update, ("gibbs", "metropolis")) == "metropolis",
+                block=check_bool("block", block),
+                store_draws=store_draws,
+                seed=seed,
+                context=context,
+            )
+        result = DiscreteSamples(
+            draws,
+            domain,
+            counts.sum(axis=(0, 1), dtype=np.int64) / (n_chains * n_draws),
+            log_density=log_weights,
+            acceptance_rate=acceptance,
+            names=domain.variables,
+            thin=thin,
         )
-    _check_mixing(domain, factors, observed, counts, n_draws)
-    frequencies = counts.sum(axis=(0, 1), dtype=np.int64) / (n_chains * n_draws)
-    return DiscreteSamples(
-        draws,
-        domain,
-        frequencies,
-        log_density=log_weights,
-        acceptance_rate=acceptance,
-        names=domain.variables,
-    )
+        if (found := _shortfall(result, factors, counts, trapping >= trapped)) is None:
+            return result
+    if found:
+        _convergence.warn(found, result.thin, "Raise thin, or use JunctionTree.", 3)
+    return result

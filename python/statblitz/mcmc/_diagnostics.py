@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import fft, special, stats
+from scipy import fft, special
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._runtime import native_context
+from statblitz._statblitz import mcmc as _core
 from statblitz._typing import FloatArray
-
-_RHAT_LIMIT = 1.1
 
 
 def _split(draws: FloatArray) -> FloatArray:
@@ -22,9 +22,17 @@ def _split(draws: FloatArray) -> FloatArray:
     return np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
 
 
-def _normal_scores(draws: FloatArray) -> FloatArray:
-    ranks = stats.rankdata(draws.reshape(len(draws), -1), axis=1)
-    return special.ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(draws.shape)
+def _ranked(draws: FloatArray, normalize: bool) -> tuple[FloatArray, FloatArray]:
+    """R-hat, and if asked the normal scores of the split chains."""
+    n_quantities, n_chains, n_draws = draws.shape
+    if n_draws % 2:
+        draws = np.delete(draws, n_draws // 2, axis=2)
+    rows = draws.reshape(n_quantities, -1)
+    # Ties share their mean rank, so ranks come in halves.
+    lower = special.ndtri((np.arange(2, rows.shape[1] + 2) / 2 - 3 / 8) / (rows.shape[1] + 1 / 4))
+    with native_context() as context:
+        rhats, scores = _core.rank_rhat(rows, 2 * n_chains, np.r_[lower, -lower[-2::-1]], normalize, context)
+    return rhats, scores.reshape(-1, 2 * n_chains, n_draws // 2)
 
 
 def rhat_of_moments(means: FloatArray, variances: FloatArray, n: float) -> FloatArray:
@@ -33,18 +41,8 @@ def rhat_of_moments(means: FloatArray, variances: FloatArray, n: float) -> Float
         return np.sqrt((n - 1) / n * (1 + means.var(axis=1, ddof=1) / variances.mean(axis=1)))
 
 
-def _classical_rhat(chains: FloatArray) -> FloatArray:
-    starts = chains[..., :1]  # subtracted, so that a constant chain has a variance of exactly 0
-    moves = chains - starts
-    return rhat_of_moments(
-        moves.mean(axis=2) + (starts - starts[:, :1])[..., 0], moves.var(axis=2), chains.shape[2]
-    )
-
-
 def rhat(draws: FloatArray) -> FloatArray:
-    chains = _split(draws)
-    spreads = np.abs(chains - np.median(chains, axis=(1, 2), keepdims=True))
-    return np.fmax(_classical_rhat(_normal_scores(chains)), _classical_rhat(_normal_scores(spreads)))
+    return _ranked(draws, normalize=False)[0]
 
 
 def _effective_size(chains: FloatArray) -> FloatArray:
@@ -71,7 +69,7 @@ def _effective_size(chains: FloatArray) -> FloatArray:
 
 
 def ess_bulk(draws: FloatArray) -> FloatArray:
-    return _effective_size(_normal_scores(_split(draws)))
+    return _effective_size(_ranked(draws, normalize=True)[1])
 
 
 def ess_tail(draws: FloatArray) -> FloatArray:
@@ -100,11 +98,10 @@ def mcse_mean(draws: FloatArray) -> FloatArray:
 
 
 def warn_unless_mixed(rhats: FloatArray, frozen: Sequence[Any], advice: str) -> None:
-    """``frozen`` names what never moved."""
+    """The looser check, for a sampler of fixed length. ``frozen`` names what never moved."""
     if len(frozen):
-        shown = ", ".join(map(str, frozen[:5])) + (f" and {len(frozen) - 5} more" if len(frozen) > 5 else "")
-        problem = f"{shown} never moved, so there is no effective sample size"
-    elif (worst := np.fmax.reduce(rhats, initial=1)) > _RHAT_LIMIT:
+        problem = f"{', '.join(map(str, frozen))} never moved"
+    elif (worst := np.fmax.reduce(rhats, initial=1)) > 1.1:
         problem = f"the chains disagree: split R-hat is up to {worst:.3g}"
     else:
         return

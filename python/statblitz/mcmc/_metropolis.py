@@ -1,6 +1,7 @@
 """The Metropolis-Hastings sampler."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,12 @@ from statblitz._runtime import native_context
 from statblitz._statblitz import mcmc as _core
 from statblitz._typing import FloatArray, RandomStateLike
 from statblitz._validation import as_array, check_matrix, check_vector
-from statblitz.mcmc import _diagnostics, _proposals
+from statblitz.mcmc import _convergence, _proposals
+from statblitz.mcmc._convergence import MAX_STEPS, Shortfall
 from statblitz.mcmc._result import MCMCResult, check_names
 
-MAX_STEPS = 2**31 - 1
+#: Above this R-hat, the draws so far are more use as warm-up than as draws.
+_UNSETTLED_RHAT = 1.1
 _SIGNATURES = {"log_density": "double (int, double *{})", "gradient": "void (int, double *, double *{})"}
 
 
@@ -62,16 +65,42 @@ def _check_covariance(covariance: ArrayLike, d: int) -> FloatArray:
     return matrix
 
 
-def _warn_unless_mixed(result: MCMCResult, means: FloatArray, variances: FloatArray) -> None:
-    """From the moments of each half of each chain; the rank diagnostics cost far more than sampling."""
-    n_chains, n_draws, d = result.draws.shape
-    if n_draws < 4:
-        return
-    still = variances.reshape(n_chains, 2, d).sum(axis=1) == 0
-    frozen = [f"chain {c}" for c in np.flatnonzero(still.all(axis=1))]
-    frozen = frozen or [f"dimension {result.names[int(i)]}" for i in np.flatnonzero(still.all(axis=0))]
-    rhats = _diagnostics.rhat_of_moments(means.reshape(-1, d).T, variances.reshape(-1, d).T, n_draws // 2)
-    _diagnostics.warn_unless_mixed(rhats, frozen, "Raise n_warmup and n_draws, or change the proposal.")
+def _tolerant(log_density: Any, vectorized: bool) -> Callable[[FloatArray], FloatArray]:
+    """For the search for modes, which goes far beyond where a density may have been meant to work."""
+
+    def evaluate(points: FloatArray) -> FloatArray:
+        values = np.full(len(points), -np.inf)
+        with np.errstate(all="ignore"):
+            if vectorized:
+                with suppress(Exception):
+                    return np.reshape(log_density(points.copy()), len(points))
+            for row, point in enumerate(points):
+                with suppress(Exception):
+                    values[row : row + 1] = log_density(point[None] if vectorized else point)
+        return values
+
+    return evaluate
+
+
+def _continued(earlier: FloatArray, later: FloatArray) -> FloatArray:
+    """Every other one of the earlier draws, up to the last, and then the later ones."""
+    return np.concatenate([earlier[:, 1 - earlier.shape[1] % 2 :: 2], later], axis=1)
+
+
+def _shortfall(result: MCMCResult, lost_a_mode: bool) -> Shortfall | None:
+    if not (np.abs(result.draws[:, -1]) < 1e150).all():
+        raise ValueError(
+            "The chains ran off to infinity; log_density does not seem to have a finite integral."
+        )
+    if result.draws.shape[1] < 4:
+        return None
+    frozen = [f"chain {c}" for c in np.flatnonzero(result._still.all(axis=1))]
+    frozen = frozen or [
+        f"dimension {result.names[int(i)]}" for i in np.flatnonzero(result._still.all(axis=0))
+    ]
+    if lost_a_mode and not frozen:
+        return Shortfall("no chain has returned to a mode that one was in during warm-up")
+    return _convergence.never_moved(frozen) or _convergence.shortfall(result)
 
 
 def metropolis_hastings(
@@ -81,7 +110,7 @@ def metropolis_hastings(
     n_draws: int = 5000,
     n_warmup: int | None = None,
     n_chains: int | None = None,
-    thin: int = 1,
+    thin: int | None = None,
     proposal: Any = "random_walk",
     gradient: Any = None,
     covariance: ArrayLike | None = None,
@@ -94,7 +123,8 @@ def metropolis_hastings(
 ) -> MCMCResult:
     """Sample from a density known up to a constant.
 
-    It warns if a chain never moves or if split R-hat exceeds 1.1.
+    The chains run on, thinned so that the result keeps its shape, until every R-hat is at most 1.01 and every
+    effective sample size at least 400. It warns if they fall short at 64 times the steps.
 
     Parameters
     ----------
@@ -103,7 +133,7 @@ def metropolis_hastings(
         ``double (int d, double *x)``, optionally with a last ``void *user_data``. It must not write to ``x``
         and must be thread-safe: the chains then run in parallel, without the GIL.
     x0 : array of shape (d,) or (n_chains, d)
-        Where the chains start. Scattered starts make R-hat more telling.
+        Where the chains start. A random walk or Langevin warm-up scatters a single start.
     n_draws : int, default=5000
         The draws that each chain keeps.
     n_warmup : int, optional
@@ -111,8 +141,9 @@ def metropolis_hastings(
         that is more, but then no more than ``n_draws * thin``.
     n_chains : int, optional
         The rows of a 2-D ``x0`` by default, or else 4.
-    thin : int, default=1
-        Steps for each kept draw.
+    thin : int, optional
+        Steps for each kept draw. By default it doubles from 1 until the diagnostics pass. It stays at 1 if
+        ``n_warmup`` is 0, or if fewer than 400 draws are kept in all.
     proposal : {"random_walk", "langevin"}, distribution or callable, default="random_walk"
         A distribution, with SciPy's ``rvs`` and ``logpdf``, gives independent proposals. A callable is
         ``proposal(x, rng) -> (new_x, log_ratio)``, with ``log_ratio = log q(x | new_x) - log q(new_x | x)``.
@@ -123,7 +154,8 @@ def metropolis_hastings(
         Of a random-walk or Langevin step, before adaptation. By default it is diagonal, with each scale found
         by probing the density around the first start.
     adapt : bool, default=True
-        Fit the step's scale and covariance to all chains during warm-up. They never change after it.
+        During warm-up, fit the step's scale and covariance to the spread within chains, and learn to jump
+        between the modes that they find. Nothing changes over the draws that are kept.
     vectorized : bool, default=False
         Whether the Python functions take and return one row for each point.
     names : sequence, optional
@@ -148,7 +180,11 @@ def metropolis_hastings(
     starts, rng = _check_starts(x0, n_chains), check_generator(random_state)
     (n_chains, d), vectorized = starts.shape, check_bool("vectorized", vectorized)
     n_draws = check_int("n_draws", n_draws, 1, MAX_STEPS)
-    require_memory(8 * n_chains * n_draws * (d + 1), "Storing the draws", "Lower n_draws and raise thin.")
+    require_memory(
+        8 * n_chains * n_draws * (d + 1) * (2.5 if thin is None else 1),
+        "Storing the draws",
+        "Lower n_draws and raise thin.",
+    )
     if names is not None and len(set(map(str, check_names(names, d)))) != d:
         raise ValueError(f"names must hold {d} distinct names, one for each dimension of x0.")
     propose = None
@@ -163,36 +199,45 @@ def metropolis_hastings(
         raise ValueError("Pass gradient if and only if proposal='langevin'.")
     if propose and covariance is not None:
         raise ValueError("covariance applies only to the 'random_walk' and 'langevin' proposals.")
-    thin, adapt = check_int("thin", thin, 1, MAX_STEPS), check_bool("adapt", adapt)
+    thins, adapt = _convergence.thinnings(thin, n_warmup, n_chains, n_draws), check_bool("adapt", adapt)
     if n_warmup is None:
-        learning = min(10 * d**2, n_draws * thin, MAX_STEPS) if adapt and proposal == "random_walk" else 0
-        n_warmup = max(2000, learning)
+        walks = adapt and proposal == "random_walk"
+        n_warmup = max(2000, min(10 * d**2, n_draws * (thin or 1), MAX_STEPS) if walks else 0)
+    density, found = _check_function("log_density", log_density), None
 
     with native_context(n_jobs, progress=progress_label(verbose, "Sampling")) as context:
-        draws, log_densities, acceptance, step_covariance, means, variances = _core.metropolis_hastings(
-            log_density=_check_function("log_density", log_density),
+        chains = _core.Chains(
+            log_density=density,
+            tolerant=_tolerant(density, vectorized) if callable(density) else density,
             gradient=None if gradient is None else _check_function("gradient", gradient),
             propose=propose,
             vectorized=vectorized,
             starts=starts,
-            n_draws=n_draws,
-            n_warmup=check_int("n_warmup", n_warmup, 0, MAX_STEPS),
-            thin=thin,
             covariance=None if covariance is None else _check_covariance(covariance, d),
-            adapt=adapt,
             seed=draw_seed(rng),
             context=context,
         )
-    if not np.isfinite(variances).all():
-        raise ValueError(
-            "The chains ran off to infinity; log_density does not seem to have a finite integral."
-        )
-    result = MCMCResult(
-        draws,
-        log_density=log_densities,
-        acceptance_rate=acceptance,
-        names=() if names is None else tuple(names),
-        step_covariance=None if propose else step_covariance.reshape(d, d),
-    )
-    _warn_unless_mixed(result, means, variances)
+        chains.warm_up(check_int("n_warmup", n_warmup, 0, MAX_STEPS), adapt)
+        for thin in thins:
+            if found and adapt and not propose and found.rhat > _UNSETTLED_RHAT:
+                chains.warm_up(n_draws * thin // 2, adapt)
+                found = None
+            if found is None:
+                draws, log_densities = chains.sample(n_draws, thin)
+            else:
+                draws, log_densities = map(
+                    _continued, (draws, log_densities), chains.sample(n_draws // 2, thin)
+                )
+            result = MCMCResult(
+                draws,
+                log_density=log_densities,
+                acceptance_rate=chains.acceptance(),
+                names=() if names is None else tuple(names),
+                step_covariance=None if propose else chains.covariance().reshape(d, d),
+                thin=thin,
+            )
+            if (found := _shortfall(result, chains.lost_a_mode())) is None:
+                return result
+    if found:
+        _convergence.warn(found, result.thin, "Raise thin, reparametrise, or change the proposal.", 2)
     return result

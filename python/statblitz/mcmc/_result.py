@@ -45,6 +45,8 @@ class MCMCResult(Result):
         Of the dimensions; their numbers by default.
     step_covariance : ndarray of shape (n_dimensions, n_dimensions) or None
         Of a random-walk or Langevin step, after warm-up.
+    thin : int
+        The steps that each chain took for each draw.
 
     Examples
     --------
@@ -61,6 +63,7 @@ class MCMCResult(Result):
     acceptance_rate: FloatArray | None = field(default=None, kw_only=True)
     names: Sequence[Hashable] = field(default=(), repr=False, kw_only=True)
     step_covariance: FloatArray | None = field(default=None, repr=False, kw_only=True)
+    thin: int = field(default=1, kw_only=True)
 
     def __post_init__(self) -> None:
         draws = as_array(self.draws, "draws")
@@ -89,8 +92,15 @@ class MCMCResult(Result):
 
     def _unless_frozen(self, statistic: Callable[[FloatArray], FloatArray]) -> FloatArray:
         values = self._by_dimension(statistic)
-        frozen = (self.draws.max(axis=1) == self.draws.min(axis=1)).all(axis=1).any()
-        return np.full_like(values, np.nan) if frozen else values
+        return np.full_like(values, np.nan) if self._still.all(axis=1).any() else values
+
+    @cached_property
+    def _still(self) -> NDArray[np.bool_]:
+        """For each chain and dimension, whether it never moved."""
+        still = self.draws[:, 0] == self.draws[:, -1]
+        for chain in np.flatnonzero(still.any(axis=1)):
+            still[chain] = (self.draws[chain] == self.draws[chain, 0]).all(axis=0)
+        return still
 
     @cached_property
     def mean(self) -> FloatArray:

@@ -21,11 +21,7 @@ std::vector<Index> FactorGraph::state_starts() const {
 
 double FactorGraph::log_weight(const State* states) const {
     double total = 0;
-    for (Index f = 0; f < n_factors(); ++f) {
-        Index entry = 0;
-        for (const Variable v : scopes[f]) entry = entry * cardinalities[v] + states[v];
-        total += log_values[table_starts[f] + entry];
-    }
+    for (Index f = 0; f < n_factors(); ++f) total += log_value(f, states);
     return total;
 }
 

@@ -41,6 +41,12 @@ struct FactorGraph {
     }
     /// Where each variable's states begin in a list of all states, and at the end their number.
     std::vector<Index> state_starts() const;
+    /// The factor's entry for these states of all variables.
+    double log_value(Index factor, const State* states) const {
+        Index entry = 0;
+        for (const Variable v : scopes[factor]) entry = entry * cardinalities[v] + states[v];
+        return log_values[table_starts[factor] + entry];
+    }
     /// The log of the unnormalised probability.
     double log_weight(const State* states) const;
 

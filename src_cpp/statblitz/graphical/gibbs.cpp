@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "statblitz/core/error.hpp"
+#include "statblitz/graphical/blocks.hpp"
 #include "statblitz/graphical/spin_system.hpp"
 
 namespace statblitz::graphical {
@@ -51,6 +52,8 @@ public:
         for (Index v = 0; v < length(states_); ++v) ++counts_[state_starts_[v] + states_[v]];
     }
 
+    State get(Variable v) const { return states_[v]; }
+    void set(Variable v, State state) { states_[v] = state; }
     double log_weight() const { return graph_.log_weight(states_.data()); }
     template <class Code>
     void write(Code* states, Context&) const {
@@ -117,14 +120,20 @@ GibbsResult gibbs(const FactorGraph& full_graph, std::span<const State> evidence
     const std::optional<SpinSystem> spins =
         options.sequential || options.metropolis ? std::nullopt : SpinSystem::recognize(graph, stages);
     const std::vector<Index> state_starts = graph.state_starts();
+    const Blocks blocks(graph, options.block, context);
 
     GibbsResult result{std::vector<std::int32_t>(n_chains * 2 * state_starts.back()),
                        std::vector<double>(n_chains * n_draws), std::vector<double>(n_chains, 1),
-                       std::vector<State>(n_chains * n_variables)};
-    const Index sweeps_between_checks = chunk_size(length(graph.scopes.items) + n_variables, 1 << 14);
-    const auto run = [&](auto& chain, Index c) {
+                       blocks.trapping()};
+    const Index sweeps_between_checks =
+        chunk_size(length(graph.scopes.items) + n_variables + 256 * length(blocks.variables()), 1 << 14);
+    const auto run = [&](auto& chain, Index c, auto update_blocks) {
         Index unreported = 0;
+        std::vector<State> states(n_variables);
         const auto sweep = [&] {
+            for (const Variable v : blocks.variables()) states[v] = chain.get(v);
+            update_blocks(states);
+            for (const Variable v : blocks.variables()) chain.set(v, states[v]);
             chain.sweep(context);
             if (++unreported < sweeps_between_checks) return;
             context.advance(std::exchange(unreported, 0));
@@ -141,20 +150,25 @@ GibbsResult gibbs(const FactorGraph& full_graph, std::span<const State> evidence
             }
             chain.flush_counts(&result.counts[(2 * c + half) * state_starts.back()], state_starts);
         }
-        chain.write(&result.final_states[c * n_variables], context);
         context.advance(unreported);
     };
     const auto run_chain = [&](Index c, int) {
         RandomStream random(options.seed, c);
-        std::vector<State> start = options.initial.rows > 0
-                                       ? given_start(graph, evidence, options.initial.row_span(c))
-                                       : sampler.find_start(random, context);
+        Blocks::Chain joint(blocks, context);
+        const auto update_blocks = [&](std::vector<State>& states) { joint.update(states.data(), random); };
+        std::vector<State> start;
+        if (options.initial.rows > 0) {
+            start = given_start(graph, evidence, options.initial.row_span(c));
+        } else {
+            update_blocks(start = sampler.random_states(random));
+            sampler.repair(start, random, context);
+        }
         if (spins) {
             SpinSystem::Chain chain(*spins, start, random);
-            return run(chain, c);
+            return run(chain, c, update_blocks);
         }
         SiteChain chain(graph, sampler, stages, options, std::move(start), random);
-        run(chain, c);
+        run(chain, c, update_blocks);
         double offered = 0;  // proposals of another state, on average
         for (const Variable v : free) offered += n_draws * (1 - 1.0 / graph.cardinalities[v]);
         if (options.metropolis && offered > 0)

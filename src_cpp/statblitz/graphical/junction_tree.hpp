@@ -1,6 +1,7 @@
 #pragma once
 
 #include "statblitz/core/context.hpp"
+#include "statblitz/core/random.hpp"
 #include "statblitz/graphical/factor_graph.hpp"
 
 namespace statblitz::graphical {
@@ -42,5 +43,20 @@ struct Query {
 /// gets the log weight `impossible`, and its other outputs are not set.
 void propagate(const FactorGraph& graph, const JunctionTree& tree, const Query& query, double max_entries,
                Context& context);
+
+/// Exact draws of all the graph's variables: flows towards the roots, then draws on the way back.
+class TreeSampler {
+public:
+    TreeSampler(const FactorGraph& graph, const JunctionTree& tree, Context& context);
+    ~TreeSampler();
+
+    /// Reads the graph's tables as they now are. Returns false if they allow no state.
+    bool solve();
+    void draw(State* states, RandomStream& random) const;
+
+private:
+    struct Parts;
+    std::unique_ptr<Parts> parts_;
+};
 
 }  // namespace statblitz::graphical

@@ -56,7 +56,8 @@ VariationalResult mean_field(const FactorGraph& full_graph, std::span<const Stat
     MeanField field(graph);
 
     // Near the uniform distribution, tilted to break symmetry. With zeros in the tables only a point is safe.
-    const std::vector<State> start = sampler.find_start(random, context);
+    std::vector<State> start = sampler.random_states(random);
+    sampler.repair(start, random, context);
     for (Variable v = 0; v < graph.n_variables(); ++v) field.of(v)[start[v]] = 1;
     if (std::ranges::count(graph.log_values, impossible) == 0) {
         for (const Variable v : sampler.free_variables()) {

@@ -1,5 +1,6 @@
 // Evidence shrinks the tables: an observed variable has one state, and factors are read at that slice.
 #include <atomic>
+#include <ranges>
 #include <utility>
 
 #include "statblitz/core/error.hpp"
@@ -36,7 +37,11 @@ struct Maxima : Logs {
 
 /// The factors as Products needs them: each divided by its largest entry.
 struct ScaledFactors {
-    explicit ScaledFactors(const FactorGraph& graph) {
+    explicit ScaledFactors(const FactorGraph& graph) { read(graph); }
+
+    void read(const FactorGraph& graph) {
+        tables.starts.resize(1);
+        for (auto* list : {&tables.items, &log_scales, &depths}) list->clear();
         for (Index f = 0; f < graph.n_factors(); ++f) {
             const double largest = std::ranges::max(graph.table(f));
             double depth = 0;
@@ -70,22 +75,34 @@ public:
           tables_(tree.cliques.size()) {}
 
     void answer(Index row) {
-        row_ = row;
-        evidence_ = query_.evidence.row(row);
-        double* next = storage_.data();
-        for (Index c = 0; c < length(tables_); ++c) {
-            const Index own = size_of(tree_.cliques[c].own()),
-                        separator = size_of(tree_.cliques[c].separator());
-            tables_[c] = {{next, own, separator}, next + own * separator};
-            next += (own + 1) * separator;
-        }
+        lay_out(row);
         if (query_.best.rows > 0) {
-            if (collect<Maxima>() && possible()) trace_back();
+            if (collect<Maxima>() && possible()) trace_back(query_.best.row(row), most_probable_row);
         } else if (collect<Products>()) {
             distribute<Products>();
         } else if (collect<Logs>()) {
             distribute<Logs>();
         }
+    }
+
+    /// Leaves each clique with cumulative weights of its own variables, for each state of its separator.
+    bool prepare_draws() {
+        lay_out(0);
+        if (collect<Products>()) {
+            accumulate<Products>();
+        } else if (collect<Logs>()) {
+            accumulate<Logs>();
+        }
+        return possible();
+    }
+
+    void draw(State* states, RandomStream& random) const {
+        trace_back(states, [&](MatrixView<double> table, Index column) {
+            const double target = random.uniform() * table(table.rows - 1, column);
+            const auto rows = std::views::iota(Index{0}, table.rows - 1);
+            const auto is_passed = [&](Index r) { return table(r, column) <= target; };
+            return static_cast<Index>(std::ranges::partition_point(rows, is_passed) - rows.begin());
+        });
     }
 
 private:
@@ -96,6 +113,18 @@ private:
 
         Index size() const { return clique.rows * clique.cols; }
     };
+
+    void lay_out(Index row) {
+        row_ = row;
+        evidence_ = query_.evidence.row(row);
+        double* next = storage_.data();
+        for (Index c = 0; c < length(tables_); ++c) {
+            const Index own = size_of(tree_.cliques[c].own()),
+                        separator = size_of(tree_.cliques[c].separator());
+            tables_[c] = {{next, own, separator}, next + own * separator};
+            next += (own + 1) * separator;
+        }
+    }
 
     bool possible() const { return query_.log_weights[row_] != impossible; }
     Index extent(Variable v) const { return evidence_[v] == unobserved ? graph_.cardinalities[v] : 1; }
@@ -234,16 +263,35 @@ private:
         }
     }
 
-    void trace_back() {
-        State* best = query_.best.row(row_);
+    template <class Ring>
+    void accumulate() {
+        if (!possible()) return;
+        for (const Tables& own : tables_) {
+            for (Index r = 0; r < own.clique.rows; ++r) {
+                for (Index s = 0; s < own.clique.cols; ++s) {
+                    double& entry = own.clique(r, s);
+                    entry = Ring::probability(Ring::over(entry, Ring::times(own.separator[s], own.scale)));
+                    if (r > 0) entry += own.clique(r - 1, s);
+                }
+            }
+        }
+    }
+
+    static Index most_probable_row(MatrixView<double> table, Index column) {
+        Index winner = 0;
+        for (Index r = 1; r < table.rows; ++r) winner = table(r, column) > table(winner, column) ? r : winner;
+        return winner;
+    }
+
+    /// From the roots down, choose(table, column) picks the row of each clique's own states.
+    template <class Choose>
+    void trace_back(State* best, Choose choose) const {
         for (Index c = length(tables_) - 1; c >= 0; --c) {
             const Clique& clique = tree_.cliques[c];
-            const MatrixView<double> table = tables_[c].clique;
-            Index column = 0, winner = 0;
+            Index column = 0;
             for (const Variable v : clique.separator())
                 column = column * extent(v) + (extent(v) > 1 ? best[v] : 0);
-            for (Index r = 1; r < table.rows; ++r)
-                winner = table(r, column) > table(winner, column) ? r : winner;
+            Index winner = choose(tables_[c].clique, column);
             for (Index a = clique.n_own - 1; a >= 0; --a) {
                 const Variable v = clique.variables[a];
                 best[v] = evidence_[v] == unobserved ? static_cast<State>(winner % extent(v)) : evidence_[v];
@@ -279,6 +327,36 @@ void propagate(const FactorGraph& graph, const JunctionTree& tree, const Query& 
         Propagation propagation(graph, tree, scaled, query, context);
         for (Index row; (row = next_row++) < n_rows; context.checkpoint()) propagation.answer(row);
     });
+}
+
+struct TreeSampler::Parts {
+    Parts(const FactorGraph& graph, const JunctionTree& tree, Context& context)
+        : graph(graph),
+          evidence(graph.n_variables(), unobserved),
+          query{{evidence.data(), 1, length(evidence)}, {&log_weight, 1}, {}, {}, {}},
+          scaled(graph),
+          propagation(graph, tree, scaled, query, context) {}
+
+    const FactorGraph& graph;
+    std::vector<State> evidence;
+    double log_weight = 0;
+    Query query;
+    ScaledFactors scaled;
+    Propagation propagation;
+};
+
+TreeSampler::TreeSampler(const FactorGraph& graph, const JunctionTree& tree, Context& context)
+    : parts_(std::make_unique<Parts>(graph, tree, context)) {}
+
+TreeSampler::~TreeSampler() = default;
+
+bool TreeSampler::solve() {
+    parts_->scaled.read(parts_->graph);
+    return parts_->propagation.prepare_draws();
+}
+
+void TreeSampler::draw(State* states, RandomStream& random) const {
+    parts_->propagation.draw(states, random);
 }
 
 }  // namespace statblitz::graphical

@@ -89,12 +89,16 @@ State SiteSampler::metropolis(Variable v, const State* states, RandomStream& ran
     return log_ratio >= 0 || random.uniform() < std::exp(log_ratio) ? proposed : present;
 }
 
-std::vector<State> SiteSampler::find_start(RandomStream& random, Context& context) const {
+std::vector<State> SiteSampler::random_states(RandomStream& random) const {
     std::vector<State> states(evidence_.begin(), evidence_.end());
     for (Variable v = 0; v < graph_.n_variables(); ++v) {
         if (states[v] == unobserved) states[v] = static_cast<State>(random.below(graph_.cardinalities[v]));
     }
-    // Repair: a variable in a zero factor favours the states with fewer of them. On alternate sweeps the
+    return states;
+}
+
+void SiteSampler::repair(std::vector<State>& states, RandomStream& random, Context& context) const {
+    // A variable in a zero factor favours the states with fewer of them. On alternate sweeps the
     // others wander without making new ones.
     const Index max_sweeps = std::max<Index>(100, 20'000'000 / (length(graph_.scopes.items) + 1000));
     std::vector<double> logits;
@@ -115,7 +119,6 @@ std::vector<State> SiteSampler::find_start(RandomStream& random, Context& contex
         }
         context.checkpoint();
     }
-    return states;
 }
 
 }  // namespace statblitz::graphical

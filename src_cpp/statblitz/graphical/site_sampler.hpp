@@ -21,13 +21,17 @@ public:
     /// Proposes a state uniformly, and returns it or the present one.
     State metropolis(Variable v, const State* states, RandomStream& random) const;
 
-    /// States of positive probability that agree with the evidence. Throws if a bounded search finds none.
-    std::vector<State> find_start(RandomStream& random, Context& context) const;
+    /// Uniform states that agree with the evidence.
+    std::vector<State> random_states(RandomStream& random) const;
+    /// Changes states until they have positive probability. Throws if a bounded search finds none.
+    void repair(std::vector<State>& states, RandomStream& random, Context& context) const;
+
+    /// A state in proportion to exp(logits), which it overwrites.
+    static State draw(std::vector<double>& logits, RandomStream& random);
 
 private:
     /// The entry of a factor's table with `member` at state 0, and the stride between that variable's states.
     std::pair<const double*, Index> slice(Membership member, const State* states) const;
-    static State draw(std::vector<double>& logits, RandomStream& random);
 
     const FactorGraph& graph_;
     std::span<const State> evidence_;

@@ -20,6 +20,11 @@ public:
         Chain(const SpinSystem& system, std::span<const State> states, RandomStream& random);
 
         void sweep(Context& context);
+        State get(Variable v) const { return spins_[system_.positions_[v]] > 0; }
+        void set(Variable v, State state) {
+            spins_[system_.positions_[v]] = static_cast<float>(2 * state - 1);
+        }
+        /// As of the last sweep.
         double log_weight() const;
         template <class Code>
         void write(Code* states, Context& context) const;

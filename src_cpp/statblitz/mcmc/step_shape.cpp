@@ -14,20 +14,14 @@ Moments::Moments(std::span<const double> origin)
       sums_(origin.size()),
       products_(origin.size() * origin.size()) {}
 
-void Moments::add(const double* point, double weight) {
+void Moments::add(const double* point) {
     const Index d = length(origin_);
-    weight_ += weight;
+    ++weight_;
     for (Index i = 0; i < d; ++i) {
         deviation_[i] = point[i] - origin_[i];
-        sums_[i] += weight * deviation_[i];
-        linalg::add_scaled(deviation_.data(), weight * deviation_[i], &products_[i * d], i + 1);
+        sums_[i] += deviation_[i];
+        linalg::add_scaled(deviation_.data(), deviation_[i], &products_[i * d], i + 1);
     }
-}
-
-void Moments::merge(const Moments& other) {
-    weight_ += other.weight_;
-    linalg::add_scaled(other.sums_.data(), 1.0, sums_.data(), length(sums_));
-    linalg::add_scaled(other.products_.data(), 1.0, products_.data(), length(products_));
 }
 
 double Moments::covariance(Index i, Index j) const {
@@ -54,21 +48,25 @@ bool StepShape::factorize() {
     return true;
 }
 
-StepShape StepShape::probe(const Target& target, std::span<const double> start, double log_density) {
+std::vector<double> probe_widths(const Target::Density& density, std::span<const double> start,
+                                 double log_density) {
     const Index d = length(start);
-    std::vector<double> covariance(d * d), sides;
+    std::vector<double> widths(d), sides;
     for (Index i = 0; i < d; ++i) {
+        double curvature = 0;  // over the last distance that was not too far, if both sides could tell
         const auto too_far = [&](double distance) {
             sides.assign(start.begin(), start.end());
             sides.insert(sides.end(), start.begin(), start.end());
             sides[i] -= distance;
             sides[d + i] += distance;
             double values[2];
-            target.log_density({sides.data(), 2, d}, values);
+            density({sides.data(), 2, d}, values);
             const double left = log_density - values[0], right = log_density - values[1];
             // Beside a wall only the open side can tell.
             const double bend = !std::isfinite(left) ? right : !std::isfinite(right) ? left : left + right;
-            return !(std::abs(bend) <= 1);
+            if (!(std::abs(bend) <= 1)) return true;
+            curvature = std::isfinite(left + right) ? bend : 0;
+            return false;
         };
         double distance = 1;
         if (too_far(distance)) {
@@ -77,8 +75,16 @@ StepShape StepShape::probe(const Target& target, std::span<const double> start, 
         } else {
             for (int tries = 0; tries < 100 && !too_far(2 * distance); ++tries) distance *= 2;
         }
-        covariance[i * d + i] = distance * distance;
+        // A Gaussian's standard deviation, exactly.
+        widths[i] = curvature > 0.2 ? distance / std::sqrt(curvature) : distance;
     }
+    return widths;
+}
+
+StepShape StepShape::diagonal(std::span<const double> widths) {
+    const Index d = length(widths);
+    std::vector<double> covariance(d * d);
+    for (Index i = 0; i < d; ++i) covariance[i * d + i] = widths[i] * widths[i];
     return {covariance, d};
 }
 
@@ -87,11 +93,13 @@ void StepShape::rescale(double factor) {
     for (double& entry : factor_) entry *= factor;
 }
 
-void StepShape::blend(const Moments& moments, double factor, double share) {
+void StepShape::blend(std::span<const Moments> chains, double factor, double share) {
     std::vector<double> previous = covariance_;
     for (Index i = 0; i < d_; ++i) {
         for (Index j = 0; j <= i; ++j) {
-            covariance_[i * d_ + j] += share * (factor * moments.covariance(i, j) - covariance_[i * d_ + j]);
+            double within = 0;
+            for (const Moments& chain : chains) within += chain.covariance(i, j);
+            covariance_[i * d_ + j] += share * (factor * within / length(chains) - covariance_[i * d_ + j]);
             covariance_[j * d_ + i] = covariance_[i * d_ + j];
         }
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "statblitz/mcmc/metropolis.hpp"
+#include "statblitz/mcmc/target.hpp"
 
 namespace statblitz::mcmc {
 
@@ -9,8 +9,8 @@ class Moments {
 public:
     explicit Moments(std::span<const double> origin);
 
-    void add(const double* point, double weight);
-    void merge(const Moments& other);           // which has the same origin
+    void add(const double* point);
+    double mean(Index i) const { return origin_[i] + sums_[i] / weight_; }
     double covariance(Index i, Index j) const;  // for j <= i
 
 private:
@@ -18,19 +18,23 @@ private:
     double weight_ = 0;
 };
 
+/// Along each coordinate, the distance from `start` over which the log density bends by about 1. This makes
+/// warm-up independent of the units.
+std::vector<double> probe_widths(const Target::Density& density, std::span<const double> start,
+                                 double log_density);
+
 /// The covariance L L' of a Gaussian step.
 class StepShape {
 public:
     /// Throws unless `covariance` (d x d) is positive definite.
     StepShape(std::span<const double> covariance, Index d);
 
-    /// A diagonal shape: along each coordinate, the distance from `start` over which the log density bends by
-    /// about 1. This makes warm-up independent of the units.
-    static StepShape probe(const Target& target, std::span<const double> start, double log_density);
+    static StepShape diagonal(std::span<const double> widths);
 
     void rescale(double factor);
-    /// Moves the covariance this `share` of the way to `factor` times that of `moments`.
-    void blend(const Moments& moments, double factor, double share);
+    /// Moves the covariance this `share` of the way to `factor` times the mean of the chains' own. Their
+    /// distances from each other stay out of it, or steps would herd chains from different modes into one.
+    void blend(std::span<const Moments> chains, double factor, double share);
 
     /// out = L z
     void product(const double* z, double* out) const;

@@ -1,0 +1,131 @@
+#include "statblitz/mcmc/modes.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "statblitz/core/normal.hpp"
+
+namespace statblitz::mcmc {
+namespace {
+
+constexpr Index most_modes = 16, n_rays = 32;
+constexpr double least_dip = 1;
+
+}  // namespace
+
+void Modes::remember(std::vector<double> points) {
+    for (const Mode& mode : std::exchange(modes_, {})) std::ranges::copy(mode.center, back_inserter(points));
+    const std::vector<double> heights = target_.survey(points, d_);
+    std::vector<Index> left(heights.size());
+    std::iota(left.begin(), left.end(), 0);
+    std::erase_if(left, [&](Index p) { return heights[p] == -infinity; });
+    std::ranges::stable_sort(left, std::greater(), [&](Index p) { return heights[p]; });
+    while (!left.empty() && size() < most_modes) {
+        const double* top = &points[left[0] * d_];
+        modes_.push_back({{top, top + d_}, {}, heights[left[0]], 0});
+        left.erase(left.begin());
+        std::vector<double> between;
+        for (const Index p : left) {
+            for (const double share : {0.25, 0.5, 0.75}) {
+                for (Index i = 0; i < d_; ++i)
+                    between.push_back(std::lerp(top[i], points[p * d_ + i], share));
+            }
+        }
+        const std::vector<double> passes = target_.survey(between, d_);
+        std::vector<Index> apart;
+        for (Index k = 0; k < length(left); ++k) {
+            if (std::ranges::min(std::span(passes).subspan(3 * k, 3)) < heights[left[k]] - least_dip)
+                apart.push_back(left[k]);
+        }
+        left = std::move(apart);
+    }
+}
+
+void Modes::measure() {
+    if (size() < 2) return;
+    for (Mode& mode : modes_) {
+        mode.widths = probe_widths(target_.tolerant_log_density, mode.center, mode.log_density);
+        mode.log_volume = 0;
+        for (const double width : mode.widths) mode.log_volume += std::log(width);
+    }
+}
+
+Index Modes::nearest(const double* point) const {
+    std::pair<double, Index> best = {infinity, 0};
+    for (Index m = 0; m < size(); ++m) {
+        double cost = modes_[m].log_volume;
+        for (Index i = 0; i < d_; ++i) {
+            const double z = (point[i] - modes_[m].center[i]) / modes_[m].widths[i];
+            cost += z * z / 2;
+        }
+        best = std::min(best, {cost, m});
+    }
+    return best.second;
+}
+
+double Modes::jump(const double* point, Index from, RandomStream& random, double* proposal) const {
+    const Index to = (from + 1 + random.below(size() - 1)) % size();
+    const Mode &a = modes_[from], &b = modes_[to];
+    for (Index i = 0; i < d_; ++i)
+        proposal[i] = b.center[i] + (point[i] - a.center[i]) / a.widths[i] * b.widths[i];
+    // The way back is the inverse map, and is proposed only from the points that are nearest to b.
+    if (nearest(proposal) == to) return b.log_volume - a.log_volume;
+    std::copy_n(point, d_, proposal);
+    return -infinity;
+}
+
+std::vector<std::vector<double>> Modes::explore(const StepShape& shape, double unit,
+                                                std::span<const double> hint, RandomStream& random) const {
+    struct Ray {
+        std::vector<double> direction, peak;
+        double lowest, height = -infinity;
+        bool ended = false;
+    };
+    const Mode& origin = modes_[0];
+    std::vector<Ray> rays(n_rays, {std::vector<double>(d_), {}, origin.log_density});
+    std::vector<double> z(d_);
+    for (Ray& ray : rays) {
+        fill_normal(random, z);
+        const double norm = std::sqrt(std::inner_product(z.begin(), z.end(), z.begin(), 0.0));
+        for (double& value : z) value *= unit / norm;
+        shape.product(z.data(), ray.direction.data());
+    }
+    // A start between two modes points from one to the other, and a sign that is not identified mirrors a
+    // mode.
+    for (Index i = 0; i < d_; ++i) {
+        rays[0].direction[i] = (hint[i] - origin.center[i]) / 4;
+        rays[1].direction[i] = -origin.center[i] / 4;
+    }
+
+    for (double radius = 2; radius < 100; radius *= 1.25) {
+        std::vector<double> points;
+        for (const Ray& ray : rays) {
+            for (Index i = 0; i < d_ && !ray.ended; ++i)
+                points.push_back(origin.center[i] + radius * ray.direction[i]);
+        }
+        const std::vector<double> heights = target_.survey(points, d_);
+        Index next = 0;
+        for (Ray& ray : rays) {
+            if (ray.ended) continue;
+            const double *point = &points[next * d_], height = heights[next];
+            ++next;
+            if (ray.lowest < std::min(height, origin.log_density) - least_dip && height > ray.height) {
+                ray.peak.assign(point, point + d_);
+                ray.height = height;
+            }
+            ray.lowest = std::min(ray.lowest, height);
+            ray.ended = height > -infinity && height < origin.log_density - 500;
+        }
+    }
+    std::erase_if(rays, [](const Ray& ray) { return ray.peak.empty(); });
+    std::ranges::stable_sort(rays, std::greater(), &Ray::height);
+    std::vector<double> found;
+    for (const Ray& ray : rays) std::ranges::copy(ray.peak, back_inserter(found));
+    Modes distinct(target_, d_);
+    distinct.remember(std::move(found));
+    std::vector<std::vector<double>> peaks;
+    for (Mode& mode : distinct.modes_) peaks.push_back(std::move(mode.center));
+    return peaks;
+}
+
+}  // namespace statblitz::mcmc

@@ -23,7 +23,7 @@ from sklearn.preprocessing import FunctionTransformer
 from statblitz import distributed, kernels
 from statblitz._runtime import load_blas, thread_count
 from statblitz.cluster import KMeans
-from statblitz.distributed import _linear
+from statblitz.distributed import _linear, _shares
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from statblitz.forest._merge import merge_forests
 from statblitz.hashing import HashedLogisticRegression
@@ -181,6 +181,51 @@ def test_a_forest_learns_from_rows_sorted_by_class():
     assert regressor.score(X, target) > 0.7
 
 
+@pytest.mark.usefixtures("scheduler")
+@pytest.mark.parametrize("memory", [None, 1e5])
+def test_partitioning_changes_no_forest_and_no_hashed_model(memory, monkeypatch):
+    if memory:
+        monkeypatch.setattr(_shares, "task_memory", lambda: memory / 4)
+    frame, y = table()
+    frame = frame.assign(y=y > "w", code=np.arange(600) // 100)
+
+    def with_own_levels(part):
+        return part.astype({"code": "category"})
+
+    for estimator in (
+        RandomForestClassifier(10, random_state=0),
+        HashedLogisticRegression(2**10, random_state=0),
+    ):
+        first, second = (
+            distributed.fit(
+                estimator, dd.from_pandas(frame, npartitions=n).map_partitions(with_own_levels), "y"
+            )
+            for n in (1, 9)
+        )
+        X = with_own_levels(frame).drop(columns="y")
+        assert_allclose(first.predict_proba(X), second.predict_proba(X))
+        # The rows are sorted by label.
+        assert second.predict_proba(X)[:, 1].mean() == pytest.approx(frame["y"].mean(), abs=0.03)
+    if not memory:
+        assert_array_equal(second.coef_, estimator.fit(X, frame["y"]).coef_)
+
+
+def test_a_forest_on_small_partitions_is_as_good_as_on_one_machine():
+    rng = np.random.default_rng(0)
+    X = rng.random((5000, 3))
+    y = np.sin(9 * X[:, 0]) * np.cos(7 * X[:, 1]) + 0.1 * rng.normal(size=5000)
+    forest = RandomForestRegressor(24, random_state=0)
+    spread = distributed.fit(forest, da.from_array(X[:4000], (100, 3)), da.from_array(y[:4000], 100))
+    local = forest.fit(X[:4000], y[:4000])
+    assert spread.score(X[4000:], y[4000:]) == pytest.approx(local.score(X[4000:], y[4000:]), abs=0.01)
+
+
+def test_shares_are_sized_by_the_workers_memory(client):
+    limit = min(worker["memory_limit"] for worker in client.scheduler_info()["workers"].values())
+    with dask.config.set(scheduler=client):
+        assert _shares.task_memory() == limit / 2
+
+
 def test_a_merged_forest_averages_its_parts():
     frame, y = table()
     parts = [
@@ -295,3 +340,51 @@ def test_rows_whose_squares_do_not_fit_are_refused(unit):
     X = da.from_array(unit * np.random.default_rng(0).normal(size=(50, 2)), chunks=25)
     with pytest.raises(ValueError, match="to square"):
         distributed.fit(KMeans(2), X)
+
+
+def joined_frame():
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame({"key": rng.permutation(900), "a": rng.normal(size=900)}).eval("y = 2 * a")
+    right = pd.DataFrame(
+        {"key": rng.permutation(900), "b": rng.normal(size=900), "w": rng.integers(2, size=900)}
+    )
+    joined = dd.from_pandas(left, npartitions=4).merge(dd.from_pandas(right, npartitions=4), on="key")
+    return joined.assign(y=joined["y"] + 50 * (1 - joined["w"]))
+
+
+@pytest.mark.usefixtures("scheduler")
+def test_rows_stay_paired_after_a_merge():
+    frame = joined_frame()
+    model = distributed.fit(Ridge(1e-9), frame[["a", "b"]], frame["y"], sample_weight=frame["w"])
+    assert_allclose(model.coef_, [2, 0], atol=1e-8)
+    whole = frame.compute()
+    found = distributed.hsic_test(frame["a"], frame["y"] % 50, gamma=0.5)
+    exact = kernels.hsic_test(whole["a"], whole["y"] % 50, gamma=0.5, method="gamma")
+    assert found.statistic == pytest.approx(exact.statistic, 1e-3)
+
+
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+def test_inputs_from_separate_shuffles_are_refused(method, client):
+    with dask.config.set({"scheduler": client, "dataframe.shuffle.method": method}):
+        frame = joined_frame()
+        for X in (frame[["a", "b"]].to_dask_array(), frame[["a", "b"]].persist()):
+            with pytest.raises(ValueError, match="same merge or shuffle"):
+                distributed.fit(Ridge(), X, frame["y"])
+
+
+def test_columns_of_files_pair_however_dask_joins_the_files(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(800, 9))).add_prefix("c").eval("y = c0 - c1")
+    dd.from_pandas(frame, npartitions=8).to_parquet(tmp_path)
+    stored = dd.read_parquet(tmp_path)
+    X, y = stored[["c0", "c1", "c2", "c3", "c4"]], stored["y"]
+    for pair in [
+        (X, y),
+        (X[X["c2"] > 0], y[X["c2"] > 0]),
+        (X, dd.from_pandas(frame["y"], npartitions=8)),
+        (X, dd.from_pandas(frame["y"], npartitions=3)),
+        (X.to_dask_array(), y.to_dask_array()),
+        (X, stored.persist()["y"]),
+        (X.map_partitions(pd.DataFrame.copy), y),
+        (X.repartition(npartitions=3), y.repartition(npartitions=3)),
+    ]:
+        assert_allclose(distributed.fit(Ridge(1e-9), *pair).coef_, [1, -1, 0, 0, 0], atol=1e-8)

@@ -26,6 +26,7 @@ def fit(estimator: _Estimator, X: Any, y: Any = None, *, sample_weight: Any = No
     X : Dask array or data frame
         Each pass computes it again, so ``persist`` it if it fits in the cluster's memory.
     y, sample_weight : Dask array or series, or the name of a column of X, optional
+        They pair with the rows of X by position, and are computed in one graph with it.
 
     Returns
     -------

@@ -1,7 +1,7 @@
 """Dask collections as lists of row blocks, and the task graphs that run over them."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from statblitz._validation import (
     check_sample_weight,
     refuse_hidden_gaps,
 )
+from statblitz.distributed._pairing import paired_blocks, stack
 
 with needs_extra("dask"):
     import dask.array as da
@@ -70,13 +71,6 @@ def shared(value: Any) -> Any:
     return delayed(value, traverse=False)
 
 
-def stack(blocks: Sequence[Any]) -> Any:
-    """The rows of several blocks of one kind."""
-    if isinstance(blocks[0], pd.DataFrame | pd.Series):
-        return pd.concat(blocks, ignore_index=True)
-    return sp.vstack(blocks, format="csr") if sp.issparse(blocks[0]) else np.concatenate(blocks)
-
-
 def _pick(pieces: list[Any] | None, index: int) -> Any:
     return None if pieces is None else pieces[index]
 
@@ -90,19 +84,10 @@ def regroup(cut: list[Any], index: int) -> Any:
     return task(_stack_columns, *(task(_pick, pieces, index) for pieces in cut))
 
 
-def _blocks(data: Any, name: str, like: Any = None) -> list[Any]:
-    if isinstance(data, dd.DataFrame | dd.Series):
-        return list(data.to_delayed())  # type: ignore[no-untyped-call]
-    if not isinstance(data, da.Array) or data.ndim not in (1, 2):
-        raise TypeError(f"{name} must be a Dask array of one or two dimensions, a data frame or a series.")
-    if isinstance(like, da.Array) and not np.isnan(like.shape[0] + data.shape[0]):
-        if like.shape[0] != data.shape[0]:
-            raise ValueError(f"X has {like.shape[0]} rows, but {name} has {data.shape[0]}.")
-        data = data.rechunk({0: like.chunks[0]})
-    return list((data.rechunk({1: -1}) if data.ndim == 2 else data).to_delayed().ravel())
-
-
-def _shard(number: int, X: Any, y: Any, weights: Any) -> Shard | None:
+def _shard(number: int, blocks: tuple[Any, ...], given: dict[str, Any]) -> Shard | None:
+    """``given`` has the inputs without a block: each is absent, or names a column of X."""
+    X, *others = blocks
+    y, weights = (given[name] if name in given else others.pop(0) for name in ("y", "sample_weight"))
     named = [value for value in (y, weights) if isinstance(value, str)]
     y, weights = (X[value] if isinstance(value, str) else value for value in (y, weights))
     refuse_hidden_gaps(X, "X")
@@ -160,22 +145,22 @@ def _applied(shard: Shard | None, method: Callable[[Any], Any], empty: Any) -> A
 
 class Partitions:
     def __init__(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
-        blocks = _blocks(X, "X")
-        self._X, self._named, columns = X, [], []
-        for name, value in (("y", y), ("sample_weight", sample_weight)):
-            if isinstance(value, str):
-                if value not in getattr(X, "columns", ()):
-                    raise ValueError(f"{name}={value!r} is not the name of a column of X.")
-                self._named.append(value)
-            columns.append(
-                [value] * len(blocks) if value is None or isinstance(value, str) else _blocks(value, name, X)
-            )
-            if len(columns[-1]) != len(blocks):
-                raise ValueError(f"X has {len(blocks)} partitions, but {name} has {len(columns[-1])}.")
-        self.shards = [
-            delayed(_shard)(number, *parts) for number, parts in enumerate(zip(blocks, *columns, strict=True))
-        ]
+        others = {"y": y, "sample_weight": sample_weight}
+        given = {name: value for name, value in others.items() if value is None or isinstance(value, str)}
+        for name, value in given.items():
+            if value is not None and value not in getattr(X, "columns", ()):
+                raise ValueError(f"{name}={value!r} is not the name of a column of X.")
+        self._X, self._named = X, [value for value in given.values() if value is not None]
+        blocks = paired_blocks(
+            {"X": X} | {name: value for name, value in others.items() if name not in given}
+        )
+        self.shards = [delayed(_shard)(number, parts, given) for number, parts in enumerate(blocks)]
         self.is_weighted, self.y_is_vector = sample_weight is not None, getattr(y, "ndim", 1) == 1
+
+    @property
+    def width(self) -> int:
+        """The columns of X, with any that y and the weights name."""
+        return int(self._X.shape[1]) if self._X.ndim == 2 else 1
 
     def record_columns(self, estimator: BaseEstimator) -> int:
         """Sets ``n_features_in_``, which it returns, and ``feature_names_in_``."""

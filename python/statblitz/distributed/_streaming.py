@@ -1,34 +1,59 @@
-"""Hashed models, which visit the partitions in order."""
+"""Hashed models, which visit random shares of the rows in turn, or the partitions in order."""
 
 import copy
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
+from statblitz._parameters import check_generator, draw_seed
+from statblitz._tables import take_rows
+from statblitz.distributed import _shares
 from statblitz.distributed._partitions import Partitions, Shard, shared, task
+
+_CELL_BYTES = 12
 
 
 def _classes(shard: Shard) -> Any:
     return np.unique(np.asarray(shard.y))
 
 
-def _learn(model: Any, shard: Shard | None, options: dict[str, Any]) -> Any:
-    if shard is None:
-        return model
-    return copy.deepcopy(model).partial_fit(shard.X, shard.y, sample_weight=shard.weights, **options)
+def _learn(model: Any, X: Any, y: Any, weights: Any, options: dict[str, Any]) -> Any:
+    return copy.deepcopy(model).partial_fit(X, y, sample_weight=weights, **options)
+
+
+def _learn_partition(model: Any, shard: Shard | None, options: dict[str, Any]) -> Any:
+    return model if shard is None else _learn(model, shard.X, shard.y, shard.weights, options)
+
+
+def _learn_share(model: Any, columns: list[Any], seed: int, options: dict[str, Any]) -> Any:
+    order = np.random.default_rng(seed).permutation(columns[0].shape[0])
+    X, y, *weights = (take_rows(part, order) for part in columns)
+    return _learn(model, X, y, weights[0] if weights else None, options) if len(order) else model
+
+
+def _fit_whole(model: Any, columns: list[Any]) -> Any:
+    return clone(model).fit(*columns)
 
 
 def fit(model: Any, data: Partitions) -> Any:
     if model.solver == "dual":
         raise ValueError("solver='dual' needs all rows at once; use 'adagrad' or 'ftrl'.")
-    n_passes = model._check_parameters()
+    n_passes, rng = model._check_parameters(), check_generator(copy.deepcopy(model.random_state))
+    n_shares = _shares.count_shares(data, _CELL_BYTES * data.width) if model.shuffle else 0
+    if n_shares == 1:
+        return task(_fit_whole, shared(model), _shares.deal(data, 1, 1, 0)[0]).compute()
     options = shared({"classes": data.reduce(_classes, np.union1d)} if is_classifier(model) else {})
     for _ in range(n_passes):
-        state = shared(model)
-        for shard in data.shards:
-            state = task(_learn, state, shard, options)
-        model = state.compute()
+        parts = _shares.deal(data, n_shares, n_shares, draw_seed(rng)) if n_shares else data.shards
+        for batch in _shares.batches(parts) if n_shares else [range(len(parts))]:
+            state = shared(model)
+            for k in batch:
+                if n_shares:
+                    state = task(_learn_share, state, parts[k], draw_seed(rng), options)
+                else:
+                    state = task(_learn_partition, state, parts[k], options)
+            model = state.compute()
     if not model.__sklearn_is_fitted__():
         raise ValueError("X has no rows.")
     model.n_iter_ = n_passes

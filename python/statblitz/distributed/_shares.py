@@ -1,0 +1,77 @@
+"""Random shares of the rows, as large as a worker can hold. They do not depend on the partitioning."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import dask
+import numpy as np
+import scipy.sparse as sp
+from dask.system import CPU_COUNT
+
+from statblitz._memory import memory_limit
+from statblitz._tables import take_rows
+from statblitz.distributed._partitions import Partitions, Shard, add, regroup
+
+#: The copies of a share that a task holds: the pieces, their stack, and what the estimator makes of that.
+_COPIES = 4
+
+
+def _client() -> Any:
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return client if hasattr(client, "scheduler_info") else None
+
+
+def task_memory() -> float:
+    """The bytes that one task may use, on the worker with the least for each thread."""
+    if (client := _client()) is None:
+        return memory_limit() / (dask.config.get("num_workers", None) or CPU_COUNT) / 2
+    workers = client.run_on_scheduler(
+        lambda dask_scheduler: [(w.memory_limit, w.nthreads) for w in dask_scheduler.workers.values()]
+    )
+    return (
+        float(min((limit or memory_limit()) / threads for limit, threads in workers or [(0, CPU_COUNT)])) / 2
+    )
+
+
+def _size(shard: Shard) -> tuple[int, int]:
+    def n_bytes(block: Any) -> int:
+        if hasattr(block, "memory_usage"):
+            return int(np.sum(block.memory_usage(index=False, deep=True)))
+        return int(16 * block.nnz if sp.issparse(block) else block.nbytes)
+
+    return shard.X.shape[0], sum(n_bytes(block) for block in shard[1:] if block is not None)
+
+
+def count_shares(data: Partitions, work_per_row: float) -> int:
+    """The fewest shares that fit, if a task needs ``work_per_row`` bytes beside the rows themselves."""
+    n_rows, n_bytes = data.reduce(_size, add)
+    return math.ceil((_COPIES * n_bytes + work_per_row * n_rows) / task_memory())
+
+
+def _deal(shard: Shard, starts: Any, n_shares: int, n_used: int, seed: int) -> list[Any]:
+    """Each row's share is drawn at its own place in one random stream."""
+    stream = np.random.PCG64(seed).advance(int(starts[shard.number]))
+    shares = stream.random_raw(shard.X.shape[0]) % np.uint64(n_shares)
+    order = np.argsort(shares, kind="stable")
+    hands = np.split(order, np.searchsorted(shares[order], np.arange(1, n_used + 1)))[:n_used]
+    return [[take_rows(part, hand) for part in shard[1:] if part is not None] for hand in hands]
+
+
+def _whole(shard: Shard) -> list[Any]:
+    return [[part for part in shard[1:] if part is not None]]
+
+
+def deal(data: Partitions, n_shares: int, n_used: int, seed: int) -> list[Any]:
+    """The first ``n_used`` shares, each a lazy list of X, y and any weights, with the rows in their order."""
+    if n_shares == 1:
+        return [regroup(data.map(_whole), 0)]
+    dealt = data.map(_deal, np.cumsum([0, *data.sizes]), n_shares, n_used, seed)
+    return [regroup(dealt, share) for share in range(n_used)]
+
+
+def batches(shares: list[Any]) -> Iterator[range]:
+    """The shares to compute in one graph. A cluster spills those that wait to its disks. A local scheduler
+    cannot, so it reads the data again for each share."""
+    step = len(shares) if _client() else 1
+    return (range(start, start + step) for start in range(0, len(shares), step))

@@ -40,9 +40,9 @@ class CoefficientTable(Result):
     Examples
     --------
     >>> from statblitz.linear import LinearRegression
-    >>> table = LinearRegression().fit([[0], [1], [2], [3]], [0, 1, 1, 3]).coef_table()
+    >>> table = LinearRegression().fit([[0], [1], [2], [3], [4], [5]], [0, 1, 1, 3, 5, 5]).coef_table()
     >>> table.terms, table.conf_int().round(2).tolist()
-    (('intercept', 'x0'), [[-2.23, 2.03], [-0.24, 2.04]])
+    (('intercept', 'x0'), [[-4.52, 3.95], [0.11, 2.12]])
     """
 
     terms: tuple[str, ...]

@@ -1,14 +1,38 @@
 """Cross-validation folds as weights on the rows, so that no fold copies X, and their scores."""
 
+import numbers
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring, get_scorer_names
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
+from statblitz._parameters import check_int
+from statblitz._tables import number_groups
 from statblitz._typing import FloatArray, IntArray, Matrix
+
+
+def check_splitter(cv: Any, groups: Any, y: Any = None, *, classifier: bool = False) -> Any:
+    """As ``check_cv``, but a number of folds keeps ``groups`` whole, and a splitter must use them."""
+    if groups is None:
+        return check_cv(cv, y, classifier=classifier)
+    if cv is None or isinstance(cv, numbers.Integral):
+        n_groups = int(number_groups(groups, np.size(groups)).max(initial=0)) + 1
+        n_folds = min(5, max(n_groups, 2)) if cv is None else check_int("cv", cv, 2)
+        if n_groups < n_folds:
+            raise ValueError(f"groups has {n_groups} distinct labels, too few for {n_folds} folds.")
+        # Stratifying needs a class with a row for each fold.
+        stratified = classifier and np.unique(y, return_counts=True)[1].max() >= n_folds
+        return (StratifiedGroupKFold if stratified else GroupKFold)(n_folds)
+    splitter = check_cv(cv)
+    is_own = not type(splitter).__module__.startswith("sklearn.")
+    if not (is_own or splitter.get_metadata_routing().consumes("split", ["groups"])):
+        raise ValueError(
+            "This cv takes no notice of groups. Give a number of folds, or a splitter such as GroupKFold."
+        )
+    return splitter
 
 
 def row_weights(rows: IntArray, n_samples: int, weights: FloatArray | None) -> FloatArray:
@@ -25,7 +49,7 @@ def weighted_splits(
     weights = np.ones(len(rows)) if weights is None else weights
     folds: list[tuple[FloatArray, IntArray]] = [
         (row_weights(train, len(rows), None) * weights, rows[test][weights[test] > 0])
-        for train, test in check_cv(cv).split(X, y, groups)
+        for train, test in check_splitter(cv, groups).split(X, y, groups)
     ]
     if not all(train.any() for train, _ in folds):
         raise ValueError("A training fold of cv has no row with a non-zero sample_weight.")

@@ -11,19 +11,40 @@ bound ``tr(D M D)``, which takes one pass instead of one for each term, and is e
 """
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from statblitz._background import lapack
 from statblitz._chunks import chunks
-from statblitz._typing import FloatArray, IntArray
+from statblitz._large_squares import row_products
+from statblitz._parameters import check_choice
+from statblitz._runtime import native_context
+from statblitz._statblitz import sandwich as _core
+from statblitz._tables import number_groups
+from statblitz._triangles import qr_triangle
+from statblitz._typing import FloatArray, IntArray, Matrix
 
-#: A leverage this close to 1 is 1.
-_LEVERAGE_ROUNDING = 1e-7
+#: Beyond this, a leverage is 1.
+_HIGHEST_LEVERAGE = 1 - 1e-7
 
 NO_ERROR_NOTE = (
     "NaN: the term depends on other columns, or rests on one row or cluster, whose noise cannot be measured."
 )
+
+
+def check_covariance(covariance_type: Any, groups: Any, n_rows: int) -> tuple[bool, IntArray | None]:
+    """Whether the errors are classical, and the numbers of the clusters if there are any."""
+    kind = check_choice("covariance_type", covariance_type, ("robust", "hessian", "cluster"))
+    if groups is None and kind == "cluster":
+        raise ValueError('covariance_type="cluster" needs groups= in fit.')
+    if groups is not None and kind == "hessian":
+        raise ValueError(
+            'covariance_type="hessian" takes the rows as independent, so it has no use for groups.'
+        )
+    return kind == "hessian", None if groups is None else number_groups(groups, n_rows)
 
 
 def method_name(groups: IntArray | None) -> str:
@@ -40,47 +61,91 @@ def clusters_by_size(groups: IntArray, row_size: float) -> Iterator[IntArray]:
             yield order[firsts[batch, None] + np.arange(size)]
 
 
-class Sandwich:
-    """Sums over the rows or clusters, which may come in blocks. Residuals have a column for each target."""
+class Regression(NamedTuple):
+    """Least squares on the rows ``z = sqrt(weight) [(x - centres) * scales, 1]``, which are never stored."""
 
-    def __init__(self, mapping: FloatArray, n_targets: int) -> None:
-        # Fourth powers of the mapping are summed, so its units are taken out.
-        self._units = np.abs(mapping).max(axis=1, initial=1e-300)
-        self._mapping = (mapping / self._units[:, None]).T
-        self._variances = np.zeros((n_targets, len(mapping)))
-        self._trace, self._squares, self._unmeasured = np.zeros((3, len(mapping)))
+    X: Matrix  # a sparse one by rows
+    centres: FloatArray
+    #: They give the columns of Z about unit length.
+    scales: FloatArray
+    weights: FloatArray
+    #: ``Z @ root`` is an orthonormal basis of the columns in use.
+    root: FloatArray
+    #: Targets x rows, times the roots of the weights.
+    residuals: FloatArray
 
-    def _inflations(self, leverages: FloatArray, squared_influences: FloatArray) -> FloatArray:
-        """1 / (1 - h). A row of leverage 1 has no residual: it gets 0, and marks the terms that it moves."""
-        alone = leverages > 1 - _LEVERAGE_ROUNDING
-        self._unmeasured += squared_influences[alone].sum(axis=0)
-        return 1 / np.where(alone, np.inf, 1 - leverages)
+    def _basis(self, rows: IntArray) -> FloatArray:
+        block = self.X[rows].toarray() if sp.issparse(self.X) else self.X[rows]
+        basis = (block - self.centres) * self.scales @ self.root[:-1] + self.root[-1]
+        return basis * np.sqrt(self.weights[rows, None])
 
-    def add_rows(self, basis: FloatArray, residuals: FloatArray, counts: FloatArray | float = 1.0) -> None:
-        """A row weighted by its count stands for so many copies, which are left out one at a time."""
-        squares = np.square(basis @ self._mapping)
-        inflations = self._inflations(np.einsum("ij,ij->i", basis, basis) / counts, squares)
-        self._variances += (np.square(residuals.T * inflations) / counts) @ squares
-        self._trace += inflations @ squares
-        self._squares += (inflations * inflations * inflations / counts) @ np.square(squares, out=squares)
+    def middle_root(self) -> FloatArray:
+        """A root of the first target's HC3 covariance, in the coordinates of the basis."""
+        used = np.flatnonzero(self.weights)
+        triangle: FloatArray = np.zeros((0, self.root.shape[1]))
+        for block in chunks(len(used), len(self.root)):
+            basis = self._basis(used[block])
+            leverages = np.einsum("ij,ij->i", basis, basis)
+            moves = self.residuals[0, used[block]] / np.where(
+                leverages > _HIGHEST_LEVERAGE, np.inf, 1 - leverages
+            )
+            triangle = qr_triangle(np.vstack([triangle, basis * moves[:, None]]))
+        return triangle.T
 
-    def add_clusters(self, basis: FloatArray, residuals: FloatArray) -> None:
-        """The arguments are clusters x rows x columns."""
-        left, values, right = lapack(basis.size, lambda: np.linalg.svd(basis, full_matrices=False))
-        influences = (values[..., None] * right) @ self._mapping
-        squares = np.square(influences)
-        inflations = self._inflations(values**2, squares)
-        moves = (residuals.transpose(0, 2, 1) @ left * inflations[:, None]) @ influences
-        self._variances += np.square(moves).sum(axis=0)
-        traces = np.einsum("gk,gkj->gj", inflations, squares)
-        self._trace += traces.sum(axis=0)
-        self._squares += np.sum(traces * np.einsum("gk,gkj->gj", inflations**2, squares), axis=0)
+    def _row_sums(self, mapping: FloatArray, counts: FloatArray | None, n_jobs: int | None) -> FloatArray:
+        products = [row_products(self.root), self.root @ mapping[len(self.root) :].T]
+        # The inverse of Z'Z gives the leverages too, unless it is so large that it would lose their digits.
+        if products[0].diagonal().max() > 1e5:
+            products.append(self.root)
+        with native_context(n_jobs, blas=True) as context:
+            arguments = counts, np.hstack(products), len(mapping), self.residuals, _HIGHEST_LEVERAGE, context
+            return _core.row_sums(self.X, self.centres, self.scales, self.weights, *arguments)
 
-    def errors(self) -> tuple[FloatArray, FloatArray]:
-        """The standard errors, as targets x terms, and each term's degrees of freedom."""
-        measured = self._unmeasured < 1e-6 * np.sum(self._mapping**2, axis=0)
-        df = np.maximum(self._trace**2 / np.where(measured & (self._squares > 0), self._squares, np.nan), 1)
-        return np.where(np.isnan(df), np.nan, self._units * np.sqrt(self._variances)), df
+    def _cluster_sums(self, mapping: FloatArray, groups: IntArray) -> FloatArray:
+        """As the core's ``sandwich_sums``, with each cluster's moves added before they are squared."""
+        sums, used = np.zeros((len(self.residuals) + 3, len(mapping))), np.flatnonzero(self.weights)
+        for places in clusters_by_size(groups[used], len(mapping) + len(self.residuals)):
+            basis = self._basis(used[places.ravel()]).reshape(*places.shape, -1)
+            left, values, right = lapack(basis.size, partial(np.linalg.svd, basis, full_matrices=False))
+            influences = (values[..., None] * right) @ mapping.T
+            squares, alone = np.square(influences), values**2 > _HIGHEST_LEVERAGE
+            inflations = 1 / np.where(alone, np.inf, 1 - values**2)
+            residuals = self.residuals[:, used[places]].transpose(1, 0, 2)
+            traces = np.einsum("gk,gkj->gj", inflations, squares)
+            sums[:-3] += np.square((residuals @ left * inflations[:, None]) @ influences).sum(axis=0)
+            sums[-3] += traces.sum(axis=0)
+            sums[-2] += squares[alone].sum(axis=0)
+            sums[-1] += np.sum(traces * np.einsum("gk,gkj->gj", inflations**2, squares), axis=0)
+        return sums
+
+    def errors(
+        self,
+        combinations: FloatArray,
+        groups: IntArray | None = None,
+        counts: FloatArray | None = None,
+        n_jobs: int | None = None,
+    ) -> tuple[FloatArray, FloatArray]:
+        """Standard errors, as targets x terms, and each term's degrees of freedom.
+
+        The terms are the coefficients of Z, and then ``combinations`` of them. A row stands for ``counts``
+        copies, which are left out one at a time unless there are ``groups``.
+        """
+        # Powers of the combinations and residuals are summed, so their units are taken out.
+        units = np.abs(combinations).max(axis=1, initial=1e-300)
+        sizes = np.abs(self.residuals).max(axis=1, initial=1e-300, keepdims=True)
+        scaled = self._replace(residuals=self.residuals / sizes)
+        mapping = np.vstack([self.root, combinations / units[:, None] @ self.root])
+        sums = (
+            scaled._row_sums(mapping, counts, n_jobs)
+            if groups is None
+            else scaled._cluster_sums(mapping, groups)
+        )
+        traces, unmeasured, squares = sums[-3:]
+        measured = (unmeasured < 1e-6 * np.einsum("ij,ij->i", mapping, mapping)) & (squares > 0)
+        df = np.maximum(traces**2 / np.where(measured, squares, np.nan), 1)
+        stderr = np.sqrt(np.where(measured, sums[:-3], np.nan)) * sizes
+        stderr[:, len(self.root) :] *= units
+        return stderr, df
 
 
 def sandwich_errors(
@@ -90,13 +155,9 @@ def sandwich_errors(
 
     ``groups`` numbers the clusters from 0.
     """
-    sums, unit = Sandwich(mapping, 1), np.abs(residuals).max() or 1.0
-    residuals, row_size = residuals[:, None] / unit, max(mapping.shape)
-    if groups is None:
-        for block in chunks(len(basis), row_size):
-            sums.add_rows(basis[block], residuals[block])
-    else:
-        for rows in clusters_by_size(groups, row_size):
-            sums.add_clusters(basis[rows], residuals[rows])
-    stderr, df = sums.errors()
-    return unit * stderr[0], df
+    (n, rank), basis = basis.shape, np.require(basis, np.float64, "C")
+    regression = Regression(
+        basis, np.zeros(rank), np.ones(rank), np.ones(n), np.eye(rank + 1, rank), residuals[None]
+    )
+    stderr, df = regression.errors(np.column_stack([mapping, np.zeros(len(mapping))]), groups)
+    return stderr[0, rank + 1 :], df[rank + 1 :]

@@ -246,3 +246,33 @@ def test_svc_with_infinite_cost_has_the_hard_margin():
     X, y, _ = problem(60, 4, noise=0)
     hard = linear.SVC(C=np.inf, kernel="linear", tol=1e-8).fit(X, y)
     assert_allclose(hard.coef_, linear.LinearSVM(np.inf).fit(X, y).coef_, rtol=1e-4)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_cross_validation_finds_the_slope_of_a_rare_class_by_its_log_loss(class_weight):
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(2500, 3))
+    y = 0.9 * X[:, 1] + rng.logistic(size=2500) > 4.2
+    model = linear.LogisticRegressionCV(class_weight=class_weight, use_legacy_attributes=False).fit(X, y)
+    assert model.coef_[0, 1] > 0.6
+    assert model.score(X, y) == np.mean(model.predict(X) == y)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_default_score_is_the_log_loss(classes):
+    X, y, w = problem(150, 5, classes)
+    default, named = (
+        linear.LogisticRegressionCV(Cs=3, scoring=name, use_legacy_attributes=False).fit(X, y, w).scores_
+        for name in (None, "neg_log_loss")
+    )
+    assert_allclose(default, named)
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (2, 2), (1, 40), (3, 4), (6, 7), (1, 1, 1), (2, 30, 30)], ids=str)
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_svc_probabilities_agree_with_its_predictions_on_tiny_classes(sizes, kernel):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    for gap in (6, 1) if len(sizes) == 2 else (6,):
+        X = gap * np.eye(3)[y] + np.random.default_rng(0).normal(size=(len(y), 3))
+        model = linear.SVC(kernel=kernel, probability=True, random_state=0).fit(X, y)
+        assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))

@@ -74,7 +74,10 @@ def test_positive_coefficients():
 
 def test_the_table_is_the_textbook_one():
     X, y, _ = problem(30, 1)
-    table, line = linear.LinearRegression().fit(X, y).coef_table(), linregress(X[:, 0], y)
+    table, line = (
+        linear.LinearRegression(covariance_type="hessian").fit(X, y).coef_table(),
+        linregress(X[:, 0], y),
+    )
     assert_allclose([*table.stderr, table.pvalue[1]], [line.intercept_stderr, line.stderr, line.pvalue])
 
 

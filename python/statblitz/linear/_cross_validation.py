@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import constructor_arguments
-from statblitz._folds import mean_and_stderr, row_weights
+from statblitz._folds import check_splitter, mean_and_stderr, row_weights
 from statblitz._parameters import check_choice, check_int, progress_label
 from statblitz._runtime import native_context, thread_count
 from statblitz._statblitz import Context
@@ -156,7 +155,7 @@ class ElasticNetCV(PenalizedRegressor):
         *,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Cross-validate, then fit on all rows. ``groups`` goes to the splitter."""
+        """Cross-validate, then fit on all rows. The folds keep ``groups`` whole."""
         with self._unchanged_on_failure():
             data = self._training_data(X, y, sample_weight)
             solver = Solver.check(vars(self), data.X.shape[1])
@@ -166,7 +165,7 @@ class ElasticNetCV(PenalizedRegressor):
                 check_grid(ratio, self.alphas, self.n_alphas, self.eps, data.X.shape[1]) for ratio in ratios
             ]
             one_row_of_alphas = len(grids) == 1 or not grids[0].relative
-            splitter = check_cv(self.cv)
+            splitter = check_splitter(self.cv, groups)
             n_folds = check_int("cv", splitter.get_n_splits(data.X, data.targets.T, groups), 0, 10**9)
             splits = splitter.split(data.X, np.asarray(y), groups)
 

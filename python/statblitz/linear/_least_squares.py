@@ -220,17 +220,20 @@ class LeastSquares:
         self.iterations = np.concatenate([path.iterations for path in paths])
         return np.concatenate([path.dense(len(self.x_means)) for path in paths])
 
+    def residuals(self, coefs: FloatArray) -> FloatArray:
+        """For each target's coefficients, times the roots of the weights."""
+        return np.array([y - self.times(b[self.varying]) for y, b in zip(self.targets, coefs, strict=True)])
+
     def residual_squares(self, coefs: FloatArray) -> FloatArray:
         """The weighted residual sum of squares for each target's coefficients."""
-        residuals = (y - self.times(b[self.varying]) for y, b in zip(self.targets, coefs, strict=True))
-        return self.unit * np.array([np.einsum("i,i", r, r) for r in residuals])
+        return self.unit * np.array([np.einsum("i,i", r, r) for r in self.residuals(coefs)])
 
     def covariance_root(self) -> tuple[FloatArray, FloatArray]:
         """T with T T' a generalised inverse of X'X, and orthonormal rows that span those of X / norms."""
         if inverse := self._plain_inverse:
-            return inverse[0] / np.sqrt(self.unit), np.eye(len(self.norms))
+            return inverse[0], np.eye(len(self.norms))
         values, basis, _ = self.decomposition
-        return basis.T / values / self.norms[:, None] / np.sqrt(self.unit), basis
+        return basis.T / values / self.norms[:, None], basis
 
     def singular_values(self) -> FloatArray:
         """Those of the weighted, centred X, as many as its shorter side."""

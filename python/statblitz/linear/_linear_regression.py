@@ -1,6 +1,6 @@
 """Ordinary least squares."""
 
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,31 +9,20 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._coefficients import CoefficientTable, tabulate
 from statblitz._parameters import check_bool, check_float, check_int
 from statblitz._runtime import native_context
-from statblitz._typing import FloatArray, MatrixLike
+from statblitz._sandwich import NO_ERROR_NOTE, check_covariance
+from statblitz._typing import MatrixLike
 from statblitz.linear._base import LinearRegressor
+from statblitz.linear._inference import infer
 from statblitz.linear._least_squares import LeastSquares
 
-
-def _unit_stderr(problem: LeastSquares) -> tuple[FloatArray, int]:
-    """Standard errors under noise of variance 1, the intercept's first if there is one; and the rank of X."""
-    root, basis = problem.covariance_root()
-    # A combination of coefficients is identified if it lies in the row space.
-    identified = np.sum(basis**2, axis=0) > 1 - 1e-9
-    stderr = problem.expand(np.where(identified, np.linalg.norm(root, axis=1), np.nan), np.nan)
-    if not problem.fit_intercept:
-        return stderr, len(basis)
-    means = problem.x_means[problem.varying]
-    scaled = means / problem.norms
-    outside = np.linalg.norm(scaled - (basis @ scaled) @ basis) > 1e-8 * (1 + np.linalg.norm(scaled))
-    variance = 1 / (problem.unit * problem.weights.sum()) + np.sum((means @ root) ** 2)
-    return np.concatenate([[np.nan if outside else np.sqrt(variance)], stderr]), len(basis)
+_NO_TABLE = "There are no standard errors with positive=True, or for a sparse X of over 1,000 columns."
 
 
 class LinearRegression(LinearRegressor):
     """Ordinary least squares, with a table of coefficients.
 
     Where columns depend on each other, ``coef_`` is the shortest solution. The rank does not depend on the
-    columns' units. A weight counts as that many copies of its row, also in the degrees of freedom.
+    columns' units.
 
     Parameters
     ----------
@@ -46,6 +35,12 @@ class LinearRegression(LinearRegressor):
         Allow no negative coefficient.
     copy_X : bool
         Has no effect: X is never changed.
+    covariance_type : {"robust", "hessian", "cluster"}, default="robust"
+        The table's standard errors. "robust" is the HC3 sandwich, which allows uneven noise. "cluster" is the
+        jackknife over ``groups`` (CR3), as "robust" also is when they are given. "hessian" is the classical
+        formula of R's ``lm``, for noise whose variance is the same multiple of 1 / weight in every row.
+    frequency_weights : bool, default=False
+        In the table, count a weight as that many copies of its row. Otherwise their scale has no effect.
 
     Attributes
     ----------
@@ -58,13 +53,16 @@ class LinearRegression(LinearRegressor):
     Examples
     --------
     >>> from statblitz.linear import LinearRegression
-    >>> print(LinearRegression().fit([[0], [1], [2], [3]], [0, 1, 1, 3]).summary())
-                   estimate       stderr            t       pvalue
-    intercept          -0.1      0.49497     -0.20203      0.85858
-    x0                  0.9      0.26458       3.4017     0.076619
-    Standard errors: classical
-    Residual standard error 0.59161 on 2 degrees of freedom
+    >>> print(LinearRegression().fit([[0], [1], [2], [3], [4], [5]], [0, 1, 1, 3, 5, 5]).summary())
+                  estimate       stderr            t           df       pvalue
+    intercept     -0.28571      0.44579     -0.64092       1.1437      0.62589
+    x0              1.1143      0.16239       6.8619       1.4685     0.043243
+    Standard errors: HC3
+    Residual standard error 0.66548 on 4 degrees of freedom
     """
+
+    # Where metadata is routed, groups that are meant for a splitter need not be declined.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     def __init__(
         self,
@@ -74,51 +72,80 @@ class LinearRegression(LinearRegressor):
         tol: float = 1e-6,
         n_jobs: int | None = None,
         positive: bool = False,
+        covariance_type: str = "robust",
+        frequency_weights: bool = False,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
         self.tol = tol
         self.n_jobs = n_jobs
         self.positive = positive
+        self.covariance_type = covariance_type
+        self.frequency_weights = frequency_weights
 
-    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model."""
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model. ``groups`` labels related rows, such as one patient's, for the standard errors."""
         with self._unchanged_on_failure():
             data = self._training_data(X, y, sample_weight)
             check_bool("copy_X", self.copy_X)
             tol, positive = check_float("tol", self.tol, 0), check_bool("positive", self.positive)
+            classical, clusters = check_covariance(self.covariance_type, groups, data.X.shape[0])
+            counts = data.weights if check_bool("frequency_weights", self.frequency_weights) else None
             for stale in ("rank_", "singular_", "_inference"):
                 self.__dict__.pop(stale, None)
             with native_context(self.n_jobs, blas=data.X.shape[1] < 500) as context:
                 problem = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
+                has_table = problem.is_direct and not positive
+                if clusters is not None and not has_table:
+                    raise ValueError(f"groups are for the standard errors. {_NO_TABLE}")
                 alphas = np.zeros(len(data.targets))
                 coefs = problem.solve_nonnegative(alphas) if positive else problem.solve(alphas, tol)
-                if problem.is_direct and not positive:
-                    stderr, self.rank_ = _unit_stderr(problem)
-                    self.singular_ = problem.singular_values()
-                    df = max(
-                        0.0, float(problem.unit * problem.weights.sum()) - self.rank_ - problem.fit_intercept
-                    )
-                    self._inference = stderr, np.sqrt(problem.residual_squares(coefs) / (df or np.nan)), df
+                if has_table:
+                    self._inference = infer(problem, coefs, classical, clusters, counts, self.n_jobs)
+                    self.rank_, self.singular_ = self._inference.pop("rank"), problem.singular_values()
             self._store(data, coefs, problem.x_means, problem.y_means)
             if not data.y_is_vector:
                 self.coef_ = np.atleast_2d(self.coef_)
         return self
 
+    def _errors(self) -> Any:
+        if callable(errors := self._inference["errors"]):
+            errors = self._inference["errors"] = errors()
+        return errors
+
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "_inference"):
+            self._errors()
+        return super().__getstate__()
+
+    def _migrate(self, stored: int) -> None:
+        if stored < 2:
+            self.covariance_type, self.frequency_weights = "hessian", True
+            if old := self.__dict__.get("_inference"):
+                stderr, scales, df = old
+                errors = np.outer(scales, stderr), df
+                self._inference = {"errors": errors, "method": "classical", "scales": scales, "df": df}
+
     def coef_table(self, target: int = 0) -> CoefficientTable:
-        """The coefficients for one column of y, with standard errors for i.i.d. noise."""
+        """The coefficients for one column of y, with the standard errors of ``covariance_type``."""
         check_is_fitted(self)
         if not hasattr(self, "_inference"):
-            raise ValueError(
-                "There are no standard errors with positive=True, or for a sparse X of over 1,000 columns."
-            )
-        stderr, scales, df = self._inference
-        target = check_int("target", target, 0, len(scales) - 1)
+            raise ValueError(_NO_TABLE)
+        stderr, df = self._errors()
+        target = check_int("target", target, 0, len(stderr) - 1)
         estimate = np.append(np.atleast_1d(self.intercept_)[target], np.atleast_2d(self.coef_)[target])
-        return tabulate(self, estimate[-len(stderr) :], scales[target] * stderr, df, "classical")
+        errors = stderr[target].copy(), df, self._inference["method"], NO_ERROR_NOTE
+        return tabulate(self, estimate[-stderr.shape[1] :], *errors)
 
     def summary(self, target: int = 0) -> str:
         """:meth:`coef_table` as text."""
         table = self.coef_table(target)
-        scale = self._inference[1][target]
-        return f"{table.summary()}\nResidual standard error {scale:.5g} on {table.df:g} degrees of freedom"
+        scale, df = self._inference["scales"][target], self._inference["df"]
+        return f"{table.summary()}\nResidual standard error {scale:.5g} on {df:g} degrees of freedom"

@@ -4,17 +4,32 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import check_cv
+from scipy.special import log_expit, log_softmax
 
 from statblitz._estimator import constructor_arguments
-from statblitz._folds import check_scorer, weighted_splits
+from statblitz._folds import check_scorer, check_splitter, weighted_splits
 from statblitz._parameters import check_bool, check_choice, check_float, check_int, progress_label
 from statblitz._runtime import native_context
 from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._validation import check_features, check_labels, check_sample_weight
+from statblitz.linear._base import wide_product
 from statblitz.linear._classifier import Labels
 from statblitz.linear._logistic import PENALTIES, LogisticModel, LogisticRegression
 from statblitz.linear._logistic_solver import Task, check_costs
+
+
+def _log_likelihoods(X: Matrix, codes: IntArray, weights: FloatArray, paths: FloatArray) -> FloatArray:
+    """Minus the log loss of each fit; NaN if the rows have no weight."""
+    means = np.full(paths.shape[:2], np.nan)
+    for at in np.ndindex(means.shape) if weights.any() else ():
+        scores = wide_product(X, paths[at][:, :-1].T) + paths[at][:, -1]
+        if scores.shape[1] == 1:
+            logs = log_expit(scores[:, 0] * (2 * codes - 1))
+        else:
+            logs = log_softmax(scores, axis=1)[np.arange(len(codes)), codes]
+        # A class that the training rows lack costs every fit the same finite amount.
+        means[at] = np.average(np.maximum(logs, np.log(np.finfo(float).eps)), weights=weights)
+    return means
 
 
 class LogisticRegressionCV(LogisticModel):
@@ -31,7 +46,7 @@ class LogisticRegressionCV(LogisticModel):
     cv : int, splitter or iterable of splits, optional
         By default five stratified folds.
     scoring : str or callable, optional
-        By default accuracy.
+        By default minus the log loss, with the class weights; :meth:`score` is then the accuracy.
     refit : bool, default=True
         If False, average the best coefficients, C and ``l1_ratio`` of each fold.
     use_legacy_attributes : bool, default=True
@@ -56,7 +71,7 @@ class LogisticRegressionCV(LogisticModel):
     >>> from sklearn.datasets import load_iris
     >>> from statblitz.linear import LogisticRegressionCV
     >>> X, y = load_iris(return_X_y=True)
-    >>> LogisticRegressionCV(Cs=[0.01, 10], scoring="neg_log_loss", use_legacy_attributes=False).fit(X, y).C_
+    >>> LogisticRegressionCV(Cs=[0.01, 10], use_legacy_attributes=False).fit(X, y).C_
     10.0
     """
 
@@ -92,7 +107,7 @@ class LogisticRegressionCV(LogisticModel):
         *,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Choose the penalty and fit the model. ``groups`` goes to the splitter."""
+        """Choose the penalty and fit the model. The folds keep ``groups`` whole."""
         with self._unchanged_on_failure():
             X = check_features(self, X, reset=True, sparse="csc")
             labels = Labels.check(y, X.shape[0], sample_weight)
@@ -104,9 +119,8 @@ class LogisticRegressionCV(LogisticModel):
             scorer = check_scorer(self, self.scoring)
             weights = labels.weigh(self.class_weight, labels.sample_weights)
             y = labels.classes[labels.codes]
-            folds = weighted_splits(
-                check_cv(self.cv, y, classifier=True), X, y, labels.sample_weights, groups
-            )
+            splitter = check_splitter(self.cv, groups, y, classifier=True)
+            folds = weighted_splits(splitter, X, y, labels.sample_weights, groups)
             factors = labels.class_factors(self.class_weight, labels.sample_weights)[labels.codes]
             tasks = [
                 Task(labels.weigh(None, train * factors), Cs, ratio) for train, _ in folds for ratio in ratios
@@ -118,11 +132,14 @@ class LogisticRegressionCV(LogisticModel):
                 paths = np.reshape([fit.coefs for fit in fits], shape + fits[0].coefs.shape[1:])
                 scores = np.array(
                     [
-                        self._score_fold(X, labels, test, path, scorer)
+                        _log_likelihoods(X[test], labels.codes[test], weights[test], path)
+                        if self.scoring is None
+                        else self._score_fold(X, labels, test, path, scorer)
                         for (_, test), path in zip(folds, paths, strict=True)
                     ]
                 )
-                judged = scores.mean(axis=0, keepdims=True) if refit else scores
+                counted = ~np.isnan(scores).all(axis=(1, 2)) | np.isnan(scores).all()
+                judged = scores[counted].mean(axis=0, keepdims=True) if refit else scores
                 r, c = np.unravel_index(
                     np.nan_to_num(judged, nan=-np.inf).reshape(len(judged), -1).argmax(axis=1), shape[1:]
                 )
@@ -179,10 +196,7 @@ class LogisticRegressionCV(LogisticModel):
         options = {} if weights is None else {"sample_weight": weights}
         for at in np.ndindex(scores.shape):
             model._store(labels, paths[at])
-            if self.scoring is None:
-                scores[at] = np.average(model.predict(held_out) == truth, weights=weights)
-            else:
-                scores[at] = scorer(model, held_out, truth, **options)
+            scores[at] = scorer(model, held_out, truth, **options)
         return scores
 
     def _use_legacy_shapes(self) -> None:

@@ -22,6 +22,7 @@ from statblitz._validation import check_features, check_matrix, check_vector
 from statblitz.linear._base import LinearRegressor, TrainingData
 from statblitz.linear._constrained import single_target
 from statblitz.linear._deviations import NO_FIT_WITHIN_BOUNDS, least_absolute, minimax, sparsest_within
+from statblitz.linear._inference import slope_covariance
 from statblitz.linear._least_squares import LeastSquares
 from statblitz.linear._solver import Grid, Solver
 
@@ -163,8 +164,9 @@ class MAPRegression(LinearRegressor):
     noise_scale_ : float
         The given scale, or its maximum-likelihood estimate.
     covariance_ : ndarray of shape (n_features, n_features)
-        The posterior covariance of x, for Gaussian noise with a Gaussian or flat prior. It is NaN for
-        coefficients that neither the data nor the prior identify.
+        The posterior covariance of x, for Gaussian noise with a Gaussian or flat prior. Without
+        ``noise_scale`` it is the HC3 sandwich of :class:`LinearRegression`. It is NaN for coefficients that
+        neither the data nor the prior identify.
 
     Examples
     --------
@@ -255,14 +257,7 @@ class MAPRegression(LinearRegressor):
                 if noise == "uniform" and problem.likeliest_scale(noise, fit) > widest:
                     raise ValueError(NO_FIT_WITHIN_BOUNDS)
                 if (noise, prior) == ("gaussian", "flat"):
-                    factor, basis = raw.covariance_root()
-                    factor = raw.expand(
-                        np.where(np.sum(basis**2, axis=0) > 1 - 1e-9, factor.T, np.nan), np.nan
-                    )
-                    factor *= self.noise_scale_
-                    self.covariance_ = (
-                        row_products(factor.T) if len(factor) else np.full((len(mean),) * 2, np.nan)
-                    )
+                    self.covariance_ = slope_covariance(raw, fit[None, :-1], scale)
             coefs = mean + (root @ fit[:-1] if root.ndim == 2 else root * fit[:-1])
             self._store(data, coefs[None], raw.x_means, raw.y_means + fit[-1])
         return self

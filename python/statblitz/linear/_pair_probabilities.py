@@ -3,30 +3,44 @@
 import itertools
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from statblitz._typing import FloatArray, IntArray
 from statblitz.linear._logistic import logistic_path
 
+#: A class of fewer rows cannot place a threshold of its own, so the machine's stands.
+_FEWEST_FOR_INTERCEPT = 10
+_LEAST_SLOPE = 1e-3
+
+
+def _platt(
+    scores: FloatArray, targets: FloatArray, weights: FloatArray, intercept: bool
+) -> tuple[float, float]:
+    _, slope, offset = logistic_path(
+        np.tile(scores, 2)[:, None],
+        np.repeat([1, 0], len(scores)),
+        Cs=[np.inf],
+        fit_intercept=intercept,
+        sample_weight=np.r_[targets * weights, (1 - targets) * weights],
+    )
+    return slope.item(), offset.item()
+
 
 def fit_sigmoids(scores: FloatArray, codes: IntArray, weights: FloatArray, n_classes: int) -> FloatArray:
     """Platt's slope and intercept for each pair, which turn its held-out score into the first's log odds."""
-    sigmoids = np.zeros((2, scores.shape[1]))
+    sigmoids, counts = np.zeros((2, scores.shape[1])), np.bincount(codes, minlength=n_classes)
+    sign = -1 if n_classes == 2 else 1  # of two classes, a positive score means the second
     for k, (a, b) in enumerate(itertools.combinations(range(n_classes), 2)):
-        first, second = weights[codes == a].sum(), weights[codes == b].sum()
-        if not (first and second):
-            sigmoids[1, k] = np.inf if first else -np.inf
+        if not (counts[a] and counts[b]):
+            sigmoids[1, k] = np.inf if counts[a] else -np.inf
             continue
-        rows = np.flatnonzero((codes == a) | (codes == b))
+        rows, has_intercept = (codes == a) | (codes == b), bool(counts[[a, b]].min() >= _FEWEST_FOR_INTERCEPT)
         # Targets short of 0 and 1 keep the slope finite where the scores separate the classes.
-        targets = np.where(codes[rows] == a, (first + 1) / (first + 2), 1 / (second + 2))
-        _, slope, intercept = logistic_path(
-            np.tile(scores[rows, k], 2)[:, None],
-            np.repeat([1, 0], len(rows)),
-            Cs=[np.inf],
-            sample_weight=np.r_[targets * weights[rows], (1 - targets) * weights[rows]],
-        )
-        sigmoids[:, k] = slope.item(), intercept.item()
+        targets = np.where(codes[rows] == a, (counts[a] + 1) / (counts[a] + 2), 1 / (counts[b] + 2))
+        slope, intercept = _platt(sign * scores[rows, k], targets, weights[rows], has_intercept)
+        if slope < _LEAST_SLOPE:  # held-out scores of noise lean the wrong way, which new rows' would not
+            slope, intercept = _LEAST_SLOPE, has_intercept * logit(np.average(targets, weights=weights[rows]))
+        sigmoids[:, k] = sign * slope, intercept
     return sigmoids
 
 

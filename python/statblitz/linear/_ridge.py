@@ -142,7 +142,7 @@ class RidgeCV(LinearRegressor):
     scoring : str or callable, optional
         By default, minus the mean squared error for leave-one-out, and R2 for folds.
     cv : int, splitter or iterable of splits, optional
-        Folds to use in place of leave-one-out.
+        Folds to use in place of leave-one-out. With ``groups`` there are five by default.
     store_cv_results : bool, default=False
     alpha_per_target : bool, default=False
         These two need ``cv=None``.
@@ -192,21 +192,22 @@ class RidgeCV(LinearRegressor):
         *,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Choose alpha and fit the model. ``groups`` goes to the splitter."""
+        """Choose alpha and fit the model. The folds keep ``groups`` whole."""
         with self._unchanged_on_failure():
             data = self._training_data(X, y, sample_weight)
             alphas = _check_alphas("alphas", self.alphas)
-            scorer = None if self.scoring is None and self.cv is None else check_scorer(self, self.scoring)
+            by_rows = self.cv is None and groups is None
+            scorer = None if self.scoring is None and by_rows else check_scorer(self, self.scoring)
             check_choice("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
             store = check_bool("store_cv_results", self.store_cv_results)
             apart = check_bool("alpha_per_target", self.alpha_per_target)
-            if self.cv is not None and (store or apart):
-                raise ValueError("store_cv_results and alpha_per_target need cv=None.")
-            if self.cv is None and alphas.min() == 0:
+            if not by_rows and (store or apart):
+                raise ValueError("store_cv_results and alpha_per_target need cv=None, and no groups.")
+            if by_rows and alphas.min() == 0:
                 raise ValueError("alphas must be above 0 for leave-one-out.")
             with native_context(blas=data.X.shape[1] < 50) as context:
                 problem = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
-                if self.cv is None:
+                if by_rows:
                     scores = self._leave_one_out_scores(problem, alphas, scorer)
                 else:
                     scores = self._fold_scores(data, alphas, scorer, groups, context)[None]

@@ -59,7 +59,8 @@ class SVC(ClassifierMixin, Estimator):
     shrinking : bool, default=True
         Set aside rows that seem settled, and check them at the end.
     probability : bool, default=False
-        Enable ``predict_proba``, by Platt scaling on five more fits. It need not agree with ``predict``.
+        Enable ``predict_proba``, by Platt scaling on five more fits. Between classes of ten rows or more,
+        the probabilities are calibrated and may cross 1/2 elsewhere than ``predict`` does.
     tol : float, default=1e-3
         On the largest violation of the optimality conditions.
     cache_size : float, default=200
@@ -160,6 +161,10 @@ class SVC(ClassifierMixin, Estimator):
             kept[held_out] = 0
             model._fit_machines(points, labels, kept)
             scores[fold::_FOLDS] = model._pair_scores(points[held_out])
+        # A class with fewer rows than folds is another class once one is held out, so its pairs use the fit.
+        is_tiny = np.bincount(labels.codes[rows], minlength=len(self.classes_)) < _FOLDS
+        if (pairs := np.logical_or(*is_tiny[np.array(np.triu_indices(len(is_tiny), 1))])).any():
+            scores[:, pairs] = self._pair_scores(points[rows])[:, pairs]
         weights = np.ones(len(rows)) if labels.sample_weights is None else labels.sample_weights[rows]
         return fit_sigmoids(scores, labels.codes[rows], weights, len(self.classes_))
 

@@ -105,7 +105,7 @@ class SparseAdditiveRegressorCV(AdditiveModel):
         *,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Cross-validate on a dense ``X``, then fit on all rows. ``groups`` goes to the splitter."""
+        """Cross-validate on a dense ``X``, then fit on all rows. The folds keep ``groups`` whole."""
         rule, eps = (
             check_choice("rule", self.rule, ["min", "1se"]),
             check_float("eps", self.eps, above=0, below=1),

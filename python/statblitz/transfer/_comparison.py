@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import metrics
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import KFold, StratifiedKFold
 
+from statblitz._folds import check_splitter
 from statblitz._parameters import check_choice, check_generator, check_int
 from statblitz._results import text_table
 from statblitz._typing import FloatArray, MatrixLike
@@ -119,7 +120,7 @@ def compare_transfer(
     cv : int or scikit-learn splitter, default=5
         A number gives shuffled folds, stratified for a classifier.
     groups : array-like, optional
-        For a splitter such as ``GroupKFold``.
+        Labels of related rows, which the folds keep together.
 
     Returns
     -------
@@ -141,12 +142,10 @@ def compare_transfer(
     pretrained, classes = clone(model), is_classifier(model)
     rng = check_generator(pretrained.random_state)
     X, response, X_proxy = pretrained._read(X, y, X_proxy)
-    if isinstance(cv, int | np.integer):
-        if groups is not None:
-            raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold(5).")
+    if isinstance(cv, int | np.integer) and groups is None:
         splitter = StratifiedKFold if classes else KFold
         cv = splitter(check_int("cv", cv, 2), shuffle=True, random_state=int(rng.integers(2**31)))
-    folds = list(check_cv(cv, response, classifier=classes).split(X, response, groups))
+    folds = list(check_splitter(cv, groups, response, classifier=classes).split(X, response, groups))
     if classes and any(len(set(response[test])) < len(set(response)) for _, test in folds):
         warnings.warn(
             "A held-out fold lacks a class, which distorts F1, precision and recall. Use fewer or stratified "

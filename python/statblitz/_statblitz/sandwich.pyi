@@ -1,0 +1,16 @@
+from statblitz._statblitz import Context
+from statblitz._typing import FloatArray, Matrix
+
+def row_sums(
+    X: Matrix,
+    centres: FloatArray,
+    scales: FloatArray,
+    weights: FloatArray,
+    counts: FloatArray | None,
+    products: FloatArray,
+    n_terms: int,
+    residuals: FloatArray,
+    highest_leverage: float,
+    context: Context,
+    /,
+) -> FloatArray: ...

@@ -76,18 +76,36 @@ Examples examples_of(const Rows& rows, const Array<double>& targets, const Weigh
     return {rows, view(targets), view(weights), logistic};
 }
 
-void require_scales(const Rows& rows, const Array<double>& scales) {
-    require(scales.size() * rows.size() == length(rows.values), damaged);
+/// Writable centres, scales and bounds.
+using ScalingArrays = std::tuple<Array<double>, Array<double>, Array<double>>;
+
+Scaling scaling_of(const Rows& rows, ScalingArrays& arrays, const std::vector<Index>& numeric = {}) {
+    auto& [centers, scales, bounds] = arrays;
+    const Index width = scales.size();
+    require(width * rows.size() == length(rows.values) && centers.size() == width &&
+                bounds.size() == 2 * width &&
+                std::ranges::all_of(numeric, [&](Index j) { return j >= 0 && j < width; }),
+            damaged);
+    return {mutable_view(centers), mutable_view(scales), mutable_view(bounds)};
 }
+
+constexpr Index summary_size = sizeof(ColumnSummary) / sizeof(double);
 
 void learn(const Layout& layout, const Rows& rows, const Array<double>& targets, const Weights& weights,
            bool logistic, const Rule& rule, double feature_boost, bool fit_intercept,
-           std::optional<std::uint64_t> seed, Array<double> table, Array<double> scales,
-           Array<double> moments, Context& context) {
+           std::optional<std::uint64_t> seed, Array<double> table, Array<double> moments,
+           const std::vector<Index>& numeric, Array<double> summaries, ScalingArrays arrays,
+           Context& context) {
     require(table.size() == 2 * (layout.size() + 1) && moments.size() == 3, damaged);
-    require_scales(rows, scales);
+    const Scaling scaling = scaling_of(rows, arrays, numeric);
+    require(summaries.size() == summary_size * length(scaling.scales), damaged);
     const Examples examples = examples_of(rows, targets, weights, logistic);
-    const OnlineState state{mutable_view(table), mutable_view(scales), mutable_view(moments)};
+    const OnlineState state{
+        mutable_view(table),
+        mutable_view(moments),
+        numeric,
+        {reinterpret_cast<ColumnSummary*>(summaries.mutable_data()), scaling.scales.size()},
+        scaling};
     const auto& [ftrl, rate, beta, l1, l2] = rule;
     const simd::OnlineRule own_rule{ftrl, rate, beta, l1, l2};
     without_gil([&] {
@@ -97,25 +115,27 @@ void learn(const Layout& layout, const Rows& rows, const Array<double>& targets,
 
 py::tuple dual(const Layout& layout, const Rows& rows, const Array<double>& targets, const Weights& weights,
                bool logistic, double cost, bool fit_intercept, double tol, Index max_iter, std::uint64_t seed,
-               Array<double> coef, Context& context) {
+               const std::vector<Index>& numeric, ScalingArrays arrays, Array<double> coef,
+               Context& context) {
+    const Scaling scaling = scaling_of(rows, arrays, numeric);
     require(coef.size() == layout.size(), damaged);
     const Examples examples = examples_of(rows, targets, weights, logistic);
     const std::span<double> output = mutable_view(coef);
     const DualResult result = without_gil([&] {
-        return solve_dual(layout, examples, {cost, fit_intercept, tol, max_iter, seed}, output, context);
+        return solve_dual(layout, examples, {cost, fit_intercept, tol, max_iter, seed}, numeric, scaling,
+                          output, context);
     });
     return py::make_tuple(result.intercept, result.gap, result.objective, result.n_iter);
 }
 
 Array<double> score(const Layout& layout, const Rows& rows, const Array<double>& table, const Rule& rule,
-                    const Array<double>& scales, Context& context) {
+                    ScalingArrays arrays, Context& context) {
     const auto& [ftrl, rate, beta, l1, l2] = rule;
     const simd::OnlineRule own_rule{ftrl, rate, beta, l1, l2};
     const MatrixView<const double> slots = matrix_view(table);
     require(slots.rows == layout.size() + 1 && (slots.cols == 2 || (slots.cols == 1 && !ftrl)), damaged);
-    require_scales(rows, scales);
-    return to_numpy(
-        without_gil([&] { return scores(layout, rows, slots, own_rule, view(scales), context); }));
+    const Scaling scaling = scaling_of(rows, arrays);
+    return to_numpy(without_gil([&] { return scores(layout, rows, slots, own_rule, scaling, context); }));
 }
 
 Array<std::uint64_t> digests(const Column& column, int digest, std::uint32_t seed, Context& context) {
@@ -145,6 +165,7 @@ const Submodule registration("hashing", [](py::module_& module) {
     module.def("column_of_objects", &column_of_objects);
     module.def("column_of_numbers", &column_of_numbers);
     module.def("column_of_arrow", &column_of_arrow);
+    module.attr("SUMMARY_SIZE") = summary_size;
     module.def("digests", &digests);
     module.def("pair_codes", &pair_codes);
     py::class_<Rows>(module, "Rows").def("__len__", &Rows::size);
@@ -156,8 +177,8 @@ const Submodule registration("hashing", [](py::module_& module) {
         .def("sample_rows", &sample_rows)
         .def("matrix", &matrix)
         .def("learn", &learn, "rows"_a, "targets"_a, "weights"_a, "logistic"_a, "rule"_a, "feature_boost"_a,
-             "fit_intercept"_a, "seed"_a, "table"_a.noconvert(), "scales"_a.noconvert(),
-             "moments"_a.noconvert(), "context"_a)
+             "fit_intercept"_a, "seed"_a, "table"_a.noconvert(), "moments"_a.noconvert(), "numeric"_a,
+             "summaries"_a.noconvert(), "scaling"_a.noconvert(), "context"_a)
         .def("solve_dual", &dual)
         .def("score", &score);
 });

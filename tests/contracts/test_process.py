@@ -72,8 +72,7 @@ def test_generators_seed_a_fit(subject, source):
     assert_array_equal(first, second)
 
 
-#: A hashed model frees its table before it makes another, and so is left unfitted.
-@subjects(lambda estimator: not type(estimator).__name__.startswith("Hashed"))
+@subjects()
 def test_a_failed_fit_leaves_the_model_as_it_was(subject):
     """Otherwise the old coefficients would answer for the new columns."""
     X, y = subject.data()

@@ -24,11 +24,21 @@ def classifier(**params):
     return HashedLogisticRegression(**{"n_features": 2**14, "interactions": "all", "shuffle": False} | params)
 
 
+def standardized(X, model):
+    numbers = (X[["price", "slot"]] - model.center_[2:]) / np.where(model.scale_ > 0, model.scale_, np.inf)[
+        2:
+    ]
+    return X.assign(**numbers.clip(-2, 2))
+
+
 @pytest.mark.parametrize("params", [{}, {"solver": "ftrl"}, {"solver": "ftrl", "l1": 1.5, "l2": 2.0}])
 def test_updates_follow_their_definition(params, simd_level):
-    X, y = clicks(120)
+    X, y = clicks(60)
     model = classifier(learning_rate=1, beta=0.5, **params).fit(X, y)
-    scaled = X.assign(**{name: (X[name] / X[name].abs().cummax()).fillna(0) for name in ("price", "slot")})
+    watcher = classifier(interactions=None)
+    scaled = pd.concat(
+        [standardized(X[i : i + 1], watcher.partial_fit(X[i : i + 1], y[i : i + 1])) for i in X.index]
+    )
     matrix = FeatureHasher(2**14, interactions="all").transform(scaled)
     used = np.unique(matrix.indices)
     penalties = params.get("l1", 0), params.get("l2", 0)
@@ -39,7 +49,7 @@ def test_updates_follow_their_definition(params, simd_level):
     assert_allclose(np.r_[model.coef_[0, used], model.intercept_], expected, atol=1e-12)
     assert (expected == 0).any() == ("l1" in params)
 
-    final = X.assign(price=X["price"] / model.scale_[2], slot=X["slot"] / model.scale_[3])
+    final = standardized(X, model)
     scores = FeatureHasher(2**14, interactions="all").transform(final) @ model.coef_[0] + model.intercept_
     assert_allclose(model.decision_function(X), scores, atol=1e-12)
 
@@ -178,7 +188,7 @@ def test_misuse_of_streams_is_refused():
         classifier().fit(log, "y").set_params(n_features=8).partial_fit(log, "y")
 
 
-@pytest.mark.parametrize("name", ["_table", "scale_", "_moments"])
+@pytest.mark.parametrize("name", ["_table", "scale_", "center_", "_bounds", "_moments"])
 def test_a_damaged_model_raises(name):
     X, y = clicks()
     model = classifier().fit(X, y)
@@ -219,3 +229,46 @@ def test_a_mistyped_parameter_does_not_cost_the_fitted_table():
     with pytest.raises(ValueError, match="solver"):
         model.set_params(solver="typo").fit(X, X[:, 0] > 0)
     assert_array_equal(model.predict_proba(X), before)
+
+
+def test_a_refit_that_fails_midway_leaves_the_model_whole():
+    X, y = clicks()
+    model = classifier().fit(X, y)
+    before = model.predict_proba(X)
+
+    def batches(error):
+        yield X[:50].rename(columns=str.upper), 1 - y[:50]
+        raise error
+
+    for error in (OSError, KeyboardInterrupt):
+        with pytest.raises(error):
+            model.fit(batches(error))
+        assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("solver", ["adagrad", "ftrl"])
+def test_a_strong_penalty_gives_the_weights_of_a_ridge(solver):
+    X, y = clicks(4000)
+    X = X[["site", "ad"]]
+    online, exact = (
+        classifier(C=1e-4, solver=name, interactions=None, random_state=0).fit(X, y | (X["ad"] == "w"))
+        for name in (solver, "dual")
+    )
+    assert_allclose(online.coef_, exact.coef_, atol=0.15 * np.abs(exact.coef_).max())
+    sizes = [
+        np.abs(
+            HashedLinearRegression(64, alpha=alpha, solver=solver, shuffle=False)
+            .fit(X[:40], X["ad"][:40] == "w")
+            .coef_
+        ).sum()
+        for alpha in (0.01, 1, 100)
+    ]
+    assert sizes[0] > sizes[1] > sizes[2]
+
+
+@pytest.mark.parametrize(
+    ("solver", "name"), [("adagrad", "tol"), ("adagrad", "l2"), ("dual", "learning_rate"), ("dual", "beta")]
+)
+def test_a_setting_of_another_solver_is_refused(solver, name):
+    with pytest.raises(ValueError, match=f"{name} belongs to"):
+        classifier(solver=solver, **{name: 0.5}).fit(*clicks())

@@ -7,6 +7,9 @@ from statblitz._statblitz import Context
 from statblitz._typing import FloatArray, IntArray
 
 _Rule: TypeAlias = tuple[bool, float, float, float, float]
+_Scaling: TypeAlias = tuple[FloatArray, FloatArray, FloatArray]
+
+SUMMARY_SIZE: int
 
 class Column:
     def __len__(self) -> int: ...
@@ -57,8 +60,10 @@ class Layout:
         fit_intercept: bool,
         seed: int | None,
         table: FloatArray,
-        scales: FloatArray,
         moments: FloatArray,
+        numeric: list[int],
+        summaries: FloatArray,
+        scaling: _Scaling,
         context: Context,
     ) -> None: ...
     def solve_dual(
@@ -72,12 +77,14 @@ class Layout:
         tol: float,
         max_iter: int,
         seed: int,
+        numeric: list[int],
+        scaling: _Scaling,
         coef: FloatArray,
         context: Context,
         /,
     ) -> tuple[float, float, float, int]: ...
     def score(
-        self, rows: Rows, table: FloatArray, rule: _Rule, scales: FloatArray, context: Context, /
+        self, rows: Rows, table: FloatArray, rule: _Rule, scaling: _Scaling, context: Context, /
     ) -> FloatArray: ...
 
 def column_of_objects(objects: tuple[Any, ...], /) -> Column: ...

@@ -19,7 +19,7 @@ from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
 from statblitz._typing import FloatArray, RandomStateLike
 from statblitz._validation import check_sample_weight
-from statblitz.hashing._columns import Table, read_table
+from statblitz.hashing._columns import LEVELS, NUMBERS, Table, read_table
 from statblitz.hashing._layout import (
     HASHES,
     MAX_SLOTS,
@@ -31,6 +31,15 @@ from statblitz.hashing._layout import (
 from statblitz.hashing._stream import Learner, is_stream, labelled_batches, split_batch
 
 _Examples = tuple[core.Rows, FloatArray, FloatArray | None]
+_ONLINE = ("adagrad", "ftrl")
+#: The solvers that use a parameter, and its default.
+_OWNERS: dict[str, tuple[tuple[str, ...], Any]] = {
+    "tol": (("dual",), 1e-6),
+    "learning_rate": (_ONLINE, 0.25),
+    "beta": (_ONLINE, 1.0),
+    "l1": (("ftrl",), 0.0),
+    "l2": (("ftrl",), 0.0),
+}
 
 
 def learns_online(model: Any) -> bool:
@@ -47,6 +56,8 @@ class HashedModel(Estimator):
       the weight (FTRL: its linear term) and the sum of squared gradients (the intercept: of curvatures, for
       which squared gradients are an estimate);
     - ``_rule``, (is FTRL, step, beta, l1, l2); ``_moments``, the target's running (weight, mean, squares);
+    - ``center_``, ``scale_`` and ``_bounds``, which a column's numbers go through, and ``_summaries``,
+      the core's running summary of each column, from which the online solvers update those;
     - ``_contents``, what each column has held, and ``_labels``, the columns that held y and the weights;
     - ``_tokens`` and ``_pair_keys``, the vocabulary of an exact scheme.
     """
@@ -67,9 +78,10 @@ class HashedModel(Estimator):
     tol: float
     shuffle: bool
     random_state: RandomStateLike
+    scale_: FloatArray
 
     def _cost(self) -> float:
-        """The factor of the loss in the dual solver's objective."""
+        """The factor of the loss, against half the squared norm of the weights."""
         raise NotImplementedError
 
     def _targets(self, y: Any, n_rows: int, classes: Any, complete: bool) -> FloatArray:
@@ -85,14 +97,14 @@ class HashedModel(Estimator):
         n_passes = self._check_parameters()
         if is_stream(X) and (self.solver == "dual" or n_passes > 1):
             raise ValueError("An iterator is read once: it needs solver='adagrad' or 'ftrl', and max_iter=1.")
-        for name in ("_table", "dual_gap_"):  # two tables may not fit in memory
-            self.__dict__.pop(name, None)
-        if is_stream(X):
-            return self._partial_fit(X, y, sample_weight, None)
-        layout, examples = self._admit(*split_batch(X, y, sample_weight), None, complete=True)
-        self._labels = [name for name in (y, sample_weight) if isinstance(name, str)]
-        generator = check_generator(self.random_state)
-        try:
+        with self._unchanged_on_failure():
+            for name in ("_table", "dual_gap_"):
+                self.__dict__.pop(name, None)
+            if is_stream(X):
+                return self._partial_fit(X, y, sample_weight, None)
+            layout, examples = self._admit(*split_batch(X, y, sample_weight), None, complete=True)
+            self._labels = [name for name in (y, sample_weight) if isinstance(name, str)]
+            generator = check_generator(self.random_state)
             with native_context() as context:
                 if self.solver == "dual":
                     self._solve(layout, examples, n_passes, draw_seed(generator), context)
@@ -100,10 +112,15 @@ class HashedModel(Estimator):
                     for _ in range(n_passes):
                         self._learn(layout, examples, draw_seed(generator) if self.shuffle else None, context)
                     self.n_iter_ = n_passes
-        except BaseException:
-            del self._table
-            raise
         return self
+
+    def _migrate(self, stored: int) -> None:
+        if stored < 2 and self.__sklearn_is_fitted__():
+            # Its numbers were only divided by a scale. They stay so, since its weights are in those units.
+            width = len(self.scale_)
+            self.center_, self._bounds = np.zeros(width), np.tile([-np.inf, np.inf], (width, 1))
+            self._summaries = np.zeros((width, core.SUMMARY_SIZE))
+            self._summaries[:, 0] = np.where(self.scale_ > 0, np.inf, 0)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         self._check_parameters()
@@ -133,8 +150,12 @@ class HashedModel(Estimator):
         check_float("tol", self.tol, 0)
         check_bool("shuffle", self.shuffle)
         self._cost()
-        if check_float("l1", self.l1, 0) + check_float("l2", self.l2, 0) and self.solver != "ftrl":
-            raise ValueError(f"l1 and l2 belong to solver='ftrl', not to solver={self.solver!r}.")
+        check_float("l1", self.l1, 0)
+        check_float("l2", self.l2, 0)
+        for name, (solvers, default) in _OWNERS.items():
+            if self.solver not in solvers and getattr(self, name) != default:
+                owners = " or ".join(map(repr, solvers))
+                raise ValueError(f"{name} belongs to solver={owners}, not to solver={self.solver!r}.")
         if self.max_iter is None:
             return 1000 if self.solver == "dual" else 1
         return check_int("max_iter", self.max_iter, 1)
@@ -178,7 +199,10 @@ class HashedModel(Estimator):
             self._start(table, design, layout)
         self._contents = self._joined_contents(table, contents)
         step = float(self.learning_rate * _step_sizes(design)[0])
-        self._rule = (self.solver == "ftrl", step, float(self.beta), float(self.l1), float(self.l2))
+        # beta / step is the L2 penalty that a slot starts with, and stands for C = alpha = 1.
+        penalty = min(1 / self._cost(), 1e300)
+        beta, l2 = self.beta * min(penalty, 1), self.l2 + max(penalty - 1, 0)
+        self._rule = (self.solver == "ftrl", step, float(beta), float(self.l1), float(l2))
         return layout, (rows, targets, weights)
 
     def _start(self, table: Table, design: dict[str, Any], layout: core.Layout) -> None:
@@ -196,7 +220,10 @@ class HashedModel(Estimator):
         self._contents = [0] * len(table.names)
         self._labels = []
         self._moments = np.zeros(3)
-        self.scale_ = np.zeros(len(table.names)) if online else np.ones(len(table.names))
+        width = len(table.names)
+        self.center_, self.scale_ = np.zeros(width), np.full(width, float(not online))
+        self._bounds = np.tile([-np.inf, np.inf], (width, 1))
+        self._summaries = np.zeros((width * online, core.SUMMARY_SIZE))
         check_column_names(self, table, reset=True)
         check_column_count(self, len(table.names), reset=True)
         self.n_iter_ = 1
@@ -215,13 +242,14 @@ class HashedModel(Estimator):
         check_column_count(self, len(table.names), reset=False)
         return Table(fitted, table.columns, table.named)
 
+    def _numeric(self) -> list[int]:
+        return [column for column, content in enumerate(self._contents) if content == NUMBERS]
+
     def _learn(self, layout: core.Layout, examples: _Examples, seed: int | None, context: Context) -> None:
         # A model loaded as a memory map is read-only.
-        state = (
-            np.require(array, np.float64, ["C", "A", "W"])
-            for array in (self._table, self.scale_, self._moments)
-        )
-        self._table, self.scale_, self._moments = state
+        for name in ("_table", "_moments", "_summaries", "center_", "scale_", "_bounds"):
+            setattr(self, name, np.require(getattr(self, name), np.float64, ["C", "A", "W"]))
+        self.scale_[np.equal(self._contents, LEVELS)[: len(self.scale_)]] = 1
         layout.learn(
             *examples,
             self._logistic,
@@ -230,8 +258,10 @@ class HashedModel(Estimator):
             self._design["fit_intercept"],
             seed,
             self._table,
-            self.scale_,
             self._moments,
+            self._numeric(),
+            self._summaries,
+            (self.center_, self.scale_, self._bounds),
             context,
         )
 
@@ -246,6 +276,8 @@ class HashedModel(Estimator):
             self.tol,
             max_iter,
             seed,
+            self._numeric(),
+            (self.center_, self.scale_, self._bounds),
             self._table[:-1, 0],
             context,
         )
@@ -253,7 +285,7 @@ class HashedModel(Estimator):
         if not self.dual_gap_ <= self.tol:
             warnings.warn(
                 f"Dual coordinate descent stopped after {max_iter} epochs at a relative duality gap of "
-                f"{self.dual_gap_:.2g}, above tol={self.tol}. Scale the numeric columns, list identifiers in "
+                f"{self.dual_gap_:.2g}, above tol={self.tol}. List identifiers in "
                 "categorical_features, strengthen the penalty or raise max_iter.",
                 ConvergenceWarning,
                 stacklevel=3,
@@ -284,13 +316,14 @@ class HashedModel(Estimator):
     def _scores(self, X: Any) -> FloatArray:
         check_is_fitted(self)
         layout = _layout(self._design, self._tokens, self._pair_keys)
+        scaling = self.center_.copy(), self.scale_.copy(), self._bounds.copy()
         parts: list[FloatArray] = [np.empty(0)]
         with native_context() as context:
             for batch in X if is_stream(X) else [X]:
                 table = self._fitted_columns(read_table(batch))
                 rows, contents = table.rows(layout, self._design["categorical_features"], context)
                 self._joined_contents(table, contents)
-                parts.append(layout.score(rows, self._table, self._rule, self.scale_, context))
+                parts.append(layout.score(rows, self._table, self._rule, scaling, context))
         scores = np.concatenate(parts) * self._units()[1] + self._intercept()
         if not np.isfinite(scores).all():
             raise ValueError(

@@ -40,7 +40,8 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
     solver : {"adagrad", "ftrl", "dual"}, default="adagrad"
         Two online solvers, and dual coordinate descent, which minimises the objective above.
     C : float, default=1
-        The inverse strength of the penalty of "dual". The online solvers do not use it.
+        The inverse strength of the L2 penalty. For the online solvers, a value below 1 adds ``1 / C - 1`` to
+        ``l2``, and one above it divides ``beta``.
     learning_rate : float, default=0.25
         Of the online solvers. It is divided by the root of the number of terms in a row. The intercept
         does not use it.
@@ -54,6 +55,7 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
         "dual" stops at this duality gap, relative to the objective.
     shuffle : bool, default=True
         Whether an online ``fit`` visits a table's rows in random order. Streams and ``partial_fit`` never do.
+        The optimum of "dual" does not depend on it.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the order of the rows.
 
@@ -63,8 +65,9 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
     coef_ : ndarray of shape (1, n_slots)
         A read-only copy of the weights.
     intercept_ : ndarray of shape (1,)
-    scale_ : ndarray of shape (n_features_in_,)
-        What each column is divided by: its largest magnitude for the online solvers, 1 for "dual".
+    center_, scale_ : ndarray of shape (n_features_in_,)
+        ``coef_`` applies to each number less its column's centre, over its scale. The online solvers keep a
+        robust mean and two standard deviations. "dual" has a scale of 1, and centres only where it must.
     dual_gap_ : float
         With "dual", a bound on the objective's excess over its minimum, as a share of the objective.
     n_iter_ : int

@@ -36,7 +36,8 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
     solver : {"adagrad", "ftrl", "dual"}, default="adagrad"
         Two online solvers, and dual coordinate descent, which minimises the objective above.
     alpha : float, default=1
-        The positive strength of the penalty of "dual". The online solvers do not use it.
+        The positive strength of the L2 penalty. For the online solvers, a value above 1 adds ``alpha - 1`` to
+        ``l2``, and one below it multiplies ``beta``.
     learning_rate : float, default=0.25
         Of the online solvers. It is divided by the root of the number of terms in a row. The intercept
         does not use it.
@@ -50,6 +51,7 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
         "dual" stops at this duality gap, relative to the objective.
     shuffle : bool, default=True
         Whether an online ``fit`` visits a table's rows in random order. Streams and ``partial_fit`` never do.
+        The optimum of "dual" does not depend on it.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the order of the rows.
 
@@ -58,8 +60,9 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
     coef_ : ndarray of shape (n_slots,)
         A read-only copy of the weights.
     intercept_ : float
-    scale_ : ndarray of shape (n_features_in_,)
-        What each column is divided by: its largest magnitude for the online solvers, 1 for "dual".
+    center_, scale_ : ndarray of shape (n_features_in_,)
+        ``coef_`` applies to each number less its column's centre, over its scale. The online solvers keep a
+        robust mean and two standard deviations. "dual" has a scale of 1, and centres only where it must.
     dual_gap_ : float
         With "dual", a bound on the objective's excess over its minimum, as a share of the objective.
     n_iter_ : int

@@ -1,6 +1,10 @@
 // Minimises |w|^2 / 2 + sum_i c_i loss(y_i, w.x_i + b) through its dual, in which w = sum_i a_i x_i.
 // An unpenalised b is the multiplier of the constraint sum_i a_i = 0, kept by an augmented Lagrangian.
+// A slot with large values is barely penalised, which would stall the descent. So each epoch also pulls it
+// towards its last weight (a proximal step), as hard as if its values were about 1: w = anchor + gain *
+// sum_i a_i x_i.
 #include <numeric>
+#include <utility>
 
 #include "statblitz/core/error.hpp"
 #include "statblitz/core/random.hpp"
@@ -8,6 +12,8 @@
 
 namespace statblitz::hashing {
 namespace {
+
+constexpr const char* overflow = "The squares of the terms overflow. Scale the numeric columns of X.";
 
 /// One row's loss, as a function of its score z and its dual variable a.
 struct RowLoss {
@@ -67,11 +73,11 @@ double weighted_mean(const Examples& examples, std::span<const Index> order, Val
 /// One row with the means of the columns whose offset the intercept can absorb: those that are in no pair
 /// and have the same token in every row.
 Rows absorbable_means(const Layout& layout, const Examples& examples, std::span<const Index> order,
-                      Context& context) {
+                      std::span<const Index> numeric, Context& context) {
     const Rows& rows = examples.rows;
     const Index width = rows.starts[1];
     Rows means{{0, width}, std::vector<std::uint32_t>(width), std::vector<double>(width), {}};
-    for (Index j = 0; j < width; ++j) {
+    for (const Index j : numeric) {
         context.checkpoint();
         const std::uint32_t code = means.codes[j] = rows.codes[order[0] * width + j];
         const auto same_token = [&](Index i) { return rows.codes[i * width + j] == code; };
@@ -128,17 +134,42 @@ private:
               });
     }
 
+    void add(const Terms& terms, double factor) {
+        gains_.empty() ? terms.add_to(coef_.data(), factor)
+                       : terms.add_to(coef_.data(), factor, gains_.data());
+    }
+
+    void find_gains() {
+        const double cost = std::min(1.0, options_.cost);
+        if (std::ranges::all_of(examples_.rows.values, [](double x) { return std::abs(x) <= 2; })) return;
+        each_row([&](Index, const Terms& terms) {
+            for (Index j = 0; j < terms.size(); ++j) {
+                double& largest = coef_[terms.slots()[j]];
+                largest = std::max(largest, std::abs(terms.values()[j]));
+            }
+        });
+        for (Index slot = 0; slot < length(coef_); ++slot) {
+            const double largest = std::exchange(coef_[slot], 0), stiffness = cost * largest * largest / 2;
+            require(std::isfinite(stiffness), overflow);
+            if (stiffness <= 8) continue;
+            gains_.resize(coef_.size(), 1);
+            gains_[slot] = 1 / stiffness;
+            anchors_.emplace_back(slot, 0);
+        }
+    }
+
     void start() {
+        find_gains();
         double squares = 0, n_terms = 0;
         each_row([&](Index i, const Terms& terms) {
             // Through the table, since terms of one row may share a slot.
-            terms.add_to(coef_.data(), 1);
+            add(terms, 1);
             squares += norms_[i] = terms.dot(coef_.data());
             for (Index j = 0; j < terms.size(); ++j) coef_[terms.slots()[j]] = 0;
             n_terms += static_cast<double>(terms.size());
             total_cost_ += loss(i).cost;
         });
-        require(std::isfinite(squares), "The squares of the terms overflow. Scale the numeric columns of X.");
+        require(std::isfinite(squares), overflow);
         if (!options_.fit_intercept) return;
         const double mean = weighted_mean(examples_, order_, [&](Index i) { return examples_.targets[i]; });
         double curvature = 1;
@@ -156,6 +187,10 @@ private:
     /// One epoch. Returns whether the gaps met on the way suggest convergence.
     bool descend() {
         intercept_ += augmentation_ * imbalance_;
+        for (auto& [slot, anchor] : anchors_) {
+            const double moved = (1 - gains_[slot]) * coef_[slot];
+            coef_[slot] += moved - std::exchange(anchor, moved);
+        }
         double gap = 0, objective = 0;
         each_row([&](Index i, const Terms& terms) {
             const RowLoss row = loss(i);
@@ -164,12 +199,12 @@ private:
             objective += row.value(z) + dual_[i] * product / 2;
             const double best = row.best(z, dual_[i], norms_[i] + augmentation_), change = best - dual_[i];
             dual_[i] = best;
-            terms.add_to(coef_.data(), change);
+            add(terms, change);
             imbalance_ += change;
             intercept_ += augmentation_ * change;
         });
         require(std::isfinite(objective), "The objective overflows. Scale y and the numeric columns of X.");
-        return gap <= options_.tol * objective;
+        return gap <= options_.tol * std::abs(objective);
     }
 
     /// The gap to a dual point near the present one that meets the constraint.
@@ -187,6 +222,12 @@ private:
             objective += loss(i).value(z);
             if (a != dual_[i]) terms.add_to(difference.data(), a - dual_[i]);
         });
+        // Beyond values of about 100, a slot's part of the gap is measured as if they were that large, or
+        // rounding would dominate it. The loss curves far more along such a slot than the penalty does.
+        for (const auto& [slot, anchor] : anchors_) {
+            difference[slot] += (coef_[slot] - anchor) / gains_[slot] - coef_[slot];
+            difference[slot] *= std::min(1.0, 100 * std::sqrt(gains_[slot]));
+        }
         const auto half_square = [](const auto& x) {
             return std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / 2;
         };
@@ -199,27 +240,36 @@ private:
     std::span<double> coef_;
     Context& context_;
     std::vector<Index> order_;
-    std::vector<double> dual_, norms_;
+    std::vector<double> dual_, norms_, gains_;       // gains_ is empty if all are 1
+    std::vector<std::pair<Index, double>> anchors_;  // by slot, for those with a gain below 1
     double intercept_ = 0, target_mean_ = 0, total_cost_ = 0, augmentation_ = 0, imbalance_ = 0;
 };
 
 }  // namespace
 
 DualResult solve_dual(const Layout& layout, const Examples& examples, const DualOptions& options,
-                      std::span<double> coef, Context& context) {
+                      std::span<const Index> numeric, const Scaling& scaling, std::span<double> coef,
+                      Context& context) {
     const std::vector<Index> order = examples.active();
     require(!order.empty(), "no row has a non-zero weight");
+    if (numeric.empty()) return DualSolver(layout, examples, options, coef, context).solve();
+
+    scale_minimally(layout, examples.rows, order, numeric, options.fit_intercept, scaling, context);
+    Rows centered = examples.rows;
+    const Examples shifted{centered, examples.targets, examples.weights, examples.logistic};
+    const auto change_numbers = [&](auto change) {
+        for (const Index i : order) {
+            double* values = &centered.values[centered.starts[i]];
+            for (const Index j : numeric) values[j] = change(values[j], j);
+        }
+    };
+    change_numbers([&](double value, Index j) { return scaling.apply(value, j); });
     if (!options.fit_intercept || layout.all_pairs)
-        return DualSolver(layout, examples, options, coef, context).solve();
+        return DualSolver(layout, shifted, options, coef, context).solve();
 
     // A large offset would stall the descent.
-    const Rows means = absorbable_means(layout, examples, order, context);
-    Rows centered = examples.rows;
-    for (Index i : order) {
-        for (Index j = 0; j < length(means.values); ++j)
-            centered.values[centered.starts[i] + j] -= means.values[j];
-    }
-    const Examples shifted{centered, examples.targets, examples.weights, examples.logistic};
+    const Rows means = absorbable_means(layout, shifted, order, numeric, context);
+    change_numbers([&](double value, Index j) { return value - means.values[j]; });
     DualResult result = DualSolver(layout, shifted, options, coef, context).solve();
     Terms terms(layout);
     terms.expand(means, 0);

@@ -58,14 +58,14 @@ void Terms::make_room(Index n_terms) {
     values_.resize(slots_.size());
 }
 
-void Terms::gather(const Rows& rows, Index row, std::span<const double> scales) {
+void Terms::gather(const Rows& rows, Index row, const Scaling& scaling) {
     const Index begin = rows.starts[row], n = rows.starts[row + 1] - begin;
     make_room(n);
     fields_.resize(n);
     Index kept = 0;
     for (Index j = 0; j < n; ++j) {
         double value = rows.values.empty() ? 1 : rows.values[begin + j];
-        if (!scales.empty() && scales[j] != 1) value = scales[j] > 0 ? value / scales[j] : 0;
+        if (!scaling.scales.empty()) value = scaling.apply(value, j);
         slots_[kept] = rows.codes[begin + j];
         values_[kept] = value;
         fields_[kept] = rows.fields.empty() ? static_cast<std::int32_t>(j) : rows.fields[begin + j];
@@ -122,9 +122,9 @@ void Terms::collect_pairs(const Rows& rows, Index row, KeyNumbers& pairs) {
     });
 }
 
-void Terms::expand(const Rows& rows, Index row, std::span<const double> scales) {
+void Terms::expand(const Rows& rows, Index row, const Scaling& scaling) {
     const simd::HashingKernels& kernels = simd::hashing_kernels();
-    gather(rows, row, scales);
+    gather(rows, row, scaling);
     for_each_crossing([&](Index i, const std::uint32_t* codes, const double* values, Index n) {
         make_room(size_ + n);
         if (layout_.exact()) {
@@ -154,6 +154,10 @@ double Terms::dot(const double* table, Index stride) const {
     }
     for (; j < size_; ++j) sums[0] += table[stride * slots_[j]] * values_[j];
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+void Terms::add_to(double* table, double factor, const double* gains) const {
+    for (Index j = 0; j < size_; ++j) table[slots_[j]] += factor * gains[slots_[j]] * values_[j];
 }
 
 void Terms::add_to(double* table, double factor) const {

@@ -1,6 +1,7 @@
 // How features, and pairs of them, find their slots in a table.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -21,6 +22,24 @@ struct Rows {
     std::vector<std::int32_t> fields;  // -1 for none; empty if a feature's field is its position in the row
 
     Index size() const { return length(starts) - 1; }
+};
+
+/// A table's rows hold the number 0 as -0, to tell it from a blank.
+inline bool is_present(double value) {
+    return value != 0 || std::signbit(value);
+}
+
+/// What a table's numbers go through: each column's are clipped to its bounds, centred and divided by its
+/// scale. A scale of zero drops the feature. Empty spans change nothing.
+struct Scaling {
+    std::span<double> centers, scales;
+    std::span<double> bounds;  // low and high, for each column
+
+    double apply(double value, Index column) const {
+        if (!is_present(value) || !(scales[column] > 0)) return 0;
+        const double clipped = std::min(std::max(value, bounds[2 * column]), bounds[2 * column + 1]);
+        return (clipped - centers[column]) / scales[column];
+    }
 };
 
 /// Numbers 64-bit keys in the order of their arrival, by open addressing.
@@ -73,9 +92,7 @@ class Terms {
 public:
     explicit Terms(const Layout& layout) : layout_(layout) {}
 
-    /// Divides the features by `scales`, one for each position in a row, if there are any; a scale of zero
-    /// drops its feature.
-    void expand(const Rows& rows, Index row, std::span<const double> scales = {});
+    void expand(const Rows& rows, Index row, const Scaling& scaling = {});
     /// At least the number of terms that `expand` gives.
     Index count(const Rows& rows, Index row);
     /// Adds the row's pairs to `pairs`.
@@ -90,10 +107,12 @@ public:
 
     double dot(const double* table, Index stride = 1) const;
     void add_to(double* table, double factor) const;
+    /// The same, times each slot's gain.
+    void add_to(double* table, double factor, const double* gains) const;
     void prefetch(const double* table, Index stride = 1) const;
 
 private:
-    void gather(const Rows& rows, Index row, std::span<const double> scales);
+    void gather(const Rows& rows, Index row, const Scaling& scaling);
     void make_room(Index n_terms);
     template <class Body>
     void for_each_crossing(Body&& body);

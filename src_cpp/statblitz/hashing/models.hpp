@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "statblitz/hashing/layout.hpp"
+#include "statblitz/hashing/scaling.hpp"
 #include "statblitz/simd/hashing.hpp"
 
 namespace statblitz::hashing {
@@ -31,8 +31,10 @@ inline double sigmoid(double x) {
 
 struct OnlineState {
     std::span<double> table;    // (slots + 1) x 2, as simd::HashingKernels says; the last is the intercept's
-    std::span<double> scales;   // for each column, the largest magnitude so far
     std::span<double> moments;  // of a regression target so far: total weight, mean, sum of squares about it
+    std::span<const Index> numeric;      // the columns that hold numbers
+    std::span<ColumnSummary> summaries;  // for each column
+    Scaling scaling;
 };
 
 /// One pass of AdaGrad or FTRL-Proximal, in the order of the rows unless there is a seed to shuffle them.
@@ -55,12 +57,14 @@ struct DualResult {
 };
 
 /// Dual coordinate descent with an unpenalised intercept. `coef` must hold zeros.
+/// It sets `scaling` for the `numeric` columns.
 DualResult solve_dual(const Layout& layout, const Examples& examples, const DualOptions& options,
-                      std::span<double> coef, Context& context);
+                      std::span<const Index> numeric, const Scaling& scaling, std::span<double> coef,
+                      Context& context);
 
 /// The rows' inner products with the first column of `table`, whose rows are the slots. For FTRL's state,
 /// the weights are worked out by `rule`.
 Buffer<double> scores(const Layout& layout, const Rows& rows, MatrixView<const double> table,
-                      const simd::OnlineRule& rule, std::span<const double> scales, Context& context);
+                      const simd::OnlineRule& rule, const Scaling& scaling, Context& context);
 
 }  // namespace statblitz::hashing

@@ -66,12 +66,15 @@ void learn_online(const Layout& layout, const Examples& examples, const simd::On
     double* table = state.table.data();
     Intercept intercept(table + 2 * layout.size(), rule);
 
+    // Log odds are seldom linear far into a tail, so a classifier clips it. A regression discounts it.
     const auto expand = [&](Terms& terms, Index i) {
         const double* values = &rows.values[rows.starts[i]];
-        for (Index j = 0; j < length(state.scales); ++j) {
-            state.scales[j] = std::max(state.scales[j], std::abs(values[j]));
+        for (const Index j : state.numeric) {
+            ColumnSummary& summary = state.summaries[j];
+            if (is_present(values[j]) && summary.add(values[j]))
+                summary.write(fit_intercept, !examples.logistic, j, state.scaling);
         }
-        terms.expand(rows, i, state.scales);
+        terms.expand(rows, i, state.numeric.empty() ? Scaling() : state.scaling);
     };
     sweep(layout, rows, order, context, expand, [&](Index i, const Terms& terms, const Terms& next) {
         simd::OnlineRow row = scratch.row(terms);
@@ -85,7 +88,9 @@ void learn_online(const Layout& layout, const Examples& examples, const simd::On
             fitted - (examples.logistic ? target : standardize(target, weight, fit_intercept, state.moments));
         // The implicit step on a quadratic bound of the loss: no rate or weight can make it overshoot.
         const double movement = own.movement + (fit_intercept ? intercept.step() : 0);
-        const double shrunk_weight = 1 / (1 / weight + (examples.logistic ? 0.25 : 1) * movement);
+        const double influence =
+            state.numeric.empty() || examples.logistic ? weight : weight * leverage_weight(terms);
+        const double shrunk_weight = 1 / (1 / influence + (examples.logistic ? 0.25 : 1) * movement);
         const double gradient = shrunk_weight * error,
                      curvature = examples.logistic ? fitted * (1 - fitted) : 1;
         kernels.update(rule, table, row, gradient, next.slots(), next.size());
@@ -95,13 +100,13 @@ void learn_online(const Layout& layout, const Examples& examples, const simd::On
 }
 
 Buffer<double> scores(const Layout& layout, const Rows& rows, MatrixView<const double> table,
-                      const simd::OnlineRule& rule, std::span<const double> scales, Context& context) {
+                      const simd::OnlineRule& rule, const Scaling& scaling, Context& context) {
     Buffer<double> result(rows.size());
     context.parallel_chunks(rows.size(), rows_per_task(layout, rows), [&](Index begin, Index end, int) {
         Terms terms(layout);
         Scratch scratch;
         for (Index i = begin; i < end; ++i) {
-            terms.expand(rows, i, scales);
+            terms.expand(rows, i, scaling);
             result[i] = rule.ftrl
                             ? simd::hashing_kernels().forecast(rule, table.data, scratch.row(terms)).score
                             : terms.dot(table.data, table.cols);

@@ -35,6 +35,7 @@ int read_cells(const Field& field, Index j, Index begin, Index end, Layout& layo
                                   : layout.hash({token.data(), prefix + level.size()});
         } else {
             value = as_number(cell);
+            if (value == 0) value = -0.0;
             if (std::isinf(value)) {
                 fail("Input X contains infinity at row ", row, ", column ", j, " ('", field.name,
                      "'). Drop or replace such values first.");

@@ -16,7 +16,7 @@ struct Field {
 enum Content { levels = 1, numbers = 2 };
 
 struct Table {
-    Rows rows;                  // a feature for each cell, of value 0 if it is missing
+    Rows rows;                  // a feature for each cell, of value 0 if it is missing; see is_present
     std::vector<int> contents;  // for each column
 };
 

@@ -202,3 +202,68 @@ TRPO().learn("CartPole-v1", 1)
         "'neural' extra"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+class Dial(gym.Env):
+    """One step, in which the best action is ``best``."""
+
+    observation_space = gym.spaces.Box(0, 1, (1,))
+
+    def __init__(self, low, high, best, unit):
+        self.action_space = gym.spaces.Box(np.float64(low), np.float64(high), dtype=np.float64)
+        self.best, self.unit = best, unit
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return np.zeros(1, np.float32), -np.abs((action - self.best) / self.unit).sum(), True, False, {}
+
+
+def test_the_range_of_the_actions_does_not_matter():
+    best, unit = np.array([1700, 2e-4, 41, -0.5]), np.array([500, 1e-3, 1, 1])
+    env = Dial([1000, -1e-3, 40.5, -np.inf], [2000, 1e-3, np.inf, np.inf], best, unit)
+    agent = TRPO(max_kl=0.05, **QUICK).learn(env, 5000)
+    assert_allclose((agent.predict([0]) - best) / unit, 0, atol=0.2)
+
+
+def test_an_agent_stored_in_format_1_acts_in_the_units_that_it_learnt_in():
+    agent = TRPO(**QUICK).learn(Aim(False), 500)
+    del agent._networks.action_frame
+    old = TRPO.__new__(TRPO)
+    old.__setstate__(agent.__getstate__() | {"_format_version": 1})
+    assert_allclose(old.predict([-1, 0, 1]), old.policy_(torch.eye(3)).detach(), atol=1e-6)
+
+
+def tied():
+    layer = torch.nn.Linear(3, 3)
+    return torch.nn.Sequential(layer, torch.nn.Tanh(), layer, torch.nn.Linear(3, 1))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(3, 1)),
+        lambda: torch.nn.utils.spectral_norm(torch.nn.Linear(3, 1)),
+        lambda: torch.nn.Linear(3, 1, bias=False),
+        lambda: torch.nn.Sequential(torch.nn.LayerNorm(3), torch.nn.Linear(3, 1)),
+        lambda: torch.nn.Sequential(torch.nn.Sequential(torch.nn.Linear(3, 1))),
+        tied,
+    ],
+)
+def test_new_moments_leave_any_policy_as_it_was(make):
+    networks = TRPO(policy=make(), **QUICK).learn("Pendulum-v1", 1)._networks
+    observations = np.random.default_rng(0).normal(3, 2, size=(500, 3))
+    before = networks.act(observations, 0.0)
+    networks.standardize(observations)
+    assert_allclose(networks.act(observations, 0.0), before, rtol=1e-5, atol=1e-5)
+
+
+def test_an_update_that_diverges_leaves_the_earlier_policy():
+    agent = REINFORCE(**QUICK).learn(Aim(False), 500)
+    before = agent.predict([-1, 0, 1])
+    with pytest.raises(FloatingPointError):
+        agent.set_params(learning_rate=1e30).learn(Aim(False), 500)
+    assert_array_equal(agent.predict([-1, 0, 1]), before)

@@ -49,12 +49,17 @@ class Agent(Estimator):
     normalize_observations: bool
     verbose: bool
     random_state: RandomStateLike
+    _networks: "Networks"
 
     def _gae_lambda(self) -> float:
         raise NotImplementedError
 
     def _policy_step(self, networks: "Networks") -> Callable[["Batch"], None]:
         raise NotImplementedError
+
+    def _migrate(self, stored: int) -> None:
+        if stored < 2 and hasattr(self, "_networks"):
+            self._networks.action_frame = 0, 1
 
     def _fitted(self) -> "Networks":
         if not hasattr(self, "history_"):
@@ -100,14 +105,15 @@ class Agent(Estimator):
             try:
                 while taken < budget or not records:
                     rollout = collector.collect(max(size, 2 * stepper.count))
-                    batch = Batch(networks, rollout, gamma, gae_lambda)
-                    improve(batch)
-                    gain, divergence, entropy = (float(value.detach()) for value in batch.measure())
-                    if not np.isfinite(entropy):
-                        raise FloatingPointError("The policy is no longer finite. Take smaller steps.")
-                    batch.fit_values(optimizer, epochs, _VALUE_BATCH, self._rng)
-                    if normalize:
-                        networks.standardize(rollout.observations)
+                    with networks.unchanged_on_failure():
+                        batch = Batch(networks, rollout, gamma, gae_lambda)
+                        improve(batch)
+                        gain, divergence, entropy = (float(value.detach()) for value in batch.measure())
+                        if not np.isfinite(entropy + divergence):
+                            raise FloatingPointError("The policy is no longer finite. Take smaller steps.")
+                        batch.fit_values(optimizer, epochs, _VALUE_BATCH, self._rng)
+                        if normalize:
+                            networks.standardize(rollout.observations)
                     taken, self.n_steps_ = taken + len(batch), self.n_steps_ + len(batch)
                     mean = np.mean([total for _, total in rollout.episodes] or np.nan)
                     records.append((self.n_steps_, mean, divergence, entropy, gain))
@@ -122,7 +128,7 @@ class Agent(Estimator):
 
     @property
     def policy_(self) -> Any:
-        """The trained module, which takes standardised observations."""
+        """The trained module, which takes standardised observations. For a box, -1 and 1 are its bounds."""
         return self._fitted().policy
 
     def predict(self, observation: ArrayLike, *, deterministic: bool = True) -> NDArray[Any]:
@@ -135,7 +141,7 @@ class Agent(Estimator):
         if np.abs(rows).max(initial=0) > 1e30 * networks.observed.scale.max():
             raise ValueError("observation is so far outside those learnt on that the network would overflow.")
         noise = 0.0 if check_bool("deterministic", deterministic) else networks.noise((len(rows),), self._rng)
-        actions = networks.action_space.actions(networks.act(rows, noise))
+        actions = networks.actions(networks.act(rows, noise), networks.action_space)
         return actions[0] if given == shape else actions
 
     def evaluate(

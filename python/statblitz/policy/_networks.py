@@ -1,7 +1,9 @@
 """A stochastic policy and a value function, on standardised observations."""
 
+import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -50,6 +52,21 @@ def _network(given: Any, name: str, sizes: Sequence[int], gain: float, rng: np.r
     return module
 
 
+def _absorbing_layer(module: nn.Module) -> nn.Linear | None:
+    """The first layer, if editing its weight and bias is known to act as a change of the inputs.
+
+    A parametrisation makes a subclass, and PyTorch's older ones make the weight a plain tensor.
+    """
+    first = module
+    while type(first) is nn.Sequential:
+        first = first[0]
+    if type(first) is not nn.Linear:
+        return None
+    everything = [parameter for _, parameter in module.named_parameters(remove_duplicate=False)]
+    is_plain = all(sum(own is other for other in everything) == 1 for own in (first.weight, first.bias))
+    return first if is_plain else None
+
+
 class Networks:
     def __init__(
         self,
@@ -65,6 +82,10 @@ class Networks:
         self.value = _network(value, "value", [inputs, *hidden, 1], 1.0, rng)
         self.log_std = nn.Parameter(torch.zeros(outputs, dtype=torch.float32))
         self.observed, self.returns = Moments(inputs), Moments(1)
+        #: The policy's outputs are in half-widths from the centre of the actions' box.
+        self.action_frame: tuple[Any, Any] = (
+            (0, 1) if self.action_space.discrete else self.action_space.frame()
+        )
 
     def policy_parameters(self) -> list[nn.Parameter]:
         spread = [] if self.action_space.discrete else [self.log_std]
@@ -95,19 +116,40 @@ class Networks:
             outputs = self.policy(self.inputs(observations)).numpy() + noise
         return outputs.argmax(axis=1) if self.action_space.discrete else outputs
 
+    def actions(self, drawn: NDArray[Any], space: Space) -> NDArray[Any]:
+        """What an environment with this action space is given for the results of `act`."""
+        center, unit = self.action_frame
+        return space.actions(drawn if space.discrete else center + unit * drawn)
+
     def values(self, inputs: torch.Tensor) -> FloatArray:
         spread = self.returns.scale * (self.returns.squares > 0)  # until returns vary, they have no unit
         with torch.no_grad():
             return self.returns.mean + spread * self.value(inputs).numpy()[:, 0]
 
     def standardize(self, observations: NDArray[Any]) -> None:
-        """Updates the moments. A first linear layer absorbs the change, so that the policy stays the same."""
+        """Updates the moments. The first layers absorb the change, so that the policy stays the same. Under a
+        policy that cannot do that, the first moments stay."""
         count, mean, scale = self.observed.count, self.observed.mean, self.observed.scale
+        layers = [_absorbing_layer(module) for module in (self.policy, self.value)] if count else []
+        if layers and layers[0] is None:
+            return
         self.observed.add(self.observation_space.rows(observations))
         shift, ratio = (self.observed.mean - mean) / scale, self.observed.scale / scale
-        for module in (self.policy, self.value) if count else ():
-            first = module[0] if isinstance(module, nn.Sequential) else module
-            if isinstance(first, nn.Linear) and first.bias is not None:
-                with torch.no_grad():
-                    first.bias.add_(first.weight @ torch.from_numpy(shift).float())
-                    first.weight *= torch.from_numpy(ratio).float()
+        with torch.no_grad():
+            for first in filter(None, layers):
+                first.bias.add_(first.weight @ torch.from_numpy(shift).float())
+                first.weight *= torch.from_numpy(ratio).float()
+
+    @contextmanager
+    def unchanged_on_failure(self) -> Iterator[None]:
+        """An update that fails or is interrupted leaves the networks as they were before it."""
+        parameters = [*self.policy.parameters(), *self.value.parameters(), self.log_std]
+        values = [parameter.detach().clone() for parameter in parameters]
+        moments = copy.copy(self.observed), copy.copy(self.returns)
+        try:
+            yield
+        except BaseException:
+            self.observed, self.returns = moments
+            for parameter, value in zip(parameters, values, strict=True):
+                parameter.detach().copy_(value)
+            raise

@@ -14,7 +14,7 @@ class Rollout(NamedTuple):
     """Each array is steps x environments, and then the shape of an entry."""
 
     observations: NDArray[Any]
-    actions: NDArray[Any]  # as drawn, before any clipping
+    actions: NDArray[Any]  # as drawn, before any scaling or clipping
     reached: NDArray[Any]
     rewards: FloatArray
     terminated: BoolArray
@@ -44,7 +44,8 @@ class Collector:
         for t, noise in enumerate(networks.noise(shape, self._rng) * explore):
             seen.append(stepper.observations)
             drawn.append(networks.act(stepper.observations, noise))
-            after, rewards[t], terminated[t], truncated[t], real[t] = stepper.step(space.actions(drawn[-1]))
+            actions = networks.actions(drawn[-1], space)
+            after, rewards[t], terminated[t], truncated[t], real[t] = stepper.step(actions)
             reached.append(after)
         rollout = Rollout(
             np.array(seen), np.array(drawn), np.array(reached), rewards, terminated, truncated, real, []

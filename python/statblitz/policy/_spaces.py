@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from statblitz._typing import FloatArray
 
+#: Environments often spell an open side as the largest number of its type.
+_OPEN = 1e18
+
 
 class Space(NamedTuple):
     """Whole numbers from ``low`` to ``high`` if ``discrete``, and otherwise a box."""
@@ -29,6 +32,15 @@ class Space(NamedTuple):
         if not rows.any(axis=1).all():
             raise ValueError(f"An observation must be a whole number from {self.low} to {self.high}.")
         return rows.astype(np.float64)
+
+    def frame(self) -> tuple[FloatArray, FloatArray]:
+        """The centre and half-width of each coordinate of a box. One with an open side has a half-width of 1,
+        about the point nearest to 0 that leaves room for it."""
+        low, high = (np.ravel(bound).astype(np.float64) for bound in (self.low, self.high))
+        is_closed = (low > -_OPEN) & (high < _OPEN)
+        low, high = low.clip(-_OPEN), high.clip(max=_OPEN)
+        center = np.where(is_closed, (low + high) / 2, np.clip(0, low + 1, high - 1))
+        return center, np.where(is_closed, (high - low) / 2, 1)
 
     def actions(self, drawn: NDArray[Any]) -> NDArray[Any]:
         """What the environment is given for the policy's draws."""

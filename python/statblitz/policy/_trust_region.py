@@ -68,7 +68,8 @@ class TRPO(NaturalAgent):
     cg_max_iter : int, default=15
     policy, value : torch.nn.Module, optional
         They map float32 rows of flattened, or one-hot, observations to the actions' logits or means, and to
-        one value. They are copied, and run in evaluation mode on the CPU.
+        one value. Means of -1 and 1 are a Box's bounds. They are copied, and run in evaluation mode on
+        the CPU.
     hidden_sizes : sequence of int, default=(64, 64)
         Of the default tanh networks.
     value_learning_rate : float, default=1e-3

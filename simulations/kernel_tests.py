@@ -1,6 +1,6 @@
-"""Level and power of the kernel tests, and the cause-effect classifier's accuracy, as in docs/kernels.md.
+"""The power of the kernel tests beside their peers, and the cause-effect classifier's accuracy.
 
-Usage: python -m simulations.kernel_tests {level,large,power,shapes,further,pairs} [--trials N]
+Usage: python -m simulations.kernel_tests {power,shapes,further,pairs} [--trials N]
 "power", "shapes" and "further" need the dependency group peers-kernels, and "pairs" the Tuebingen pairs.
 """
 
@@ -9,12 +9,10 @@ import tarfile
 import warnings
 
 import numpy as np
-from scipy.stats import norm
 
 from asv_bench.benchmarks.workloads import SHARED
 from simulations import run_study
 from statblitz import kernels
-from statblitz.kernels import _conditional, _null, _smoother
 
 
 def pvalues(test, draw, trials):
@@ -30,10 +28,6 @@ def ours(test, **options):
     if test is not kernels.conditional_hsic_test:
         options["random_state"] = np.random.default_rng(0)
     return lambda *data: test(*data, **options).pvalue
-
-
-def independent(rng):
-    return rng.normal(size=(100, 2)), rng.exponential(size=(100, 1))
 
 
 def alike(rng):
@@ -135,26 +129,6 @@ def responses(rng, respond, n=200):
 
 
 parabola = related(np.square, 0.7)
-FEW = {"n_permutations": 199}
-SEVERAL = {"bandwidths": [0.25, 0.5, 1], **FEW}
-NULLS = {
-    "hsic permutation": (ours(kernels.hsic_test, **FEW), independent),
-    "hsic bandwidths": (ours(kernels.hsic_test, **SEVERAL), independent),
-    "hsic gamma": (ours(kernels.hsic_test, method="gamma"), independent),
-    "hsic low-rank": (ours(kernels.hsic_test, method="low-rank"), independent),
-    "mmd permutation": (ours(kernels.mmd_test, **FEW), alike),
-    "mmd bandwidths": (ours(kernels.mmd_test, **SEVERAL), alike),
-    "mmd gamma": (ours(kernels.mmd_test, method="gamma"), alike),
-    "mmd low-rank": (ours(kernels.mmd_test, method="low-rank"), alike),
-    "mmd linear": (ours(kernels.mmd_test, method="linear"), alike),
-    "goodness of fit": (
-        ours(kernels.goodness_of_fit_test, n_draws=100, **FEW),
-        lambda rng: (rng.normal(size=50), norm),
-    ),
-    "conditional": (ours(kernels.conditional_hsic_test), confounded),
-    "conditional normalised": (ours(kernels.conditional_hsic_test, normalize=True), confounded),
-}
-
 HARD_NULLS = {
     "binary": functools.partial(responses, respond=lambda z, noise: 2 * z + noise > 0),
     "five-point": functools.partial(
@@ -165,28 +139,6 @@ HARD_NULLS = {
         responses, respond=lambda z, noise: np.sin(z) + noise * (z > 0) / 2
     ),
 }
-
-
-def level(trials):
-    hard = {name: (ours(kernels.conditional_hsic_test), draw) for name, draw in HARD_NULLS.items()}
-    for name, (test, draw) in (NULLS | hard).items():
-        print(f"{name:<24}{rejection_rate(test, draw, trials):.3f}", flush=True)
-
-
-def large(trials, n=20_000):
-    """The conditional test's steps with four conditioning columns. Z and its regression are made once."""
-    rng, smoother, found = np.random.default_rng(1), None, []
-    Z = rng.normal(size=(n, 4))
-    z = _conditional.standardized_matrix(Z, "Z", None)
-    for _ in range(trials):
-        pair = np.sin(Z).sum(axis=1) + 0.5 * rng.normal(size=(2, n))
-        x, y = (_conditional.standardized_matrix(values, "X", None) for values in pair)
-        features = [_conditional.features_of(matrix, False) for matrix in (_conditional.extended(x, z), y)]
-        if smoother is None:
-            smoother = _smoother.fit_smoother(z, features[1], None, exact=False, narrow=True)
-        pvalue = _conditional.residual_test(*features, smoother)[1]
-        found.append(_null.combined_pvalue(pvalue, *_conditional.further_pvalues(x, y, z, smoother, False)))
-    print(f"rejected {np.sum(np.array(found) <= 0.05)} of {trials}; mean p-value {np.mean(found):.2f}")
 
 
 def contenders():
@@ -305,11 +257,9 @@ def pairs(trials):
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "The regression on Z")
+    warnings.filterwarnings("ignore", "There is no p-value")
     run_study(
         __doc__,
-        level=(level, 1000),
-        large=(large, 100),
         power=(functools.partial(compare, POWER), 400),
         shapes=(functools.partial(compare, SHAPES, without="hyppo"), 400),
         further=(functools.partial(compare, FURTHER), 400),

@@ -7,7 +7,9 @@ from asv_bench.benchmarks.workloads.kernels import confounded
 from simulations import kernel_tests as study
 from statblitz.kernels import conditional_hsic_test, gram
 from statblitz.kernels._conditional import standardized_matrix
+from statblitz.kernels._evidence import EvidenceRidge
 from statblitz.kernels._null import combined_pvalue
+from statblitz.kernels._samples import read
 from statblitz.kernels._smoother import centered_features
 from tests.kernels.test_gram import normal
 from tests.oracles import kernels as oracle
@@ -40,10 +42,10 @@ def test_true_nulls_stand_where_the_first_bandwidth_uses_most_of_the_rows():
 def test_the_default_finds_a_weak_trend_more_often_than_the_median_kernels():
     samples = [study.confounded(np.random.default_rng(seed), link=0.25) for seed in range(60)]
     default, median = (
-        np.mean([np.log(conditional_hsic_test(*data, gamma=gamma).pvalue) for data in samples])
+        sum(conditional_hsic_test(*data, gamma=gamma).pvalue < 0.01 for data in samples)
         for gamma in (None, ("median", "median", None))
     )
-    assert default < median - 0.5
+    assert default >= median + 4
 
 
 @pytest.mark.parametrize("correlation", [0, 0.7, 1])
@@ -57,7 +59,7 @@ def test_combined_pvalues_keep_their_level(correlation):
 @pytest.mark.parametrize("n", [256, 257])
 @pytest.mark.parametrize(("tol", "max_rank"), [(1e-4, 100), (1e-4, 5), (0, 300)])
 def test_features_of_few_and_many_rows_report_what_they_leave_out(n, tol, max_rank):
-    matrix = standardized_matrix(normal(n, 2), "Z", 0.3)
+    matrix = standardized_matrix(read(normal(n, 2), "Z"), 0.3)
     features, error = centered_features(matrix, tol, max_rank)
     assert error <= tol + 1e-12 or features.shape[1] == max_rank
     centering = np.eye(n) - 1 / n
@@ -99,9 +101,58 @@ def test_a_constant_z_leaves_an_independence_test():
     assert conditional_hsic_test(x, y + x**2, np.ones(200)).pvalue < 1e-4
 
 
-def test_too_few_rows_for_z_give_a_warning():
-    with pytest.warns(UserWarning, match="may be too small"):
-        conditional_hsic_test(*confounded(n=200, d=10))
+def test_a_given_kernel_with_too_few_rows_for_z_gives_no_pvalue():
+    with pytest.warns(UserWarning, match="degrees of freedom of 200 rows"):
+        result = conditional_hsic_test(*confounded(n=200, d=10), gamma="median")
+    assert np.isnan(result.pvalue)
+
+
+def shared(seed, mean, n, d, noise=1.0, link=0.0):
+    rng = np.random.default_rng(seed)
+    Z, (a, b) = rng.normal(size=(n, d)), noise * rng.normal(size=(2, n))
+    return mean(Z) + a, mean(Z) + b + link * a, Z
+
+
+MEANS = {
+    "step": (lambda Z: 4 * (Z[:, 0] > 0.3), 200, 3),
+    "oblique step": (lambda Z: 4 * (Z[:, 0] > Z[:, 1]), 200, 2),
+    "ten curves": (lambda Z: 2 * np.sin(Z).sum(axis=1), 200, 10),
+    "curve of ten": (lambda Z: 4 * np.cos(Z.sum(axis=1) / 2), 200, 10),
+}
+
+
+@pytest.mark.parametrize("name", MEANS)
+def test_steps_and_many_curves_are_learnt_and_a_link_beside_them_is_found(name):
+    nulls = np.array([conditional_hsic_test(*shared(seed, *MEANS[name])).pvalue for seed in range(16)])
+    assert np.sum(nulls > 0.05) >= 14
+    assert conditional_hsic_test(*shared(0, *MEANS[name], link=1)).pvalue < 1e-3
+
+
+def test_a_pattern_that_the_regression_misses_gives_no_pvalue():
+    data = shared(0, lambda Z: 2 * np.sign(np.sin(3 * Z).prod(axis=1)), 600, 2)
+    with pytest.warns(UserWarning, match="has not learnt"):
+        result = conditional_hsic_test(*data)
+    assert np.isnan(result.pvalue)
+    assert "has not learnt" in result.note
+
+
+def test_many_text_columns_in_z_leave_the_test_its_power():
+    rng = np.random.default_rng(0)
+    Z, (a, b) = pd.DataFrame(rng.choice(list("abcde"), (300, 6))), normal(2, 300)
+    count = (Z == "a").sum(axis=1)
+    assert conditional_hsic_test(count + a, count + b, Z).pvalue > 0.05
+    assert conditional_hsic_test(count + a, count + a / 2 + b, Z).pvalue < 1e-6
+
+
+def test_the_evidence_is_the_marginal_likelihood_and_drops_needless_terms():
+    terms = [part - part.mean(axis=0) for part in normal(4, 80, 3)]
+    y = terms[0] @ [[1], [2], [3]] + np.random.default_rng(1).normal(size=(80, 1))
+    model = EvidenceRidge(terms, y := y - y.mean(), updates=30)
+    covariance = np.eye(80) + model.features @ model.features.T
+    expected = -np.linalg.slogdet(covariance)[1] / 2 - 40 * np.log(np.vdot(y, np.linalg.solve(covariance, y)))
+    assert model.evidence == pytest.approx(expected)
+    assert model.residuals == pytest.approx(np.linalg.solve(covariance, y))
+    assert 2.9 < model.freedom < 6
 
 
 def test_the_default_finds_a_link_through_the_spread_of_little_noise():

@@ -33,8 +33,9 @@ def weakly_dependent(n=150, d=2):
 def test_both_estimators_match_the_dense_formulas(n, simd_level):
     X, Y = weakly_dependent(n)
     K, L = oracle.median_rbf(X), oracle.median_rbf(Y)
-    assert hsic(X, Y) == pytest.approx(oracle.hsic(K, L), rel=1e-10)
-    assert hsic(X, Y, estimator="unbiased") == pytest.approx(oracle.unbiased_hsic(K, L), rel=1e-10)
+    assert hsic(X, Y, kernel="rbf") == pytest.approx(oracle.hsic(K, L), rel=1e-10)
+    unbiased = hsic(X, Y, kernel="rbf", estimator="unbiased")
+    assert unbiased == pytest.approx(oracle.unbiased_hsic(K, L), rel=1e-10)
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
@@ -94,11 +95,15 @@ def test_ties_count_as_in_the_full_enumeration(x):
 def test_the_gamma_law_has_the_moments_of_all_permutations(monkeypatch):
     X, Y = weakly_dependent(7)
     everything = oracle.all_permuted_hsic(oracle.median_rbf(X), oracle.median_rbf(Y))
+    scores = []
     monkeypatch.setattr(
-        _null, "gamma_pvalue", lambda value, mean, variance, _: (value - mean) / variance**0.5
+        _null,
+        "gamma_pvalue",
+        lambda value, mean, variance, _: scores.append((value - mean) / variance**0.5) or 1,
     )
+    hsic_test(X, Y, kernel="rbf", method="gamma")
     expected = (everything[0] - everything.mean()) / everything.std()
-    assert hsic_test(X, Y, method="gamma").pvalue == pytest.approx(expected, rel=1e-9)
+    assert scores == pytest.approx([expected], rel=1e-9)
 
 
 @pytest.mark.parametrize("method", METHODS)

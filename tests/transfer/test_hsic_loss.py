@@ -47,12 +47,14 @@ def test_it_is_the_trace_formula():
 def test_labels_offsets_units_and_narrow_types():
     X, Y = np.round(np.array(pair(50)) * 8) / 8
     labels, x = np.where(Y[:, 0] > 1, "a", "b"), torch.tensor(X)
-    assert hsic_loss(x, labels).item() == pytest.approx(hsic(X, labels))
+    assert hsic_loss(x, labels).item() == pytest.approx(hsic(X, labels, kernel="rbf"))
     assert hsic_loss(x, torch.tensor(labels == "a"), kernel=("rbf", "delta")).item() == pytest.approx(
-        hsic(X, labels)
+        hsic(X, labels, kernel="rbf")
     )
     for changed in (x + 1.7e9, x * 1e-9, x.float() * 1e9, x.half(), x[:, None]):
-        assert hsic_loss(changed, torch.tensor(Y + 1.7e9)).item() == pytest.approx(hsic(X, Y), rel=1e-4)
+        assert hsic_loss(changed, torch.tensor(Y + 1.7e9)).item() == pytest.approx(
+            hsic(X, Y, kernel="rbf"), rel=1e-4
+        )
 
 
 @pytest.mark.parametrize("normalize", [False, True])

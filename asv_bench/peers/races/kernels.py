@@ -107,7 +107,7 @@ def kci(data):
 
 
 def false_rejection(data, pvalue):
-    """One sample says little; simulations/kernel_tests.py measures level and power."""
+    """One sample says little; ``make validate`` measures the level."""
     return float(pvalue < 0.01)
 
 

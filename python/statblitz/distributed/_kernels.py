@@ -13,6 +13,7 @@ from statblitz.distributed._summaries import Draw
 from statblitz.kernels import Kernel, KernelTestResult, gram, pivoted_cholesky
 from statblitz.kernels._dependence import LANDMARK_CANDIDATES, MAX_RANK, RANK_TOLERANCE, summary_test
 from statblitz.kernels._kernel import fitted_gamma, for_each
+from statblitz.kernels._scaling import column_scales
 
 _BLOCK_ROWS = 2**14
 
@@ -23,17 +24,20 @@ def _rows(block: Any, name: str) -> FloatArray:
 
 class _Features(NamedTuple):
     landmarks: FloatArray
+    scales: FloatArray
     gamma: float
     weights: FloatArray
 
     @classmethod
     def of(cls, sample: FloatArray, gamma: Any) -> "_Features":
+        scales = column_scales(sample) if gamma is None else np.ones(sample.shape[1])
+        sample = sample / scales
         gamma = fitted_gamma(Kernel("rbf", gamma), sample)
         found = pivoted_cholesky(sample, gamma=gamma, tol=RANK_TOLERANCE, max_rank=MAX_RANK)
-        return cls(sample[found.pivots], gamma, np.linalg.inv(found.factor[found.pivots]).T)
+        return cls(sample[found.pivots], scales, gamma, np.linalg.inv(found.factor[found.pivots]).T)
 
     def __call__(self, block: Any) -> FloatArray:
-        return gram(_rows(block, "X"), self.landmarks, gamma=self.gamma) @ self.weights
+        return gram(_rows(block, "X") / self.scales, self.landmarks, gamma=self.gamma) @ self.weights
 
 
 def _sample(shard: Shard, seed: int) -> tuple[Draw, int]:

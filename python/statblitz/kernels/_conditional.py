@@ -1,6 +1,7 @@
 """The kernel test of conditional independence."""
 
 import dataclasses
+import math
 import warnings
 from contextlib import nullcontext
 
@@ -9,11 +10,13 @@ import numpy as np
 from statblitz._parameters import check_bool, check_choice, check_float
 from statblitz._runtime import serial_blas
 from statblitz._typing import FloatArray, MatrixLike
+from statblitz.kernels._conditioning import condition
 from statblitz.kernels._kernel import Gamma, Kernel, for_each
-from statblitz.kernels._matrix import KernelMatrix, product_matrix, sample_matrix
+from statblitz.kernels._matrix import KernelMatrix, product_matrix, sample_matrix, table_matrix
 from statblitz.kernels._null import KernelTestResult, combined_pvalue, cubic_ratio, gamma_pvalue
 from statblitz.kernels._samples import (
     Sample,
+    Table,
     as_sample,
     number_rows,
     read,
@@ -23,7 +26,6 @@ from statblitz.kernels._samples import (
     standardize,
 )
 from statblitz.kernels._smoother import (
-    FEW_ROWS,
     LEAST_RIDGE,
     Smoother,
     centered_features,
@@ -31,19 +33,23 @@ from statblitz.kernels._smoother import (
 )
 
 _FEATURE_TOLERANCE, _MOST_FEATURES = 1e-4, 100
-_VARIANCE_ROWS, _SKEWNESS_ROWS = 5000, 400
+_VARIANCE_ROWS, _SKEWNESS_ROWS, _SERIAL_ROWS = 5000, 400, 3000
 #: A variable with no more than this share of its variance left is a function of Z.
 _DETERMINED = 1e-6
 #: In standard deviations. So wide a kernel is nearly linear, yet bounded.
 _BROAD_BANDWIDTH = 3.0
-#: Additive noise has few rows of one value, a share of the column's variance, and a size that Z leaves mostly
-#: unexplained.
-_MOST_TIES, _LEAST_NOISE, _LEAST_EVENNESS = 0.05, 0.02, 0.85
+#: What a regression misses looks like dependence, so p-values below this are checked. Larger ones stand.
+_SUSPECT = 0.1
+_LEAST_FREEDOM = 5
 
 
-def standardized_matrix(data: MatrixLike, name: str, gamma: Gamma) -> KernelMatrix:
-    sample = as_sample(read(data, name))
+def standardized_matrix(table: Table, gamma: Gamma) -> KernelMatrix:
+    sample = as_sample(table)
     return sample_matrix(Sample(standardize(sample.points), sample.groups), Kernel("rbf", gamma))
+
+
+def _default_matrix(table: Table) -> KernelMatrix:
+    return table_matrix(table, None) if table.values.shape[1] > 1 else standardized_matrix(table, None)
 
 
 def extended(x: KernelMatrix, z: KernelMatrix) -> KernelMatrix:
@@ -64,56 +70,20 @@ def _broad(matrix: KernelMatrix) -> KernelMatrix:
     return dataclasses.replace(matrix, gamma=0.5 / _BROAD_BANDWIDTH**2 / max(matrix.rows.points.shape[1], 1))
 
 
-def _noise(matrix: KernelMatrix, smoother: Smoother) -> KernelMatrix | None:
-    """The kernel of what the regression leaves of the columns, if that looks like additive noise.
-
-    Wherever Z nearly fixes a column, its residual is the regression's own error, which X and Y may share.
-    """
-    points, n = matrix.rows.points, len(matrix)
-    if not points.size:
-        return matrix
-    if any(np.unique(column, return_counts=True)[1].max() > max(_MOST_TIES * n, 2) for column in points.T):
-        return None
-    points = smoother.studentized(points)
-    if points.var(axis=0).min() < _LEAST_NOISE:
-        return None
-    sizes = np.abs(standardize(points)) ** 0.5
-    if smoother.noise(standardize(sizes)) < _LEAST_EVENNESS * points.shape[1]:
-        return None
-    return sample_matrix(Sample(standardize(points), matrix.rows.groups), Kernel("rbf"))
-
-
-def further_pvalues(
-    x: KernelMatrix, y: KernelMatrix, z: KernelMatrix, smoother: Smoother, exact: bool
-) -> list[float]:
-    """Tests that share the regression with that of the median kernels.
-
-    Its many features dilute a plain trend, which wide kernels find. Where Z explains much of X and Y, their
-    medians are too coarse for the rest, which kernels of the residuals resolve. Given Z, those residuals are
-    functions of X and of Y alone, so the null holds for them too.
-    """
-    pairs = [(_broad(x), _broad(y))]
-    if smoother.freedom > len(x) / 2 and (x.rows.points.size or y.rows.points.size):
-        left, right = _noise(x, smoother), _noise(y, smoother)
-        if left is not None and right is not None:
-            pairs.append((left, right))
-    return [
-        residual_test(features_of(extended(left, z), exact), features_of(right, exact), smoother)[1]
-        for left, right in pairs
-    ]
-
-
 def _whitened(features: FloatArray, penalty: float) -> FloatArray:
     """The features of G (G + penalty I)^-1, for the Gram matrix G of ``features``."""
     variances, directions = np.linalg.eigh(features.T @ features)
     return features @ (directions / np.sqrt(variances + penalty))
 
 
-def residual_test(x: FloatArray, y: FloatArray, smoother: Smoother) -> tuple[float, float]:
+def residual_test(
+    x: FloatArray, y: FloatArray, smoother: Smoother, used_share: float = 0.0
+) -> tuple[float, float]:
     """The squared norm of the residual features' cross-product, and its p-value.
 
     It is the sum of W = (Rx Rx') * (Ry Ry'). Under the null the rows' terms are uncorrelated, so the diagonal
-    of W gives the mean and the rest the variance, whatever way the noise depends on Z.
+    of W gives the mean and the rest the variance, whatever way the noise depends on Z. An earlier fit
+    that used a share of the degrees of freedom leaves residuals that are worth so many fewer rows.
     """
     n = len(x)
     residuals = smoother.residuals(x), smoother.residuals(y)
@@ -123,7 +93,7 @@ def residual_test(x: FloatArray, y: FloatArray, smoother: Smoother) -> tuple[flo
         for left, whole in zip(residuals, (x, y), strict=True)
     ):
         return statistic, 1.0
-    x, y = residuals[0], residuals[1] * np.sqrt(smoother.inflation)[:, None]
+    x, y = residuals[0], residuals[1] * np.sqrt(smoother.inflation / (1 - used_share))[:, None]
     diagonal = np.einsum("ik,ik->i", x, x) * np.einsum("ik,ik->i", y, y)
     rows = spread_rows(n, _VARIANCE_ROWS)
     squares = product_matrix(x[rows]).pair_sums(product_matrix(y[rows])).squared_products
@@ -131,6 +101,54 @@ def residual_test(x: FloatArray, y: FloatArray, smoother: Smoother) -> tuple[flo
     rows = spread_rows(n, _SKEWNESS_ROWS)
     ratio = cubic_ratio((x[rows] @ x[rows].T) * (y[rows] @ y[rows].T))
     return statistic, gamma_pvalue(statistic, float(diagonal.sum()), float(variance), ratio)
+
+
+def _no_pvalue(statistic: float, method: str, reason: str) -> KernelTestResult:
+    note = f"There is no p-value: {reason}. Use more rows, or fewer or better columns in Z."
+    return KernelTestResult(statistic, math.nan, method, note=note)
+
+
+def _learnt_test(tables: list[Table], ridge: float | None, method: str) -> KernelTestResult:
+    """The many features of median kernels dilute a trend, so wide ones try a steady and a changing one."""
+    learnt, exact = condition(*tables), method == "exact"
+    if any(np.mean(part**2) <= _DETERMINED for part in learnt.residuals):
+        return KernelTestResult(0.0, 1.0, method)
+    x, y, z = map(_default_matrix, (learnt.x, learnt.y, learnt.z))
+    of_y = features_of(y, exact)
+    smoother = fit_smoother(z, of_y, ridge, exact=exact, narrow=True, learnt=learnt.features)
+    statistic, pvalue = residual_test(features_of(extended(x, z), exact), of_y, smoother, learnt.used_share)
+    statistic /= (len(x) - 1) ** 2
+    if pvalue < 1:
+        of_y, sides = features_of(_broad(y), exact), (_broad(x), extended(_broad(x), z.widened(0.5)))
+        trends = (residual_test(features_of(s, exact), of_y, smoother, learnt.used_share)[1] for s in sides)
+        pvalue = combined_pvalue(pvalue, *trends)
+    if smoother.freedom < _LEAST_FREEDOM:
+        return _no_pvalue(statistic, method, "the regression on Z leaves next to no degrees of freedom")
+    if pvalue < _SUSPECT and learnt.shared_pattern():
+        return _no_pvalue(
+            statistic, method, "X and Y share a pattern in Z that the regression has not learnt"
+        )
+    return KernelTestResult(statistic, pvalue, method)
+
+
+def _given_test(
+    tables: list[Table], gammas: list[Gamma], ridge: float, epsilon: float | None, method: str
+) -> KernelTestResult:
+    """With an ``epsilon``, by the normalised statistic."""
+    x, y, z = map(standardized_matrix, tables, gammas)
+    n, exact = len(x), method == "exact"
+    of_x, of_y = features_of(extended(x, z), exact), features_of(y, exact)
+    smoother = fit_smoother(z, of_y, ridge, exact=exact, narrow=gammas[2] is None)
+    if epsilon is None:
+        statistic, pvalue = residual_test(of_x, of_y, smoother)
+        statistic /= (n - 1) ** 2
+    else:
+        whitened = _whitened(of_x, n * epsilon), _whitened(of_y, n * epsilon)
+        statistic, pvalue = residual_test(*whitened, smoother.square_root())
+    if pvalue < _SUSPECT and smoother.freedom < n / 2:
+        reason = f"the regression on Z uses {n - smoother.freedom:.0f} degrees of freedom of {n} rows"
+        return _no_pvalue(statistic, method, reason)
+    return KernelTestResult(statistic, pvalue, method)
 
 
 def conditional_hsic_test(
@@ -148,22 +166,23 @@ def conditional_hsic_test(
 
     The kernel features of (X, Z) and of Y are regressed on Z, and the residuals are tested for covariance.
     With G the centred Gram matrices and ``R = ridge * inv(Gz + ridge * I)``, the statistic is
-    ``trace(R Gxz R R Gy R) / (n - 1)**2``. No test of this kind holds its level against every null: this one
-    needs the dependence of Y on Z to be smooth enough to learn from n rows.
+    ``trace(R Gxz R R Gy R) / (n - 1)**2``.
+
+    Whatever the regression misses looks like dependence. So by default the means of X and Y are first learnt
+    from lines, curves, products, jumps and kernels in Z, and the test is that of their residuals. Its p-value
+    is combined with those of nearly linear kernels, for a trend that is steady and one that changes with Z.
 
     Parameters
     ----------
     X, Y, Z : array-like, series or data frame of shape (n, d) or (n,)
-        Paired by position. Numeric columns are standardised and get an RBF kernel; others the delta kernel.
+        Paired by position. Columns may hold text or categories; numeric ones are standardised.
     gamma : float, "median" or three of them, optional
-        For the standardised columns. By default the median heuristic, and in the regression on Z a kernel
-        that is narrowed for as long as that explains more of Y. With no ``gamma`` and no ``normalize``, the
-        p-value is combined with those of nearly linear kernels on X and Y, which find a trend more often, and
-        of kernels on their residuals, which find a change of shape or spread.
+        Of RBF kernels on the standardised columns, which are 0 between rows that differ in a category. With
+        this or ``normalize``, X and Y are tested as they are, and the regression is on the kernel of Z alone.
+        Where it is None, that kernel is narrowed for as long as this explains more of Y.
     ridge : float, optional
-        The penalty of the regression, by default 0.001. With no ``gamma`` and no ``normalize`` it rises to a
-        twentieth of the share of variance that Z leaves in the features of Y, unless Z is wholly categorical
-        or the regression uses over half of the degrees of freedom.
+        The penalty of the regression: with ``gamma`` or ``normalize`` 0.001, and otherwise a twentieth of the
+        share of variance that Z leaves in the features of Y.
     normalize : bool, default=False
         Use the normalised statistic of Fukumizu et al. (2008): ``trace(Nxz R Ny R)``, where
         ``N = G inv(G + n * epsilon * I)``. In that paper ``ridge`` equals ``n * epsilon``.
@@ -176,6 +195,8 @@ def conditional_hsic_test(
     Returns
     -------
     KernelTestResult
+        The p-value is NaN, with the reason in ``note`` and in a warning, if the regression has demonstrably
+        not learnt Z.
 
     Examples
     --------
@@ -187,34 +208,21 @@ def conditional_hsic_test(
     >>> conditional_hsic_test(z**2 + a, z**2 + a + b, z).pvalue < 1e-6
     True
     """
-    exact = check_choice("method", method, ("low-rank", "exact")) == "exact"
+    method = check_choice("method", method, ("low-rank", "exact"))
     epsilon = check_float("epsilon", epsilon, 1e-12)
     normalize, gammas = check_bool("normalize", normalize), for_each("gamma", gamma, 3)
-    adaptive = not normalize and all(value is None for value in gammas)
-    if ridge is not None or not adaptive:
-        ridge = check_float("ridge", LEAST_RIDGE if ridge is None else ridge, 1e-8)
-    x, y, z = map(standardized_matrix, (X, Y, Z), "XYZ", gammas)
-    require_paired(X=len(x), Y=len(y), Z=len(z))
-    n = len(x)
-    require_rows(20, "The conditional test", X=n)
-    if x.rows.is_constant() or y.rows.is_constant():
+    ridge = None if ridge is None else check_float("ridge", ridge, 1e-8)
+    x, y, z = tables = list(map(read, (X, Y, Z), "XYZ"))
+    require_paired(X=len(x.values), Y=len(y.values), Z=len(z.values))
+    require_rows(20, "The conditional test", X=len(x.values))
+    if as_sample(x).is_constant() or as_sample(y).is_constant():
         return KernelTestResult(0.0, 1.0, method)
     # On few rows, waking the BLAS threads of NumPy and of SciPy in turn costs more than the work.
-    with serial_blas if n <= FEW_ROWS else nullcontext():
-        features = [features_of(extended(x, z), exact), features_of(y, exact)]
-        smoother = fit_smoother(z, features[1], ridge, exact=exact, narrow=gammas[2] is None)
-        if normalize:
-            features = [_whitened(part, n * epsilon) for part in features]
-        statistic, pvalue = residual_test(
-            features[0], features[1], smoother.square_root() if normalize else smoother
-        )
-        if adaptive and pvalue < 1:
-            pvalue = combined_pvalue(pvalue, *further_pvalues(x, y, z, smoother, exact))
-    if smoother.freedom < 2 * n / 3 and pvalue < 0.1:
-        warnings.warn(
-            f"The regression on Z uses {n - smoother.freedom:.0f} degrees of freedom of {n} rows, so the "
-            "p-value may be too small: what it failed to learn looks like dependence. Use more rows, or "
-            "fewer columns in Z.",
-            stacklevel=2,
-        )
-    return KernelTestResult(statistic if normalize else statistic / (n - 1) ** 2, pvalue, method)
+    with serial_blas if len(x.values) <= _SERIAL_ROWS else nullcontext():
+        if normalize or any(value is not None for value in gammas):
+            result = _given_test(tables, gammas, ridge or LEAST_RIDGE, epsilon if normalize else None, method)
+        else:
+            result = _learnt_test(tables, ridge, method)
+    if result.note:
+        warnings.warn(result.note, stacklevel=2)
+    return result

@@ -10,7 +10,7 @@ from statblitz.kernels._matrix import KernelMatrix
 from statblitz.kernels._null import cubic_ratio, independence_pvalue
 from statblitz.kernels._samples import spread_rows
 
-_SKEWNESS_ROWS = 256
+_SKEWNESS_ROWS, _RARE_MATCH_SKEWNESS = 256, 5
 LANDMARK_CANDIDATES, MAX_RANK, RANK_TOLERANCE = 4096, 128, 1e-6
 
 
@@ -46,6 +46,15 @@ def correlations(products: FloatArray, raw: FloatArray) -> FloatArray:
     return np.clip(products / norms / norms[:, None], -1, 1)
 
 
+def _match_skewness(matrix: KernelMatrix) -> float:
+    """Of the flag that two rows share their level, where few do."""
+    if matrix.rows.groups is None:
+        return 0.0
+    counts, n = np.unique(matrix.rows.groups, return_counts=True)[1], len(matrix)
+    share = counts @ (counts - 1) / (n * (n - 1))
+    return float((1 - 2 * share) / (share * (1 - share)) ** 0.5) if 0 < share < 0.5 else 0.0
+
+
 def gamma_test(first: KernelMatrix, second: KernelMatrix) -> tuple[float, float]:
     """tr(H K H L) and its p-value."""
     matrices = first.levelled(), second.levelled()
@@ -55,6 +64,9 @@ def gamma_test(first: KernelMatrix, second: KernelMatrix) -> tuple[float, float]
     diagonals = np.stack([matrix.diagonal() for matrix in centered])
     rows = spread_rows(len(first), _SKEWNESS_ROWS)
     ratio = np.prod([cubic_ratio(matrix.take(rows, rows).dense()) for matrix in centered])
+    # With many rare levels the statistic counts the pairs of rows that match on both sides, a skewed count.
+    if max(skews := [_match_skewness(first), _match_skewness(second)]) > _RARE_MATCH_SKEWNESS:
+        ratio += skews[0] * skews[1] / (2 * len(first))
     pvalue = independence_pvalue(
         len(first), products, diagonals.sum(axis=1), np.sum(diagonals**2, axis=1), float(ratio)
     )

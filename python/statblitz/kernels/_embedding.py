@@ -14,9 +14,10 @@ from statblitz._memory import require_memory
 from statblitz._parameters import check_generator, check_int
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._validation import check_features
-from statblitz.kernels._kernel import STATIONARY, Gamma, KernelLike, as_kernel, fitted_gamma
+from statblitz.kernels._kernel import STATIONARY, Gamma, Kernel, KernelLike, chosen_kernel, fitted_gamma
 from statblitz.kernels._matrix import KernelMatrix
 from statblitz.kernels._samples import Sample, read
+from statblitz.kernels._scaling import column_scales
 
 
 def waves(points: FloatArray, frequencies: FloatArray, phases: FloatArray) -> KernelMatrix:
@@ -57,7 +58,7 @@ class _FourierMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self,
         n_components: int = 256,
         *,
-        kernel: KernelLike = "rbf",
+        kernel: KernelLike | None = None,
         gamma: Gamma = None,
         random_state: RandomStateLike = None,
     ) -> None:
@@ -68,11 +69,12 @@ class _FourierMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _draw(self, points: FloatArray) -> None:
         count, d = check_int("n_components", self.n_components, 1), points.shape[1]
-        kernel, random = as_kernel(self.kernel, self.gamma), check_generator(self.random_state)
+        chosen, random = chosen_kernel(self.kernel, self.gamma), check_generator(self.random_state)
+        kernel, scales = chosen or Kernel(), column_scales(points) if chosen is None and d > 1 else np.ones(d)
         if kernel.name not in STATIONARY:
             raise ValueError(f"kernel must be 'rbf', 'laplacian' or 'matern', got {kernel.name!r}.")
         require_memory(16 * count * d, f"A table of {d:,} x {count:,} frequencies", "Lower n_components.")
-        gamma, half = fitted_gamma(kernel, points), (count + 1) // 2
+        gamma, half = fitted_gamma(kernel, points if chosen else points / scales), (count + 1) // 2
         # A cosine and a sine share each frequency, which lowers the variance. An odd one has a random phase.
         phases = np.tile([0, -np.pi / 2], half)[:count]
         if count % 2:
@@ -82,10 +84,10 @@ class _FourierMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         elif kernel.name == "laplacian":
             frequencies = gamma * random.standard_cauchy((d, half))
         else:  # Student's t with 2 nu degrees of freedom
-            scales = np.sqrt(2 * kernel.nu / random.chisquare(2 * kernel.nu, half))
-            frequencies = gamma * scales * random.standard_normal((d, half))
+            spreads = np.sqrt(2 * kernel.nu / random.chisquare(2 * kernel.nu, half))
+            frequencies = gamma * spreads * random.standard_normal((d, half))
         self.gamma_, self.origin_ = gamma, points.mean(axis=0, dtype=np.float64)
-        self.frequencies_, self.phases_ = frequencies.repeat(2, axis=1)[:, :count], phases
+        self.frequencies_, self.phases_ = (frequencies / scales[:, None]).repeat(2, axis=1)[:, :count], phases
 
     def _waves(self, points: FloatArray) -> KernelMatrix:
         return waves(points - self.origin_, self.frequencies_, self.phases_)
@@ -102,9 +104,10 @@ class RandomFourierFeatures(_FourierMap):
     ----------
     n_components : int, default=256
         The error of an inner product is about ``1 / sqrt(n_components)``.
-    kernel : {"rbf", "laplacian", "matern"} or Kernel, default="rbf"
+    kernel : {"rbf", "laplacian", "matern"} or Kernel, optional
+        By default, as in `hsic`, the RBF kernel of the scaled columns.
     gamma : float or "median", optional
-        The median heuristic by default.
+        The median heuristic by default. With no ``kernel``, it stands for ``kernel="rbf"``.
     random_state : int, Generator, RandomState or None
 
     Attributes
@@ -201,7 +204,7 @@ def sample_anomaly_scores(
     *,
     n_neighbors: int = 5,
     n_components: int = 512,
-    kernel: KernelLike = "rbf",
+    kernel: KernelLike | None = None,
     gamma: Gamma = None,
     random_state: RandomStateLike = None,
 ) -> FloatArray:

@@ -14,7 +14,15 @@ from statblitz.kernels._dependence import (
     low_rank_test,
     pair_products,
 )
-from statblitz.kernels._kernel import Gamma, GammaPair, KernelLike, KernelPair, as_kernel, for_each
+from statblitz.kernels._kernel import (
+    Gamma,
+    GammaPair,
+    KernelLike,
+    OptionalKernelPair,
+    as_kernel,
+    chosen_kernel,
+    for_each,
+)
 from statblitz.kernels._matrix import (
     KernelMatrix,
     require_finite,
@@ -32,8 +40,10 @@ from statblitz.kernels._samples import Sample, read, require_paired, require_row
 _MOST_ROWS_TO_PERMUTE, _MOST_ROWS_TO_SEARCH = 2000, 1000
 
 
-def _matrices(X: MatrixLike, Y: MatrixLike, kernel: KernelPair, gamma: GammaPair) -> list[KernelMatrix]:
-    kernels = map(as_kernel, for_each("kernel", kernel, 2), for_each("gamma", gamma, 2))
+def _matrices(
+    X: MatrixLike, Y: MatrixLike, kernel: OptionalKernelPair, gamma: GammaPair
+) -> list[KernelMatrix]:
+    kernels = map(chosen_kernel, for_each("kernel", kernel, 2), for_each("gamma", gamma, 2))
     matrices = list(map(variable_matrix, (X, Y), "XY", kernels))
     require_paired(X=len(matrices[0]), Y=len(matrices[1]))
     return matrices
@@ -53,7 +63,7 @@ def hsic(
     X: MatrixLike,
     Y: MatrixLike,
     *,
-    kernel: KernelPair = "rbf",
+    kernel: OptionalKernelPair = None,
     gamma: GammaPair = None,
     estimator: str = "biased",
 ) -> float:
@@ -62,11 +72,13 @@ def hsic(
     Parameters
     ----------
     X, Y : array-like, series or data frame of shape (n, d) or (n,)
-        Paired by position. Columns of text or of a categorical type get the delta kernel.
-    kernel : str, Kernel or a pair of them, default="rbf"
-        See `Kernel`. With "precomputed", the variable is its n x n Gram matrix.
+        Paired by position. Columns may hold text or categories.
+    kernel : str, Kernel or a pair of them, optional
+        By default an RBF kernel with the median heuristic, in which every column has a like say: numbers are
+        scaled, and categories become indicators. A given `Kernel` takes the numbers as they are, and is 0
+        between rows that differ in any category. With "precomputed", the variable is its n x n Gram matrix.
     gamma : float, "median" or a pair of them, optional
-        The median heuristic by default.
+        The median heuristic by default. With no ``kernel``, it stands for ``kernel="rbf"``.
     estimator : {"biased", "unbiased"}, default="biased"
         ``trace(H K H L) / (n - 1)**2`` with ``H = I - 1 / n``, or the U-statistic, which can be negative.
 
@@ -91,7 +103,7 @@ def hsic_test(
     X: MatrixLike,
     Y: MatrixLike,
     *,
-    kernel: KernelPair = "rbf",
+    kernel: OptionalKernelPair = None,
     gamma: GammaPair = None,
     method: str = "auto",
     n_permutations: int | None = None,
@@ -113,9 +125,8 @@ def hsic_test(
         999 by default.
     bandwidths : array-like, optional
         Multiples of the kernels' bandwidths to try together, such as ``[0.25, 0.5, 1, 2]``. The p-value
-        allows for the search. With the default kernel and gamma, permutations of up to 1,000 rows try
-        kernels for a trend, a curve, fine structure and a change of spread; ``gamma="median"`` tries the
-        medians alone.
+        allows for the search. With no ``gamma``, permutations of up to 1,000 rows try RBF kernels for a
+        trend, a curve, fine structure and a change of spread; ``bandwidths=[1]`` tries the medians alone.
     random_state : int, Generator, RandomState or None
 
     Returns
@@ -142,7 +153,7 @@ def hsic_test(
         )
         return KernelTestResult(trace / _divisor(n, False), pvalue, method)
     seed = draw_seed(random)
-    default = bandwidths is None and gamma is None and isinstance(kernel, str) and kernel == "rbf"
+    default = bandwidths is None and gamma is None and kernel in (None, "rbf")
     search = default and n <= _MOST_ROWS_TO_SEARCH
     factors = None if search else bandwidth_factors(bandwidths, first, second)
     pvalue, trace = permutation_test(first, second, factors, count, seed)
@@ -184,8 +195,10 @@ def hsic_matrix(
     Parameters
     ----------
     X : array-like or data frame of shape (n, d)
-    kernel, gamma, estimator
-        As in `hsic`, for every numeric column. The median heuristic is applied to each by itself.
+    kernel, gamma
+        The `Kernel` of every numeric column. The median heuristic is applied to each by itself.
+    estimator
+        As in `hsic`.
     normalize : bool, default=False
         Divide by the square root of the two columns' HSIC with themselves, like a correlation. A constant
         column gives 0.

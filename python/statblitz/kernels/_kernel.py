@@ -74,6 +74,7 @@ class Kernel:
 
 KernelLike: TypeAlias = str | Kernel
 KernelPair: TypeAlias = KernelLike | tuple[KernelLike, KernelLike]
+OptionalKernelPair: TypeAlias = KernelLike | tuple[KernelLike | None, KernelLike | None] | None
 GammaPair: TypeAlias = Gamma | tuple[Gamma, Gamma]
 
 
@@ -87,6 +88,11 @@ def as_kernel(kernel: KernelLike, gamma: Gamma) -> Kernel:
     if gamma is not None and kernel.gamma is not None:
         raise ValueError("gamma is given twice: as an argument, and in the Kernel.")
     return kernel if gamma is None else dataclasses.replace(kernel, gamma=gamma)
+
+
+def chosen_kernel(kernel: KernelLike | None, gamma: Gamma) -> Kernel | None:
+    """None stands for the default kernel. A ``gamma`` alone is that of an RBF kernel on the given columns."""
+    return None if kernel is None and gamma is None else as_kernel("rbf" if kernel is None else kernel, gamma)
 
 
 def for_each(name: str, value: Any, count: int) -> list[Any]:

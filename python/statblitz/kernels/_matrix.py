@@ -13,7 +13,8 @@ from statblitz._statblitz import kernels as core
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 from statblitz._validation import check_matrix
 from statblitz.kernels._kernel import STATIONARY, Kernel, fitted_gamma
-from statblitz.kernels._samples import Sample, as_sample, number_rows, read
+from statblitz.kernels._samples import Sample, Table, as_sample, number_rows, read
+from statblitz.kernels._scaling import scaled_sample
 
 Rows = slice | IntArray
 _MATRIX_FREE = "gram_operator multiplies by it without storing it, and pivoted_cholesky gives a thin factor."
@@ -241,8 +242,14 @@ def _precomputed(data: MatrixLike, name: str) -> KernelMatrix:
     return stored_matrix(values.T if values.flags.f_contiguous else values)
 
 
-def variable_matrix(data: MatrixLike, name: str, kernel: Kernel) -> KernelMatrix:
-    """`sample_matrix` of a user's argument, which may be a precomputed kernel."""
-    if kernel.name == "precomputed":
+def table_matrix(table: Table, kernel: Kernel | None, reference: slice = slice(None)) -> KernelMatrix:
+    """`sample_matrix` of a table. With no kernel, the RBF kernel of its scaled columns."""
+    sample = scaled_sample(table, reference) if kernel is None else as_sample(table)
+    return sample_matrix(sample, kernel or Kernel(), reference=reference)
+
+
+def variable_matrix(data: MatrixLike, name: str, kernel: Kernel | None) -> KernelMatrix:
+    """`table_matrix` of a user's argument, which may be a precomputed kernel."""
+    if kernel is not None and kernel.name == "precomputed":
         return _precomputed(data, name)
-    return sample_matrix(as_sample(read(data, name)), kernel)
+    return table_matrix(read(data, name), kernel)

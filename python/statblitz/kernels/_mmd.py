@@ -13,8 +13,8 @@ from statblitz._runtime import native_context
 from statblitz._statblitz import kernels as core
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.kernels._dependence import gamma_test, low_rank_test
-from statblitz.kernels._kernel import Gamma, KernelLike, as_kernel
-from statblitz.kernels._matrix import KernelMatrix, sample_matrix
+from statblitz.kernels._kernel import Gamma, KernelLike, chosen_kernel
+from statblitz.kernels._matrix import KernelMatrix, table_matrix
 from statblitz.kernels._null import (
     SMALLEST_PVALUE,
     TIE,
@@ -23,14 +23,14 @@ from statblitz.kernels._null import (
     choose_method,
     permutation_pvalue,
 )
-from statblitz.kernels._samples import Sample, Table, as_sample, read, require_rows, spread_rows, stack
+from statblitz.kernels._samples import Sample, Table, read, require_rows, spread_rows, stack
 
 _MOST_ROWS_TO_PERMUTE = 10_000
 _BATCH = 2048
 
 
-def _pooled(x: Table, y: Table, kernel: KernelLike, gamma: Gamma) -> tuple[KernelMatrix, int, int]:
-    return sample_matrix(as_sample(stack(x, y)), as_kernel(kernel, gamma)), len(x.values), len(y.values)
+def _pooled(x: Table, y: Table, kernel: KernelLike | None, gamma: Gamma) -> tuple[KernelMatrix, int, int]:
+    return table_matrix(stack(x, y), chosen_kernel(kernel, gamma)), len(x.values), len(y.values)
 
 
 def _linear_terms(pooled: KernelMatrix, m: int, n: int, random: np.random.Generator) -> FloatArray:
@@ -47,7 +47,7 @@ def mmd(
     X: MatrixLike,
     Y: MatrixLike,
     *,
-    kernel: KernelLike = "rbf",
+    kernel: KernelLike | None = None,
     gamma: Gamma = None,
     estimator: str = "unbiased",
     random_state: RandomStateLike = None,
@@ -57,11 +57,9 @@ def mmd(
     Parameters
     ----------
     X, Y : array-like, series or data frame of shape (m, d) and (n, d), or (m,) and (n,)
-        Columns of text or of a categorical type get the delta kernel.
-    kernel : str or Kernel, default="rbf"
-        See `Kernel`. With "distance", the result is half the energy distance.
-    gamma : float or "median", optional
-        The median heuristic on the pooled rows by default.
+        Columns may hold text or categories.
+    kernel, gamma
+        As in `hsic`, for the pooled rows. With "distance", the result is half the energy distance.
     estimator : {"unbiased", "biased", "linear"}, default="unbiased"
         The U-statistic, which can be negative; the squared distance between the samples' mean embeddings; or
         an unbiased mean over ``min(m, n) // 2`` random pairs from each sample, in linear time.
@@ -150,7 +148,7 @@ def mmd_test(
     X: MatrixLike,
     Y: MatrixLike,
     *,
-    kernel: KernelLike = "rbf",
+    kernel: KernelLike | None = None,
     gamma: Gamma = None,
     method: str = "auto",
     n_permutations: int | None = None,
@@ -195,7 +193,7 @@ def goodness_of_fit_test(
     distribution: Any | Callable[[int, np.random.Generator], MatrixLike],
     *,
     n_draws: int | None = None,
-    kernel: KernelLike = "rbf",
+    kernel: KernelLike | None = None,
     gamma: Gamma = None,
     method: str = "auto",
     n_permutations: int | None = None,
@@ -246,7 +244,7 @@ def goodness_of_fit_test(
 
 
 def mmd_witness(
-    X: MatrixLike, Y: MatrixLike, points: MatrixLike, *, kernel: KernelLike = "rbf", gamma: Gamma = None
+    X: MatrixLike, Y: MatrixLike, points: MatrixLike, *, kernel: KernelLike | None = None, gamma: Gamma = None
 ) -> FloatArray:
     """The witness function: positive where X has more of its mass than Y, and negative where it has less.
 
@@ -271,6 +269,6 @@ def mmd_witness(
     """
     tables = read(X, "X"), read(Y, "Y"), read(points, "points")
     m, n = len(tables[0].values), len(tables[1].values)
-    matrix = sample_matrix(as_sample(stack(*tables)), as_kernel(kernel, gamma), reference=slice(m + n))
+    matrix = table_matrix(stack(*tables), chosen_kernel(kernel, gamma), reference=slice(m + n))
     weights = np.repeat([1 / m, -1 / n], [m, n])
     return matrix.take(slice(m + n, None), slice(m + n)).times(weights[:, None])[:, 0]

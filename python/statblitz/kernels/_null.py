@@ -1,11 +1,11 @@
 """From statistics to p-values: by permutation, and by a gamma law with the null's moments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaincc
+from scipy.special import gammainc, gammaincc
 
 from statblitz._parameters import check_choice, check_int
 from statblitz._results import Result
@@ -27,10 +27,12 @@ class KernelTestResult(Result):
     ----------
     statistic : float
     pvalue : float
-        Never 0. By permutation it is at least ``1 / (n_permutations + 1)``.
+        Never 0. By permutation it is at least ``1 / (n_permutations + 1)``. NaN if the data allow no test.
     method : str
         The method that was used, also when "auto" chose it.
     n_permutations : int or None
+    note : str
+        Why there is no p-value, if there is none.
 
     Examples
     --------
@@ -43,6 +45,7 @@ class KernelTestResult(Result):
     pvalue: float
     method: str
     n_permutations: int | None = None
+    note: str = field(default="", repr=False)
 
 
 def choose_method(
@@ -129,6 +132,15 @@ def gamma_pvalue(statistic: float, mean: float, variance: float, ratio: float) -
     return max(float(gammaincc(shape, max(position, 0))), SMALLEST_PVALUE)
 
 
+def _coincidence_pvalue(z: float, expected: float, n_cells: float) -> float:
+    """The chance that one of several Poisson counts lies z standard deviations above its mean.
+
+    Where both variables are carried by few rows, as rare flags are, the statistic follows the counts of their
+    coincidences, whose tail is far heavier than a gamma law's.
+    """
+    return min(n_cells * float(gammainc(expected + z * expected**0.5, expected)), 1.0)
+
+
 def independence_pvalue(
     n: int, products: FloatArray, traces: FloatArray, diagonal_squares: FloatArray, ratio: float
 ) -> float:
@@ -142,6 +154,17 @@ def independence_pvalue(
     traces, diagonal_squares = traces / np.sqrt(squares), diagonal_squares / squares
     off_diagonal = np.prod(n - 1 - traces**2) * 2 / ((n - 1) ** 2 * (n + 1) * (n - 2))
     on_diagonal = np.prod(n * (n + 1) * diagonal_squares - (n - 1) * (traces**2 + 2))
-    variance = off_diagonal + on_diagonal / float((n + 1) * n * (n - 1) * (n - 2) * (n - 3))
-    statistic = products[0, 1] / np.sqrt(squares).prod()
-    return gamma_pvalue(statistic, float(traces.prod()) / (n - 1), float(variance), ratio)
+    on_diagonal /= float((n + 1) * n * (n - 1) * (n - 2) * (n - 3))
+    statistic, mean = products[0, 1] / np.sqrt(squares).prod(), float(traces.prod()) / (n - 1)
+    variance = float(off_diagonal + on_diagonal)
+    if not (mean > 0 and off_diagonal > 0):
+        return gamma_pvalue(statistic, mean, variance, ratio)
+    # The statistic as one leading term, weight * z**2, with the others at their mean.
+    weight = min(max(ratio * (off_diagonal / 2) ** 0.5, off_diagonal / 2 / mean), mean)
+    z = (max(statistic - mean + weight, 0) / weight) ** 0.5
+    # If m rows alone carry a variable, its kurtosis is n / m, and z moves in steps of up to 2 / sqrt(m).
+    half_step = (max(n * np.max(diagonal_squares / traces**2) - 3, 0) / n) ** 0.5
+    corrected = statistic - weight * (z**2 - max(z - half_step, 0) ** 2)
+    jump = float(np.prod(diagonal_squares / traces))
+    coincidences = _coincidence_pvalue(z, weight / jump, max(float(on_diagonal), 0) / (weight * jump))
+    return float(max(gamma_pvalue(corrected, mean, variance, ratio), coincidences))

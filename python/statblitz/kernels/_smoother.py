@@ -15,7 +15,7 @@ LEAST_RIDGE = 1e-3
 #: The best ridge for prediction is about the noise's share of the variance. A test needs far less bias.
 _RIDGE_PER_NOISE = 0.05
 _MOST_HALVINGS = 6
-FEW_ROWS = 256
+_FEW_ROWS = 256
 
 
 def _small_factor(matrix: KernelMatrix, tol: float, max_rank: int) -> tuple[FloatArray, float]:
@@ -30,7 +30,7 @@ def _small_factor(matrix: KernelMatrix, tol: float, max_rank: int) -> tuple[Floa
 
 def centered_features(matrix: KernelMatrix, tol: float, max_rank: int) -> tuple[FloatArray, float]:
     """A factor of the centred Gram matrix, and the share of the trace that it leaves out."""
-    if len(matrix) <= FEW_ROWS:
+    if len(matrix) <= _FEW_ROWS:
         features, error = _small_factor(matrix, tol, max_rank)
     else:
         found = factorize(matrix, tol, max_rank)
@@ -91,28 +91,41 @@ class Smoother:
         second, fourth = self._diagonals
         return fourth / second**2
 
-    def studentized(self, targets: FloatArray) -> FloatArray:
-        """Residuals whose spread does not depend on the row's pull on the fit."""
-        return self.residuals(targets) / np.sqrt(self._diagonals[0])[:, None]
+
+def most_rank(n: int) -> int:
+    return max(500, int(12 * n**0.5))
 
 
 def fit_smoother(
-    z: KernelMatrix, targets: FloatArray, ridge: float | None, *, exact: bool, narrow: bool
+    z: KernelMatrix,
+    targets: FloatArray,
+    ridge: float | None,
+    *,
+    exact: bool,
+    narrow: bool,
+    learnt: FloatArray | None = None,
 ) -> Smoother:
     """Halves the bandwidth until that no longer lowers the estimate of the noise variance significantly.
 
     A test suffers from bias far more than from variance, so this goes past the best bandwidth for prediction.
-    With no ``ridge``, one is chosen from the noise at the first bandwidth.
+    With no ``ridge``, one is chosen from the noise at the first bandwidth. Beside ``learnt`` features of Z,
+    the kernel has only what they missed to find, and leaves most of the rows to the residuals.
     """
     n, choose_ridge = len(z), ridge is None
     ridge = LEAST_RIDGE if ridge is None else ridge
     # What the factor leaves out must be small beside the ridge, which is not multiplied by n.
-    tol, max_rank = (0.0, n) if exact else (min(10 * ridge / n, 1e-5), max(500, int(12 * n**0.5)))
+    tol, max_rank = min(10 * ridge / n, 1e-5), most_rank(n)
+    if exact:
+        tol, max_rank = 0.0, n
+    elif learnt is not None:
+        tol, max_rank = min(0.1 / n, 1e-4), min(max_rank, n // 6)
     best, least = None, np.inf
     for halvings in range(_MOST_HALVINGS + 1):
         features, error = centered_features(z.widened(0.5**halvings), tol, max_rank)
+        if learnt is not None:
+            features = np.hstack([features, learnt * _RIDGE_PER_NOISE**0.5])
         smoother = Smoother(features, ridge)
-        if not narrow or not z.rows.points.size:
+        if not narrow or not z.rows.points.size or smoother.freedom < 1:
             return smoother
         if choose_ridge and not halvings:
             share = smoother.noise(targets) / max(float(np.sum(targets**2)) / (n - 1), 1e-300)
@@ -123,11 +136,8 @@ def fit_smoother(
             # Without bias, the relative change has about this standard deviation.
             chance = (2 * max(best.freedom - smoother.freedom, 1) / (best.freedom * smoother.freedom)) ** 0.5
             if noise > least * (1 - 2 * chance):
-                smoother = smoother if noise < least else best
-                break
+                return smoother if noise < least else best
         best, least = smoother, noise
         if error > max(tol, 1e-12) or (halvings and smoother.freedom < n / 2):
             break
-    if choose_ridge and smoother.freedom < n / 2:  # so few rows that what looked like noise is mostly bias
-        smoother.set_ridge(LEAST_RIDGE)
     return smoother

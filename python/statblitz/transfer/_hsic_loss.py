@@ -28,7 +28,8 @@ def hsic_loss(
         Further axes are flattened. Half precision is computed in float32.
     Y : torch.Tensor of shape (n, ...), or anything that `statblitz.kernels.hsic` takes
     kernel : str, Kernel or a pair of them, default="rbf"
-        See `statblitz.kernels.Kernel`. "delta" suits class labels, and has no gradient.
+        See `statblitz.kernels.Kernel`; the columns are not scaled. "delta" suits class labels, and has
+        no gradient.
     gamma : float, "median" or a pair of them, optional
         The median heuristic by default. The gradient passes through the median, so that the loss cannot be
         lowered just by shrinking X.

@@ -1,0 +1,127 @@
+"""What the conditional test learns of Z before it tests: the means of X and Y, and where they are unsure."""
+
+import dataclasses
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from statblitz._chunks import cross_product
+from statblitz._typing import BoolArray, FloatArray
+from statblitz.forest import RandomForestRegressor
+from statblitz.kernels._evidence import EvidenceRidge
+from statblitz.kernels._jumps import Jump
+from statblitz.kernels._matrix import table_matrix
+from statblitz.kernels._mean_model import column_terms, curve, fit_mean, kernel_term, leading_index
+from statblitz.kernels._samples import Table, as_sample, standardize
+from statblitz.kernels._scaling import scaled_sample
+from statblitz.kernels._smoother import most_rank
+
+_MOST_TARGETS, _MOST_TIES = 16, 0.05
+#: The best penalties for prediction leave a bias that X and Y share. A test divides them by the first of
+#: these that leaves it enough degrees of freedom.
+_UNDERSMOOTHING = 25, 10, 4, 2
+#: The share of the rows on each side of a blurred jump that is left out, and how often.
+_BAND_SHARE, _TRIMS, _LEAST_ROWS = 0.1, 2, 40
+_CHECKING_TREES, _CHECKING_EVIDENCE = 40, 3.5
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """X and Y as the test should see them, on the rows that it should use.
+
+    Given Z, a residual is a function of its own variable, so the null holds for it too.
+    """
+
+    x: Table
+    y: Table
+    z: Table
+    #: Of Z, learnt from Y, to regress on with a penalty of 1. Adding those from X would link the two noises.
+    features: FloatArray
+    residuals: tuple[FloatArray, FloatArray]  # of columns that had unit variance
+    used_share: float  # of the degrees of freedom, by the fit of Y
+
+    def shared_pattern(self) -> bool:
+        """Whether a forest still finds in Z something that the residuals of X and of Y have in common."""
+        sides = [leading_index(part) for part in self.residuals]
+        forest = RandomForestRegressor(_CHECKING_TREES, min_samples_leaf=3, oob_score=True, random_state=0)
+        if len(sides[0]) < _LEAST_ROWS:
+            return False
+        found = forest.fit(self.z.values, np.column_stack(sides)).oob_prediction_
+        # A forest's guesses follow the residuals of other rows, so it cannot learn a row's own noise.
+        own, crossed = found * np.column_stack(sides), found[:, 0] * sides[1] + found[:, 1] * sides[0]
+        limit = _CHECKING_EVIDENCE * np.linalg.norm(crossed)
+        return bool(abs(crossed.sum()) > limit and (own.sum(axis=0) > 0).all())
+
+
+def _indicators(codes: FloatArray) -> FloatArray:
+    """Centred, for the levels that repeat; the commonest of them if they are very many."""
+    counts = np.bincount(levels := codes.astype(np.intp))
+    commonest = np.argsort(-counts, kind="stable")[: most_rank(len(codes))]
+    columns = 1.0 * (levels[:, None] == commonest[counts[commonest] > 1])
+    return columns - columns.mean(axis=0)
+
+
+def _targets(table: Table) -> FloatArray:
+    sample = scaled_sample(table)
+    targets = standardize(sample.points if sample.groups is None else _indicators(sample.groups))
+    if targets.shape[1] > _MOST_TARGETS:
+        targets = targets @ np.linalg.eigh(targets.T @ targets)[1][:, -_MOST_TARGETS:]
+    return targets if targets.size else np.zeros((len(targets), 1))
+
+
+def _is_continuous(table: Table) -> bool:
+    most = max(_MOST_TIES * len(table.values), 2)
+    ties = (np.unique(column, return_counts=True)[1].max() for column in table.values.T)
+    return not table.categories and all(count <= most for count in ties)
+
+
+def _blurred_rows(models: list[EvidenceRidge], jumps: list[Jump]) -> BoolArray:
+    """The rows near jumps where both residuals peak. Some lie on the wrong side, for X and Y alike."""
+    squares = [np.sum(model.residuals**2, axis=1) for model in models]
+    sizes = np.min([part / (part.mean() or 1) for part in squares], axis=0)
+    blurred = np.zeros(len(sizes), bool)
+    for jump in jumps:
+        ranks = np.argsort(np.argsort(jump.axis, kind="stable"))
+        place = (ranks + 0.5 - np.sum(jump.axis < jump.cut)) / len(ranks) / _BAND_SHARE
+        near, sides = np.abs(place) <= 1, [sizes[place < -1], sizes[place > 1]]
+        if jump.height > 1 and all(
+            len(side) >= 10
+            and sizes[near].mean() - side.mean() > 2 * side.std() * (1 / near.sum() + 1 / len(side)) ** 0.5
+            for side in sides
+        ):
+            blurred |= near
+    return blurred
+
+
+def _test_features(model: EvidenceRidge) -> FloatArray:
+    """The model's features with smaller penalties, and curves of its fit, which the noise's law may follow."""
+    index = leading_index(model.fitted)
+    features = np.hstack([model.features, index[:, None], curve(index)])
+    sizes, axes = np.linalg.eigh(cross_product(features, features))
+    for factor in _UNDERSMOOTHING:
+        if np.sum(1 - (1 + factor * np.maximum(sizes, 0)) ** -2.0) < 0.6 * len(features):
+            break
+    return features @ (axes[:, factor * sizes > 0.04] * factor**0.5)
+
+
+def condition(x: Table, y: Table, z: Table) -> Conditioning:
+    continuous = [_is_continuous(table) for table in (x, y)]
+    for trims_left in range(_TRIMS, -1, -1):
+        points = standardize(as_sample(z).points)
+        terms = column_terms(points) + [_indicators(z.values[:, j]) for j in z.categories]
+        if z.categories and z.values.shape[1] > 1:
+            terms.append(kernel_term(table_matrix(z, None)))
+        fits = [fit_mean(points, terms, _targets(table)) for table in (x, y)]
+        of_x, of_y = models = [model for model, _ in fits]
+        jumps = [jump for _, found in itertools.compress(fits, continuous) for jump in found]
+        kept = ~_blurred_rows(models, jumps)
+        if kept.all() or not trims_left or kept.sum() < _LEAST_ROWS:
+            break
+        x, y, z = (dataclasses.replace(table, values=table.values[kept]) for table in (x, y, z))
+    # The residuals of a discrete Y would have a law that depends on Z more than its own does.
+    if continuous[1]:
+        y = Table(y.name, of_y.residuals, {}, None)
+    x = Table(x.name, of_x.residuals, {}, None)
+    residuals = of_x.residuals, of_y.residuals
+    return Conditioning(x, y, z, _test_features(of_y), residuals, of_y.freedom / len(z.values))

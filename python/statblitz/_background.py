@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TypeVar
 
+from statblitz._runtime import serial_blas
+
 _Value = TypeVar("_Value")
 _INSTANT_SIZE = 200_000
 
@@ -16,7 +18,7 @@ def interruptibly(call: Callable[[], _Value]) -> _Value:
     """
     executor = ThreadPoolExecutor(1)
     try:
-        return executor.submit(copy_context().run, call).result()
+        return executor.submit(copy_context().run, serial_blas.handed_over(call)).result()
     finally:
         executor.shutdown(wait=False)
 

@@ -18,10 +18,7 @@ _WIDEST_SHARE = 8000
 
 
 def safe_threads(order: int) -> AbstractContextManager[None]:
-    """For one of those routines on a matrix of this order.
-
-    Enter it outside `lapack`: within a user's ``threadpool_limits``, other threads cannot set limits.
-    """
+    """For one of those routines on a matrix of this order, on this thread or through `lapack`."""
     if order <= _WIDEST_SHARE:
         return nullcontext()
     pools = [pool for pool in load_blas().info() if pool.get("threading_layer") != "disabled"]

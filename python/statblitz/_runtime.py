@@ -1,13 +1,14 @@
 """Sets up the native core: SIMD level, threads, BLAS and progress."""
 
 import functools
+import itertools
 import os
 import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 import threadpoolctl
@@ -15,6 +16,7 @@ import threadpoolctl
 from statblitz import _statblitz
 from statblitz._parameters import check_int
 
+_Value = TypeVar("_Value")
 _SIMD_LEVELS = ("baseline", "avx2", "avx512")
 _MAX_THREADS = 1024
 # SciPy spells its typedef blas_int in a signature only when that is not a plain int.
@@ -97,41 +99,88 @@ def load_blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
+def _set_threads(pool: Any, count: int) -> None:
+    pool.set_num_threads(count)
+    # From 3.8, threadpoolctl gives OpenBLAS to the thread that set a limit, until that leaves a ``with``. It
+    # ignores the others, so we hand it back, and go past it if another thread has it.
+    with load_blas().select(internal_api=[]).limit():
+        pass
+    if pool.internal_api == "openblas" and pool.num_threads != count:
+        for prefix, suffix in itertools.product(("", "scipy_"), ("", "64_", "_64")):
+            if setter := getattr(pool.dynlib, f"{prefix}openblas_set_num_threads{suffix}", None):
+                setter(count)
+
+
+def _threads_elsewhere(pool: Any) -> int:
+    counts: list[int] = []
+    reader = threading.Thread(target=lambda: counts.append(pool.num_threads))
+    reader.start()
+    reader.join()
+    return counts[0]
+
+
 class _SerialBlas:
-    """Holds BLAS to one thread. Counted, since interleaved limit and restore pairs would leave it at one."""
+    """Holds BLAS to one thread.
+
+    MKL and OpenMP builds have a limit for each thread, which each holder sets and restores. Other builds
+    have one for the process, which the last holder restores: interleaved pairs would leave it at one.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._local = threading.Lock(), threading.local()
         self._holders = 0
-        self._limiter: Any = None
+        self._shared: dict[Any, int] = {}
+        self._is_local: dict[Any, bool] = {}
         os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._lock = threading.Lock()
-        if self._holders:
-            self._holders = 0
-            self._limiter.restore_original_limits()
-            self._disown()
+        self._lock, self._holders = threading.Lock(), 0
+        self._restore(self._shared)
 
     @staticmethod
-    def _disown() -> None:
-        """From 3.8, threadpoolctl ignores other threads until the one that set a limit leaves a ``with``."""
-        with load_blas().select(internal_api=[]).limit():
-            pass
+    def _restore(counts: dict[Any, int]) -> None:
+        while counts:
+            _set_threads(*counts.popitem())
+
+    def _change(self, pool: Any, count: int) -> bool:
+        """Sets another count, and returns whether that is this thread's alone. It depends on the versions of
+        both libraries, so it is observed."""
+        before = None if pool in self._is_local else _threads_elsewhere(pool)
+        _set_threads(pool, count)
+        if before is not None:
+            self._is_local[pool] = _threads_elsewhere(pool) == before
+        return self._is_local[pool]
 
     def __enter__(self) -> None:
+        own: dict[Any, int] = {}
         with self._lock:
-            if self._holders == 0:
-                self._limiter = load_blas().limit(limits=1)
-                self._disown()
+            for pool in load_blas().lib_controllers:
+                if (count := pool.num_threads or 1) > 1:
+                    (own if self._change(pool, 1) else self._shared)[pool] = count
             self._holders += 1
+        vars(self._local).setdefault("held", []).append(own)
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
-            self._holders -= 1
+            if held := getattr(self._local, "held", None):
+                self._restore(held.pop())
+            self._holders = max(0, self._holders - 1)
             if self._holders == 0:
-                self._limiter.restore_original_limits()
-                self._disown()
+                self._restore(self._shared)
+
+    def handed_over(self, call: Callable[[], _Value]) -> Callable[[], _Value]:
+        """``call`` for a new thread, under the limits of this one, be they ours or the user's."""
+        wanted = {pool: pool.num_threads for pool in load_blas().lib_controllers}
+
+        def limited() -> _Value:
+            with self._lock:
+                for pool, count in wanted.items():
+                    found = pool.num_threads
+                    if found != count and self._is_local.get(pool, True) and not self._change(pool, count):
+                        _set_threads(pool, found)  # another thread has just changed the process's limit
+            return call()
+
+        return limited
 
 
 serial_blas = _SerialBlas()

@@ -1,5 +1,8 @@
 """The real crash needs gigabytes, so these tests lower the limit and watch BLAS's threads."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -36,3 +39,46 @@ def test_estimators_factorise_past_the_limit_on_one_thread(monkeypatch):
         for found, wanted in zip(fits(), expected, strict=True):
             assert_allclose(found, wanted, atol=1e-10)
     assert seen == [1]
+
+
+def test_another_thread_is_guarded_while_the_main_one_holds_a_limit():
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        assert other.submit(factorization, 15_000, blas_threads).result() == 1
+        assert blas_threads() == 2
+
+
+class PerThreadPool:
+    """As MKL and OpenMP builds: a thread starts with the default, and a limit is its own."""
+
+    internal_api = user_api = "blas"
+
+    def __init__(self):
+        self.local = threading.local()
+
+    @property
+    def num_threads(self):
+        return getattr(self.local, "count", 2)
+
+    def set_num_threads(self, count):
+        self.local.count = count
+
+    def info(self, **options):
+        return {"num_threads": self.num_threads}
+
+
+def test_a_limit_for_each_thread_reaches_the_thread_that_works(monkeypatch):
+    pool = PerThreadPool()
+    monkeypatch.setattr(_runtime.load_blas(), "lib_controllers", [pool])
+    assert [factorization(order, blas_threads) for order in (11_000, 15_000)] == [2, 1]
+    pool.set_num_threads(4)
+    assert factorization(15_000, blas_threads) == 4
+
+    def hold():
+        with _runtime.serial_blas:
+            inside = blas_threads()
+        return inside, blas_threads()
+
+    with _runtime.serial_blas, ThreadPoolExecutor(1) as other:
+        assert other.submit(hold).result() == (1, 2)
+        assert blas_threads() == 1
+    assert blas_threads() == 4

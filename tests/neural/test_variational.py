@@ -119,6 +119,30 @@ def test_richer_families_beat_the_gaussian_on_two_modes(family, n_steps):
     assert_allclose(masses @ grid, q.mean_, atol=0.05)
 
 
+@pytest.mark.parametrize(("size", "gradient"), [(1, "reparametrized"), (8, "reparametrized"), (2, "score")])
+def test_the_evidence_counts_the_modes_that_q_lacks(size, gradient):
+    centres = 50 + torch.tensor([[0.0], [9], [-12]]) * torch.ones(size).double()
+    widths, shares = torch.tensor([[1], [1.3], [1.1]]), torch.tensor([0.2, 0.5, 0.3])
+
+    def density(z):
+        logs = (
+            torch.distributions.Normal(centres, widths).log_prob(z[:, None]).sum(2) + shares.log()
+        ).logsumexp(1)
+        return logs.detach() if gradient == "score" else logs
+
+    evidence = fit(density, np.full(size, 50.0), n_steps=60, gradient=gradient).evidence(density)
+    assert abs(evidence.estimate) < 4 * evidence.stderr < 0.1
+    assert evidence.kl_divergence == pytest.approx(-np.log(0.2), abs=0.06)
+
+
+def test_the_evidence_counts_tails_that_q_lacks():
+    def density(z):
+        return torch.distributions.StudentT(4).log_prob(z).sum(1)
+
+    evidence = fit(density, np.zeros(3), n_steps=60).evidence(density)
+    assert abs(evidence.estimate) < 3 * evidence.stderr < 0.03
+
+
 @pytest.mark.parametrize("shape", [-0.3, 0.3, 0.9])
 def test_pareto_shape(shape):
     weights = stats.genpareto(shape).rvs(400_000, random_state=0)

@@ -113,9 +113,10 @@ def _best_gaussian(target: LogDensity, noise: Tensor, full: bool, backend: Backe
     return gaussian, first - evaluate(found.x)[0]
 
 
-def find_frame(log_density: Any, start: Tensor, full: bool, backend: Backend) -> Gaussian:
-    """A rough Gaussian fit. In its coordinates one learning rate suits any location and units."""
-    frame, noise = Gaussian(start, full).requires_grad_(False), _balanced_noise(len(start), full, backend)
+def find_frame(log_density: Any, frame: Gaussian, backend: Backend) -> Gaussian:
+    """Moves ``frame`` to a rough fit. In its coordinates one learning rate suits any location and units."""
+    full = frame.lower is not None
+    noise = _balanced_noise(len(frame.mean), full, backend)
     for _ in range(20):
         with torch.enable_grad():
             step, gain = _best_gaussian(checked(log_density, frame), noise, full, backend)
@@ -153,16 +154,6 @@ def neglected_point(mixture: Mixture, target: LogDensity, backend: Backend) -> T
             except (FloatingPointError, ValueError):  # the density overflows this far out
                 ratios.append(block.new_full((len(block),), -math.inf))
         return z[torch.cat(ratios).argmax()]
-
-
-def log_weights(posterior: Posterior, log_density: Any, count: int, backend: Backend) -> FloatArray:
-    target = checked(log_density)
-
-    def block(rows: Tensor) -> Tensor:
-        z, log_q = posterior.draw(len(rows), backend)
-        return target(z) - log_q
-
-    return backend.map_rows(block, np.empty((count, 0)), width=max(2**13, len(posterior.frame.mean)))
 
 
 def summarize(posterior: Posterior, target: LogDensity, backend: Backend) -> tuple[float, float]:

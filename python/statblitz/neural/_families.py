@@ -41,6 +41,18 @@ class Gaussian(Family):
         self.mean, self.log_scale = nn.Parameter(mean.clone()), nn.Parameter(torch.zeros_like(mean))
         self.lower = nn.Parameter(mean.new_zeros(len(mean), len(mean))) if full else None
 
+    @classmethod
+    def of(cls, mean: Tensor, root: Tensor) -> "Gaussian":
+        """A fixed one, with this lower triangular `root`, or this diagonal."""
+        gaussian = cls(mean, full=root.ndim == 2).requires_grad_(False)
+        gaussian._set_root(root)
+        return gaussian
+
+    def _set_root(self, root: Tensor) -> None:
+        self.log_scale.copy_((root if self.lower is None else root.diagonal()).log())
+        if self.lower is not None:
+            self.lower.copy_(root / root.diagonal()[:, None] * math.sqrt(len(root)))
+
     def root(self) -> Tensor:
         scale = self.log_scale.exp()
         if self.lower is None:
@@ -62,11 +74,9 @@ class Gaussian(Family):
     def absorb(self, inner: "Gaussian") -> None:
         """Become this map after ``inner``, which is as full as this one."""
         with torch.no_grad():
-            root = self.root() @ inner.root()
+            root = self.root() * inner.root() if self.lower is None else self.root() @ inner.root()
             self.mean.copy_(self(inner.mean))
-            self.log_scale.add_(inner.log_scale)
-            if self.lower is not None:
-                self.lower.copy_(root / root.diagonal()[:, None] * math.sqrt(len(root)))
+            self._set_root(root)
 
     def draw(self, count: int, backend: Backend) -> tuple[Tensor, Tensor]:
         noise = backend.normal(count, len(self.mean))

@@ -14,9 +14,7 @@ from statblitz._typing import FloatArray
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Evidence(Result):
-    """The log normalising constant of a density, estimated with draws from its approximation q.
-
-    No diagnostic sees a mode that q has missed altogether.
+    """The log normalising constant of a density, by importance sampling around its approximation q.
 
     Examples
     --------
@@ -31,11 +29,11 @@ class Evidence(Result):
     estimate: float
     stderr: float
     elbo: float
-    #: ``estimate - elbo``, which estimates KL(q || posterior).
+    #: ``estimate - elbo``, which estimates KL(q || posterior). A mode that q lacks shows here.
     kl_divergence: float
     #: (sum of the weights)^2 / sum of their squares.
     effective_sample_size: float
-    #: The shape of the weights' tail. Above 0.5 ``stderr`` is too small; above 0.7 ``estimate`` is unsafe.
+    #: The shape of the weights' tail. Above 0.7, with few effective draws, ``estimate`` is unsafe.
     pareto_k: float
 
 
@@ -56,13 +54,16 @@ def pareto_shape(weights: FloatArray) -> float:
     return float(np.log1p(-ratio * tail).mean())
 
 
-def estimate_evidence(log_weights: FloatArray) -> Evidence:
-    weights = np.exp(log_weights - log_weights.max())
-    estimate, elbo = float(log_weights.max() + np.log(weights.mean())), float(log_weights.mean())
-    stderr = float(weights.std(ddof=1) / weights.mean() / math.sqrt(len(weights)))
+def estimate_evidence(log_ratios: FloatArray, strata: list[FloatArray]) -> Evidence:
+    """From log p / q at draws of q, and the log weights of the draws from each part of a mixture."""
+    top = max(stratum.max() for stratum in strata)
+    parts = [np.exp(stratum - top) for stratum in strata]
+    weights = np.concatenate(parts)
+    estimate, elbo = float(top + np.log(weights.mean())), float(log_ratios.mean())
+    stderr = math.sqrt(sum(len(part) * part.var(ddof=1) for part in parts)) / float(weights.sum())
     shape, effective = pareto_shape(weights), float(weights.sum() ** 2 / (weights @ weights))
     # Weights that are nearly equal can have any shape, and do no harm.
-    if shape > 0.7 and effective < 0.95 * len(weights):
+    if shape > 0.7 and effective < 0.5 * len(weights):
         warnings.warn(
             f"The importance weights have a heavy tail (Pareto k = {shape:.2f}), so the evidence is probably "
             "too low. Fit a richer family.",

@@ -143,10 +143,9 @@ class VariationalInference(Estimator):
         n_bytes = 64 * size * (plan.batch_size + 4096 + full * size)
         require_memory(n_bytes, f"family={kind!r} in {size} dimensions", "Use 'diagonal', or fewer n_draws.")
 
-        if score:
-            frame = Gaussian(point, full=False).requires_grad_(False)
-        else:
-            frame = _elbo.find_frame(log_density, point, full and size <= _LARGEST_FULL_FRAME, backend)
+        frame = Gaussian(point, full and not score and size <= _LARGEST_FULL_FRAME).requires_grad_(False)
+        if not score:
+            _elbo.find_frame(log_density, frame, backend)
         target, gaussian = _elbo.checked(log_density, frame), Gaussian(0 * point, full)
         family: Family = gaussian
         if kind == "planar":
@@ -204,13 +203,24 @@ class VariationalInference(Estimator):
         return backend.map_rows(posterior.log_density, points, width=points.shape[1])
 
     def evidence(self, log_density: Callable[[Any], Any], *, n_draws: int = 10_000) -> Evidence:
-        """The log of the integral of exp(``log_density``), by importance sampling; warns if unreliable."""
-        from statblitz.neural._elbo import log_weights
+        """The log of the integral of exp(``log_density``), by importance sampling; warns if unreliable.
+
+        It searches for modes that q has missed, and draws from those too, and from tails heavier than q's.
+        """
+        from statblitz.neural._families import Gaussian
+        from statblitz.neural._proposal import log_weights
 
         check_is_fitted(self)
-        require_memory(32 * check_int("n_draws", n_draws, 100), f"n_draws={n_draws}", "Ask for fewer.")
+        require_memory(64 * check_int("n_draws", n_draws, 100), f"n_draws={n_draws}", "Ask for fewer.")
         backend, posterior = self._placed(self._seed)
-        return estimate_evidence(log_weights(posterior, log_density, n_draws, backend))
+        root = self._root if len(self.mean_) <= _LARGEST_FULL_FRAME else self.std_
+        frame, differentiable = (
+            Gaussian.of(backend.tensor(self.mean_), backend.tensor(root)),
+            self.gradient != "score",
+        )
+        return estimate_evidence(
+            *log_weights(posterior, frame, log_density, differentiable, n_draws, backend)
+        )
 
     def gradient_variance(
         self, log_density: Callable[[Any], Any], *, n_repeats: int = 200

@@ -1,5 +1,6 @@
 #include "bindings/bindings.hpp"
 #include "statblitz/graphical/gibbs.hpp"
+#include "statblitz/graphical/incomplete_rows.hpp"
 #include "statblitz/graphical/junction_tree.hpp"
 #include "statblitz/graphical/triangulation.hpp"
 #include "statblitz/graphical/variational.hpp"
@@ -102,6 +103,28 @@ py::tuple run_variational(const py::tuple& factors, const States& evidence, doub
                           result.converged);
 }
 
+struct Expectation {
+    IncompleteRows rows;
+    Index n_entries;
+};
+
+Expectation make_expectation(const py::tuple& factors, const States& codes, double max_entries,
+                             Context& context) {
+    const FactorGraph graph = to_graph(factors);
+    const auto rows = matrix_view(codes);
+    return without_gil(
+        [&] { return Expectation{{graph, rows, max_entries, context}, length(graph.log_values)}; });
+}
+
+py::tuple expect(const Expectation& expectation, const Array<double>& log_values, Context& context) {
+    require(log_values.size() == expectation.n_entries, "expected a value for each entry of the tables");
+    const auto values = view(log_values);
+    std::vector<double> counts(values.size());
+    const double log_likelihood =
+        without_gil([&] { return expectation.rows.expect(values, counts, context); });
+    return py::make_tuple(to_numpy(std::move(counts)), log_likelihood);
+}
+
 const Submodule registration("graphical", [](py::module_& module) {
     module.def("find_order", &find_order);
     module.def("describe_tree", &describe_tree);
@@ -109,6 +132,7 @@ const Submodule registration("graphical", [](py::module_& module) {
     module.def("gibbs", &run_gibbs, "factors"_a, "evidence"_a, "initial"_a, "n_chains"_a, "n_warmup"_a,
                "n_draws"_a, "thin"_a, "sequential"_a, "metropolis"_a, "block"_a, "store_draws"_a, "seed"_a,
                "context"_a);
+    py::class_<Expectation>(module, "IncompleteRows").def(py::init(&make_expectation)).def("expect", &expect);
     module.def("mean_field", &run_variational<mean_field>);
     module.def("belief_propagation", &run_variational<belief_propagation>);
 });

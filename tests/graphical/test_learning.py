@@ -8,7 +8,7 @@ from scipy import optimize, special
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz import graphical
-from statblitz.graphical import IsingModel, grid_edges
+from statblitz.graphical import BayesianNetwork, IsingModel, grid_edges
 from tests.oracles import graphical as oracle
 
 EDGES = grid_edges(2, 3)
@@ -110,3 +110,43 @@ def test_zeros_and_repeated_edges_are_refused():
         graphical.ising_pseudo_likelihood([[1, 0], [0, 1]])
     with pytest.raises(ValueError, match="twice"):
         graphical.ising_pseudo_likelihood([[1, -1], [1, 1]], [(0, 1), (1, 0)])
+
+
+def test_em_reaches_the_maximum_of_the_likelihood_of_incomplete_rows():
+    rng = np.random.default_rng(0)
+    parents, shapes = {1: [0], 2: [0], 3: [1, 2]}, [(2,), (2, 3), (2, 2), (3, 2, 2)]
+    truth = {v: rng.dirichlet([2] * shape[-1], shape[:-1]) for v, shape in enumerate(shapes)}
+    rows = np.column_stack(
+        list(BayesianNetwork([2, 3, 2, 2], parents, truth).sample(600, random_state=0).values())
+    )
+    blank = rng.random(rows.shape) < np.where(rows[:, 3:] == 1, 0.6, 0.1)
+    blank[:, 3] = np.arange(600) < 40
+    data = {v: np.where(blank[:, v], None, rows[:, v]).tolist() for v in range(4)}
+    agrees = [
+        np.eye(shape[-1])[rows[:, v]] * ~blank[:, [v]] + blank[:, [v]] for v, shape in enumerate(shapes)
+    ]
+
+    def unpack(logits):
+        parts = np.split(logits, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
+        return [
+            special.softmax(part.reshape(shape), axis=-1) for part, shape in zip(parts, shapes, strict=True)
+        ]
+
+    def loss(logits):
+        tables = unpack(logits)
+        joint = np.einsum("a,ab,ac,bcd->abcd", *tables)
+        likelihoods = np.einsum("abcd,na,nb,nc,nd->n", joint, *agrees)
+        return -np.log(likelihoods).sum() - sum(np.log(table).sum() for table in tables) / 2
+
+    expected = unpack(optimize.minimize(loss, np.zeros(24)).x)
+    found = BayesianNetwork.from_data(data, parents, pseudo_count=0.5).tables
+    for v in range(4):
+        assert_allclose(found[v], expected[v], atol=2e-4)
+
+
+def test_a_column_that_is_never_observed_is_a_latent_class():
+    rng = np.random.default_rng(0)
+    hidden = rng.random(4000) < 0.3
+    data = {v: (hidden ^ (rng.random(4000) < 0.1)).tolist() for v in range(4)} | {"class": [None] * 4000}
+    network = BayesianNetwork.from_data(data, {v: ["class"] for v in range(4)}, states={"class": 2})
+    assert_allclose(np.sort(network.tables["class"]), [0.3, 0.7], atol=0.02)

@@ -36,8 +36,8 @@ def test_forward_sampling_and_estimation_invert_each_other():
 
 
 @pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame])
-def test_tables_are_posterior_means_from_the_available_rows(frame):
-    data = frame({"sky": ["sun", "sun", "rain", None, "sun"], "hat": [True, True, False, True, None]})
+def test_tables_are_posterior_means_when_blanks_have_no_observed_descendant(frame):
+    data = frame({"sky": ["sun", "sun", "rain", None, "sun"], "hat": [True, True, False, None, None]})
     network = BayesianNetwork.from_data(
         data, {"hat": ["sky"]}, pseudo_count=0.5, states={"sky": ["sun", "rain", "snow"]}
     )

@@ -55,3 +55,9 @@ def belief_propagation(
     context: Context,
     /,
 ) -> _Variational: ...
+
+class IncompleteRows:
+    def __init__(
+        self, factors: _Factors, codes: IntArray, max_entries: float, context: Context, /
+    ) -> None: ...
+    def expect(self, log_values: FloatArray, context: Context, /) -> tuple[FloatArray, float]: ...

@@ -1,7 +1,6 @@
 """Discrete Bayesian networks."""
 
 import graphlib
-import math
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
@@ -11,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_generator, check_int, check_type
 from statblitz._typing import FloatArray, RandomStateLike
-from statblitz.graphical._domain import UNOBSERVED, Domain, States, frame_columns
+from statblitz.graphical._domain import Domain, States, frame_columns
+from statblitz.graphical._estimation import estimate_tables
 from statblitz.graphical._factors import Factors, check_table, logs
 from statblitz.graphical._model import MarkovRandomField
 
@@ -103,7 +103,8 @@ class BayesianNetwork(MarkovRandomField):
         Parameters
         ----------
         data : data frame, or mapping from variables to columns
-            Every column is a variable. A row is left out of each table for which it lacks a value.
+            Every column is a variable. Blanks are filled in by EM, which is right if whether a cell is blank
+            depends only on what the row shows.
         parents : mapping
         pseudo_count : float, default=1.0
             Added to every count. With 0 this is maximum likelihood, and a row without data is uniform.
@@ -120,17 +121,9 @@ class BayesianNetwork(MarkovRandomField):
         if listed:
             raise ValueError(f"states names {next(iter(listed))!r}, which is not a column of the data.")
         domain = Domain.check(all_states)
-        codes, cardinalities, tables = domain.encode_columns(columns), domain.cardinalities, {}
-        for v, its_parents in enumerate(_parent_positions(domain, parents)):
-            family, shape = codes[:, [*its_parents, v]], [cardinalities[u] for u in (*its_parents, v)]
-            require_memory(
-                48 * math.prod(shape), f"The table of {domain.variables[v]!r}", "Give it fewer parents."
-            )
-            entries = np.ravel_multi_index(tuple(family[(family != UNOBSERVED).all(axis=1)].T), shape)
-            counts = np.bincount(entries, minlength=math.prod(shape)).reshape(shape) + pseudo_count
-            counts += ~counts.any(axis=-1, keepdims=True)
-            tables[domain.variables[v]] = counts / counts.sum(axis=-1, keepdims=True)
-        return cls(all_states, parents, tables)
+        codes, positions = domain.encode_columns(columns), _parent_positions(domain, parents)
+        tables = estimate_tables(domain, codes, positions, pseudo_count)
+        return cls(all_states, parents, dict(zip(domain.variables, tables, strict=True)))
 
     @property
     def parents(self) -> dict[Hashable, tuple[Hashable, ...]]:

@@ -72,7 +72,7 @@ public:
           removed_(graph_.n_factors()),
           covered_(graph_.n_factors()),
           settled_(graph_.n_variables()),
-          places_(graph_.n_variables(), -1) {
+          reached_(graph_.n_variables()) {
         std::unordered_map<Index, std::pair<Index, double>> known;  // large tables, by their start
         const auto shape = [&](Variable v) { return graph_.cardinalities[v]; };
         for (Index f = 0; f < graph_.n_factors(); ++f) {
@@ -180,17 +180,17 @@ private:
     /// The seeds, and up to about `most` variables that factors of at least this strength link them to.
     std::vector<Variable> grow(std::span<const Variable> seeds, double least_strength, Index most) {
         std::vector<Variable> found(seeds.begin(), seeds.end());
-        for (const Variable v : found) places_[v] = 0;
+        for (const Variable v : found) reached_[v] = true;
         for (Index k = 0; k < length(found); ++k) {
             for (const Membership member : members_[found[k]]) {
                 if (removed_[member.factor] || strengths_[member.factor] < least_strength) continue;
                 if (length(found) >= most) break;
                 for (const Variable u : graph_.scopes[member.factor]) {
-                    if (std::exchange(places_[u], 0) < 0) found.push_back(u);
+                    if (!std::exchange(reached_[u], true)) found.push_back(u);
                 }
             }
         }
-        for (const Variable v : found) places_[v] = -1;
+        for (const Variable v : found) reached_[v] = false;
         return found;
     }
 
@@ -207,61 +207,30 @@ private:
         }
     }
 
-    Block describe(std::vector<Variable> variables) {
-        Block block;
-        std::ranges::sort(variables);
-        for (const Variable v : variables) {
-            places_[v] = static_cast<Variable>(length(block.graph.cardinalities));
-            block.graph.cardinalities.push_back(graph_.cardinalities[v]);
-            for (const Membership member : members_[v]) {
-                if (!removed_[member.factor]) block.factors.push_back(member.factor);
-            }
-        }
-        std::ranges::sort(block.factors);
-        block.factors.erase(std::ranges::unique(block.factors).begin(), block.factors.end());
-        for (const Index f : block.factors) {
-            std::vector<Index> offsets = {0}, longer;
-            Index stride = graph_.table_size(f);
-            for (const Variable v : graph_.scopes[f]) {
-                stride /= graph_.cardinalities[v];
-                if (places_[v] < 0) {
-                    block.outside.items.emplace_back(v, stride);
-                    continue;
-                }
-                block.graph.scopes.items.push_back(places_[v]);
-                for (const Index offset : offsets) {
-                    for (State state = 0; state < graph_.cardinalities[v]; ++state)
-                        longer.push_back(offset + state * stride);
-                }
-                offsets = std::exchange(longer, {});
-            }
-            block.outside.end_list();
-            block.graph.scopes.end_list();
-            block.graph.table_starts.push_back(length(block.offsets));
-            std::ranges::copy(offsets, back_inserter(block.offsets));
-        }
-        for (const Variable v : variables) places_[v] = -1;
-        block.variables = std::move(variables);
-        return block;
-    }
-
     /// Makes a block of the variables, unless its tables are too large. One with no neighbours is solved
     /// once, so it may be larger. `effort` bounds the search for a good tree.
     bool add(std::vector<Variable> variables, double effort = 1e6) {
         context_.checkpoint();
-        Block block = describe(std::move(variables));
-        const double allowed = entries_per_variable * length(block.variables) + 4 * length(block.offsets);
+        std::vector<Index> factors;
+        for (const Variable v : variables) {
+            for (const Membership member : members_[v]) {
+                if (!removed_[member.factor]) factors.push_back(member.factor);
+            }
+        }
+        Subgraph block(graph_, std::move(variables), std::move(factors));
+        const double allowed =
+            entries_per_variable * length(block.variables) + 4 * length(block.offsets.items);
         const double most = allowed + (block.outside.items.empty() ? spare_entries_ : 0);
         const Triangulation found = triangulate(block.graph, 0, context_, effort);
         if (found.order.empty() || found.entries > most) return false;
         spare_entries_ -= std::max(0.0, found.entries - allowed);
-        block.tree.emplace(block.graph, found.order, most);
+        JunctionTree tree(block.graph, found.order, most);
         for (Index k = 0; k < length(block.factors); ++k) {
             covered_[block.factors[k]] |= block.outside[k].empty();
             touch(block.factors[k]);
         }
         std::ranges::copy(block.variables, back_inserter(result_.touched_));
-        result_.blocks_.push_back(std::move(block));
+        result_.blocks_.push_back({std::move(block), std::move(tree)});
         return true;
     }
 
@@ -272,7 +241,7 @@ private:
     std::vector<double> strengths_;
     std::vector<char> removed_, covered_;  // by factor: summed out; that, or wholly within a block
     std::vector<char> settled_;            // by variable: drawn exactly, given the blocks
-    std::vector<Variable> places_;         // within the block at hand, or -1
+    std::vector<char> reached_;            // scratch of `grow`
     double spare_entries_ = entries_solved_once;
 };
 
@@ -286,8 +255,7 @@ Blocks::Chain::Chain(const Blocks& blocks, Context& context) : blocks_(blocks), 
     for (Index b = 0; b < length(work_); ++b) {
         const Block& block = blocks.blocks_[b];
         work_[b].graph = block.graph;
-        work_[b].graph.log_values.resize(block.offsets.size());
-        work_[b].sampler.emplace(work_[b].graph, *block.tree, context);
+        work_[b].sampler.emplace(work_[b].graph, block.tree, context);
         work_[b].slices.assign(block.factors.size(), -1);
     }
 }
@@ -299,15 +267,14 @@ void Blocks::Chain::update(State* states, RandomStream& random) {
         Work& work = work_[b];
         bool changed = block.factors.empty();
         for (Index k = 0; k < length(block.factors); ++k) {
-            Index slice = model.table_starts[block.factors[k]];
-            for (const auto& [v, stride] : block.outside[k]) slice += states[v] * stride;
+            const Index slice = block.slice(model, k, states);
             if (std::exchange(work.slices[k], slice) == slice) continue;
             changed = true;
-            for (Index entry = block.graph.table_starts[k], end = entry + block.graph.table_size(k);
-                 entry < end; ++entry)
-                work.graph.log_values[entry] = model.log_values[slice + block.offsets[entry]];
+            block.for_entries(k, slice, [&](Index own, Index entry) {
+                work.graph.log_values[own] = model.log_values[entry];
+            });
         }
-        if (changed) work.possible = work.sampler->solve();
+        if (changed) work.possible = work.sampler->prepare_draws();
         if (!work.possible) continue;
         drawn_.resize(block.variables.size());
         work.sampler->draw(drawn_.data(), random);

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "statblitz/graphical/junction_tree.hpp"
+#include "statblitz/graphical/subgraph.hpp"
 
 namespace statblitz::graphical {
 
@@ -35,7 +36,7 @@ public:
     private:
         struct Work {
             FactorGraph graph;
-            std::optional<TreeSampler> sampler;
+            std::optional<TreeSolver> sampler;
             std::vector<Index> slices;  // where each factor's was last read
             bool possible = false;
         };
@@ -49,13 +50,8 @@ public:
 private:
     class Finder;
 
-    struct Block {
-        std::vector<Variable> variables;
-        FactorGraph graph;                          // over those variables, with tables left to be filled
-        std::vector<Index> factors;                 // of the model, one for each of `graph`
-        Lists<std::pair<Variable, Index>> outside;  // each factor's other variables, and their strides
-        std::vector<Index> offsets;                 // of each entry within its slice of the model's table
-        std::optional<JunctionTree> tree;
+    struct Block : Subgraph {
+        JunctionTree tree;
     };
 
     const FactorGraph& graph_;

@@ -44,15 +44,18 @@ struct Query {
 void propagate(const FactorGraph& graph, const JunctionTree& tree, const Query& query, double max_entries,
                Context& context);
 
-/// Exact draws of all the graph's variables: flows towards the roots, then draws on the way back.
-class TreeSampler {
+/// Solves a graph again and again, as its tables change.
+class TreeSolver {
 public:
-    TreeSampler(const FactorGraph& graph, const JunctionTree& tree, Context& context);
-    ~TreeSampler();
+    TreeSolver(const FactorGraph& graph, const JunctionTree& tree, Context& context);
+    ~TreeSolver();
 
-    /// Reads the graph's tables as they now are. Returns false if they allow no state.
-    bool solve();
+    /// Flows towards the roots. Returns false if the tables allow no state.
+    bool prepare_draws();
+    /// An exact draw of all variables, on the way back.
     void draw(State* states, RandomStream& random) const;
+    /// Adds the posterior of each entry of the tables to `counts`, and returns the log of the total weight.
+    double count(std::span<double> counts);
 
 private:
     struct Parts;

@@ -329,7 +329,7 @@ void propagate(const FactorGraph& graph, const JunctionTree& tree, const Query& 
     });
 }
 
-struct TreeSampler::Parts {
+struct TreeSolver::Parts {
     Parts(const FactorGraph& graph, const JunctionTree& tree, Context& context)
         : graph(graph),
           evidence(graph.n_variables(), unobserved),
@@ -340,22 +340,33 @@ struct TreeSampler::Parts {
     const FactorGraph& graph;
     std::vector<State> evidence;
     double log_weight = 0;
+    std::vector<double> marginals;
     Query query;
     ScaledFactors scaled;
     Propagation propagation;
 };
 
-TreeSampler::TreeSampler(const FactorGraph& graph, const JunctionTree& tree, Context& context)
+TreeSolver::TreeSolver(const FactorGraph& graph, const JunctionTree& tree, Context& context)
     : parts_(std::make_unique<Parts>(graph, tree, context)) {}
 
-TreeSampler::~TreeSampler() = default;
+TreeSolver::~TreeSolver() = default;
 
-bool TreeSampler::solve() {
+bool TreeSolver::prepare_draws() {
     parts_->scaled.read(parts_->graph);
     return parts_->propagation.prepare_draws();
 }
 
-void TreeSampler::draw(State* states, RandomStream& random) const {
+double TreeSolver::count(std::span<double> counts) {
+    Parts& own = *parts_;
+    if (own.marginals.empty()) own.marginals.resize(own.graph.state_starts().back());
+    own.query.marginals = {own.marginals.data(), 1, length(own.marginals)};
+    own.query.expected_counts = {counts.data(), 1, length(counts)};
+    own.scaled.read(own.graph);
+    own.propagation.answer(0);
+    return own.log_weight;
+}
+
+void TreeSolver::draw(State* states, RandomStream& random) const {
     parts_->propagation.draw(states, random);
 }
 

@@ -35,16 +35,18 @@ NO_ERROR_NOTE = (
 )
 
 
-def check_covariance(covariance_type: Any, groups: Any, n_rows: int) -> tuple[bool, IntArray | None]:
-    """Whether the errors are classical, and the numbers of the clusters if there are any."""
-    kind = check_choice("covariance_type", covariance_type, ("robust", "hessian", "cluster"))
+def check_covariance(
+    covariance_type: Any, groups: Any, n_rows: int, others: tuple[str, ...] = ("hessian",)
+) -> tuple[bool, IntArray | None]:
+    """Whether it is one of the ``others`` than the jackknife, and the clusters' numbers if there are any."""
+    kind = check_choice("covariance_type", covariance_type, ("robust", *others, "cluster"))
     if groups is None and kind == "cluster":
         raise ValueError('covariance_type="cluster" needs groups= in fit.')
-    if groups is not None and kind == "hessian":
+    if groups is not None and kind in others:
         raise ValueError(
-            'covariance_type="hessian" takes the rows as independent, so it has no use for groups.'
+            f'covariance_type="{kind}" takes the rows as independent, so it has no use for groups.'
         )
-    return kind == "hessian", None if groups is None else number_groups(groups, n_rows)
+    return kind in others, None if groups is None else number_groups(groups, n_rows)
 
 
 def method_name(groups: IntArray | None) -> str:
@@ -149,15 +151,19 @@ class Regression(NamedTuple):
 
 
 def sandwich_errors(
-    basis: FloatArray, mapping: FloatArray, residuals: FloatArray, groups: IntArray | None = None
+    basis: FloatArray,
+    mapping: FloatArray,
+    residuals: FloatArray,
+    groups: IntArray | None = None,
+    counts: FloatArray | None = None,
 ) -> tuple[FloatArray, FloatArray]:
     """Each term's standard error and degrees of freedom; NaN if it rests on a row or cluster of leverage 1.
 
-    ``groups`` numbers the clusters from 0.
+    ``groups`` numbers the clusters from 0, and ``counts`` are as in `Regression.errors`.
     """
     (n, rank), basis = basis.shape, np.require(basis, np.float64, "C")
     regression = Regression(
         basis, np.zeros(rank), np.ones(rank), np.ones(n), np.eye(rank + 1, rank), residuals[None]
     )
-    stderr, df = regression.errors(np.column_stack([mapping, np.zeros(len(mapping))]), groups)
+    stderr, df = regression.errors(np.column_stack([mapping, np.zeros(len(mapping))]), groups, counts)
     return stderr[0, rank + 1 :], df[rank + 1 :]

@@ -9,10 +9,10 @@ using Doubles = Array<double>;
 
 py::tuple reweight(const Doubles& columns, double resolution, robust::Vector start, int psi,
                    const Doubles& factors, const Doubles& reaches, double scale, double tol, Index max_iter,
-                   Context& context) {
+                   const std::optional<Doubles>& counts, Context& context) {
     const robust::Sample sample{matrix_view(columns), resolution};
     const robust::ReweightingOptions options{
-        static_cast<robust::Psi>(psi), view(factors), view(reaches), scale, tol, max_iter};
+        static_cast<robust::Psi>(psi), view(factors), view(reaches), scale, tol, max_iter, view(counts)};
     auto fit = without_gil([&] { return robust::reweight(sample, std::move(start), options, context); });
     return py::make_tuple(to_numpy(std::move(fit.coefs)), fit.scale, fit.iterations, fit.converged);
 }

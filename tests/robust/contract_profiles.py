@@ -5,3 +5,8 @@ PROFILES = {
     cls: Profile({"n_init": 200})
     for cls in (robust.SEstimator, robust.MMEstimator, robust.LeastTrimmedSquares, robust.LeastMedianSquares)
 }
+PROFILES[robust.MEstimator] = Profile(
+    exempt={
+        "check_sample_weight_equivalence_on_dense_data": "it has more columns than rows; test_inference.py checks it"
+    }
+)

@@ -43,7 +43,7 @@ def problem(n, p, bad=0.2, seed=0):
 @pytest.mark.parametrize(("psi", "key"), [("huber", "huber"), ("tukey", "bisquare")])
 def test_m_matches_rlm(index, psi, key):
     case, X, y = reference("rlm", index)
-    model = robust.MEstimator(psi).fit(X, y)
+    model = robust.MEstimator(psi, covariance_type="hessian").fit(X, y)
     table = model.coef_table()
     assert_allclose(
         [*table.estimate, *table.stderr, model.scale_],
@@ -55,7 +55,7 @@ def test_m_matches_rlm(index, psi, key):
 @pytest.mark.parametrize("index", range(6))
 def test_mm_matches_lmrob(index, simd_level):
     case, X, y = reference("lmrob_mm", index)
-    model = seeded(robust.MMEstimator).fit(X, y)
+    model = seeded(robust.MMEstimator, covariance_type="lmrob").fit(X, y)
     assert_allclose([*model.coef_table().estimate, model.scale_], [*case["coef"], case["scale"]], rtol=1e-7)
     assert_allclose(model.coef_table().stderr, case["se"], rtol=1e-5)
     assert_allclose(model.weights_, case["weights"], atol=1e-7)
@@ -174,10 +174,9 @@ def test_intervals_cover_and_mm_is_efficient():
 
 def test_breakdown_points():
     X, y = problem(40, 1, 0)
-    share = lambda model, kind: robust.breakdown_point(model, X, y, outliers=kind, random_state=0)  # noqa: E731
-    assert share(LinearRegression(), "y") == share(robust.MEstimator(), "x") == 1 / 40
-    assert share(robust.MEstimator(), "y") > 0.15
-    assert 0.45 <= share(robust.MMEstimator(), "x") <= 0.525
+    share = lambda model, kind: robust.breakdown_point(model, X, y, outliers=kind, random_state=0)  # noqa:
+    E731 assert share(LinearRegression(), "y") == share(robust.MEstimator(), "x") == 1 / 40 assert
+    share(robust.MEstimator(), "y") > 0.15 assert 0.45 <= share(robust.MMEstimator(), "x") <= 0.525
 
 
 def test_sensitivity_is_linear_bounded_or_redescending():

@@ -11,6 +11,7 @@ def reweight(
     scale: float,
     tol: float,
     max_iter: int,
+    counts: FloatArray | None,
     context: Context,
     /,
 ) -> tuple[FloatArray, float, int, bool]: ...

@@ -1,6 +1,6 @@
 """What the robust regressors share: their attributes, table and plot."""
 
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,18 +11,18 @@ from statblitz._coefficients import CoefficientTable, tabulate
 from statblitz._parameters import check_bool
 from statblitz._plotting import get_axes
 from statblitz._runtime import native_context
+from statblitz._sandwich import NO_ERROR_NOTE, check_covariance, method_name
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, MatrixLike
-from statblitz._validation import check_features, check_matrix, check_numeric_target
+from statblitz._typing import BoolArray, FloatArray, MatrixLike
+from statblitz._validation import check_features, check_matrix, check_numeric_target, check_sample_weight
 from statblitz.linear._base import LinearRegressor
 from statblitz.robust._distances import robust_distances
+from statblitz.robust._errors import Design, Errors
+from statblitz.robust._outliers import CUTOFF, confirm
 from statblitz.robust._sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-#: A residual beyond so many scales marks an outlier.
-CUTOFF = 2.5
 
 
 class RobustFit(NamedTuple):
@@ -31,17 +31,31 @@ class RobustFit(NamedTuple):
     coefs: FloatArray
     scale: float
     weights: FloatArray
-    covariance: FloatArray | None = None
+    errors: Errors | None = None
+    #: By default those beyond the cutoff that `confirm` upholds.
+    outliers: BoolArray | None = None
 
 
 def exact_fit(sample: Sample, coefs: FloatArray) -> RobustFit:
-    return RobustFit(coefs, 0.0, (sample.residuals(coefs) == 0) * 1.0)
+    off = sample.residuals(coefs) != 0
+    return RobustFit(coefs, 0.0, 1.0 - off, outliers=off)
+
+
+def _outliers(sample: Sample, fit: RobustFit) -> BoolArray:
+    if fit.outliers is not None:
+        return fit.outliers
+    residuals = sample.residuals(fit.coefs)
+    far = np.abs(residuals) > CUTOFF * fit.scale
+    return far & confirm(sample, residuals, ~far)[0] if far.any() else far
 
 
 class RobustRegressor(LinearRegressor):
     """A subclass fits a `Sample` in ``_fit``."""
 
-    def _fit(self, sample: Sample, X: FloatArray, context: Context) -> RobustFit:
+    #: Maps each ``covariance_type`` other than the jackknife to its name in the table.
+    _CLASSICAL: ClassVar[dict[str, str]] = {}
+
+    def _fit(self, sample: Sample, X: FloatArray, design: Design, context: Context) -> RobustFit:
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Tags:
@@ -49,29 +63,55 @@ class RobustRegressor(LinearRegressor):
         tags.input_tags.sparse = tags.target_tags.multi_output = False
         return tags
 
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Fit the model. A column that depends on earlier ones gets the coefficient 0."""
+    def _fit_rows(self, X: MatrixLike, y: ArrayLike, sample_weight: Any = None, groups: Any = None) -> Self:
         with self._unchanged_on_failure():
             X = check_features(self, X, reset=True)
-            target = check_numeric_target(y, len(X))
+            target, given = check_numeric_target(y, len(X)), check_sample_weight(sample_weight, len(X))
+            kind = getattr(self, "covariance_type", "robust")
+            is_classical, clusters = check_covariance(kind, groups, len(X), tuple(self._CLASSICAL))
+            rows: Any = slice(None) if given is None else given > 0
+            clusters = None if clusters is None else clusters[rows]
+            weights = None if given is None else given[rows] / given.max()
+            are_counts = check_bool("frequency_weights", getattr(self, "frequency_weights", False))
+            design = Design(is_classical, clusters, given[rows] if are_counts and given is not None else None)
             with native_context(blas=True) as context:
-                sample = Sample(X, target, check_bool("fit_intercept", self.fit_intercept))
-                fit = self._fit(sample, X, context)
-        estimate = sample.original(fit.coefs)
-        self.coef_, self.intercept_ = estimate[-X.shape[1] :], float(estimate[0] * sample.intercept)
-        self.scale_, self.exact_fit_, self.weights_ = fit.scale * sample.unit, fit.scale == 0, fit.weights
-        self.outliers_ = np.abs(sample.residuals(fit.coefs)) > CUTOFF * fit.scale
-        self._stderr, self._df = np.full(len(estimate), np.nan), float(sample.n - sample.p)
-        if fit.covariance is not None:
-            self._stderr[sample.kept] = sample.standard_errors(fit.covariance)
+                intercept = check_bool("fit_intercept", self.fit_intercept)
+                sample = Sample(
+                    X[rows], target[rows], intercept, None if weights is None else weights / weights.mean()
+                )
+                fit = self._fit(sample, X, design, context)
+                self.weights_, self.outliers_ = np.zeros(len(X)), np.zeros(len(X), bool)
+                self.weights_[rows], self.outliers_[rows] = fit.weights, _outliers(sample, fit)
+            estimate = sample.original(fit.coefs)
+            self.coef_, self.intercept_ = estimate[-X.shape[1] :], float(estimate[0] * sample.intercept)
+            self.scale_, self.exact_fit_ = fit.scale * sample.unit, fit.scale == 0
+            self._store_errors(sample, fit.errors)
+            self._method = "" if fit.errors is None else self._CLASSICAL.get(kind, method_name(clusters))
         return self
 
+    def _store_errors(self, sample: Sample, errors: Errors | None) -> None:
+        self._stderr = np.full(len(sample.transform), np.nan)
+        self._df: Any = float(sample.n - sample.p) if errors is None else errors.df
+        if errors is not None:
+            self._stderr[sample.kept] = errors.stderr
+        if np.ndim(self._df):
+            self._df, own = np.full(len(self._stderr), np.nan), self._df
+            self._df[sample.kept] = own
+
+    def _migrate(self, stored: int) -> None:
+        if stored < 2:
+            self._method = next(iter(self._CLASSICAL.values()), "")
+            if "covariance_type" in self._get_param_names():
+                self.covariance_type = next(iter(self._CLASSICAL), "robust")
+
     def coef_table(self) -> CoefficientTable:
-        """The coefficients with their asymptotic standard errors, which are NaN where theory gives none."""
+        """The coefficients with their standard errors, which are NaN where theory gives none."""
         check_is_fitted(self)
-        return tabulate(
-            self, np.append(self.intercept_, self.coef_)[-len(self._stderr) :], self._stderr, self._df, ""
+        estimate = np.append(self.intercept_, self.coef_)[-len(self._stderr) :]
+        note = (
+            "An exact fit has no standard errors." if self.exact_fit_ else NO_ERROR_NOTE * bool(self._method)
         )
+        return tabulate(self, estimate, self._stderr, self._df, self._method, note)
 
     def summary(self) -> str:
         """:meth:`coef_table`, the scale and the number of outliers, as text."""
@@ -82,7 +122,7 @@ class RobustRegressor(LinearRegressor):
     def plot_outliers(self, X: MatrixLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
         """Plot each residual, in scales, against its row's robust distance.
 
-        Beyond the horizontal lines lie the outliers, and right of the vertical one the leverage points.
+        The outliers lie beyond the horizontal lines, and right of the vertical one the leverage points.
         """
         fitted = self.predict(X)
         residuals = (check_numeric_target(y, len(fitted)) - fitted) / (self.scale_ or 1)
@@ -95,3 +135,15 @@ class RobustRegressor(LinearRegressor):
             ax.axhline(level, color="0.5", linestyle="--")
         ax.set(xlabel="robust distance", ylabel="residual" if self.exact_fit_ else "residual / scale")
         return ax
+
+
+class RegressorWithErrors(RobustRegressor):
+    # Where metadata is routed, groups that are meant for a splitter need not be declined.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    def fit(self, X: MatrixLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+        """Fit the model. A column that depends on earlier ones gets the coefficient 0.
+
+        ``groups`` labels related rows, such as one patient's, for the standard errors.
+        """
+        return self._fit_rows(X, y, groups=groups)

@@ -1,37 +1,62 @@
 """M-estimators, and generalised ones that also weigh down leverage points."""
 
+from functools import partial
+from typing import ClassVar, Self
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statblitz._background import lapack
-from statblitz._large_squares import row_products
 from statblitz._parameters import check_choice, check_float, check_int, draw_seed
 from statblitz._statblitz import Context
 from statblitz._triangles import qr_triangle
-from statblitz._typing import FloatArray, RandomStateLike
-from statblitz.robust._base import RobustFit, RobustRegressor, exact_fit
+from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz.robust._base import RegressorWithErrors, RobustFit, exact_fit
 from statblitz.robust._distances import robust_distances
+from statblitz.robust._errors import Design, Errors, jackknife
 from statblitz.robust._sample import PSI_TUNING, Sample, psi_terms
+from statblitz.robust._ties import tied_rows, untied_scale
 
 
-class _Reweighted(RobustRegressor):
+class _Reweighted(RegressorWithErrors):
     def _solve(
         self, sample: Sample, start: FloatArray, factors: FloatArray, reaches: FloatArray, context: Context
     ) -> tuple[RobustFit, FloatArray]:
-        """The fit, and the derivative of each row's term in its residual."""
+        """The fit, and the derivative of each row's term in its residual; both without the ``factors``."""
         psi = check_choice("psi", self.psi, PSI_TUNING)
         reaches = reaches * (PSI_TUNING[psi] if self.c is None else check_float("c", self.c, 1e-8))
         tol, max_iter = check_float("tol", self.tol, 0), check_int("max_iter", self.max_iter, 1)
-        coefs, scale, n_iter = sample.reweight(start, psi, factors, reaches, 0.0, tol, max_iter, context)
+        solve = partial(
+            sample.reweight, psi=psi, factors=factors, reaches=reaches, tol=tol, max_iter=max_iter
+        )
+        coefs, scale, n_iter = solve(start, scale=0.0, context=context)
+        tied = tied_rows(sample, coefs)
+        if tied is not None and (wider := untied_scale(sample, coefs, tied)) > scale:
+            coefs, scale, n_iter = solve(start, scale=wider, context=context)
         self.n_iter_ = max(n_iter, 1)
         if scale == 0:
             return exact_fit(sample, coefs), factors
         weights, slopes = psi_terms(psi, sample.residuals(coefs) / (scale * reaches))
-        return RobustFit(coefs, scale, factors * weights), factors * slopes
+        return RobustFit(coefs, scale, weights), slopes
 
 
 def _least_squares(sample: Sample, weights: FloatArray) -> FloatArray:
     rows, y = (sample.design * np.sqrt(weights)).T, sample.y * np.sqrt(weights)
     return lapack(rows.size, lambda: np.linalg.lstsq(rows, y, rcond=None))[0]
+
+
+def _hubers_errors(
+    sample: Sample, fit: RobustFit, slopes: FloatArray, weights: FloatArray, counts: FloatArray | None
+) -> Errors | None:
+    """Huber's estimate, with his correction for small samples."""
+    n, slope = float(sample.n if counts is None else counts.sum()), np.average(slopes, weights=weights)
+    if slope <= 0 or n <= max(sample.p, 1):
+        return None
+    spread = weights @ (fit.weights * sample.residuals(fit.coefs)) ** 2 / (n - sample.p)
+    correction = 1 + sample.p * np.average((slopes - slope) ** 2, weights=weights) / ((n - 1) * slope**2)
+    rows = (sample.design * np.sqrt(weights)).T
+    root = lapack(rows.size, lambda: np.linalg.pinv(qr_triangle(rows)))
+    return Errors(sample.standard_errors(spread * (correction / slope) ** 2 * root @ root.T), n - sample.p)
 
 
 class MEstimator(_Reweighted):
@@ -49,15 +74,21 @@ class MEstimator(_Reweighted):
     tol : float, default=1e-10
         On the change in the residuals, relative to the scale.
     max_iter : int, default=1000
+    covariance_type : {"robust", "hessian", "cluster"}, default="robust"
+        The table's standard errors. "robust" is a sandwich of the HC3 kind, which allows uneven noise.
+        "cluster" is the same over ``groups``, as "robust" also is when they are given. "hessian" is Huber's
+        formula for even noise, as in R's ``rlm``.
+    frequency_weights : bool, default=False
+        In the table, count a weight as that many copies of its row. Otherwise their scale has no effect.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,)
     intercept_, scale_ : float
     weights_ : ndarray of shape (n_samples,)
-        Each row's final weight, from 0 to 1.
+        Each row's final weight, from 0 to 1, without its ``sample_weight``.
     outliers_ : ndarray of bool of shape (n_samples,)
-        Whether the residual exceeds 2.5 scales.
+        Whether the residual exceeds 2.5 scales, and does too in a least-squares fit to the other rows.
     exact_fit_ : bool
         Whether so many rows lie on the plane that the scale is 0.
     n_iter_ : int
@@ -69,6 +100,8 @@ class MEstimator(_Reweighted):
     (array([2]),)
     """
 
+    _CLASSICAL: ClassVar = {"hessian": "classical"}
+
     def __init__(
         self,
         psi: str = "huber",
@@ -77,23 +110,49 @@ class MEstimator(_Reweighted):
         fit_intercept: bool = True,
         tol: float = 1e-10,
         max_iter: int = 1000,
+        covariance_type: str = "robust",
+        frequency_weights: bool = False,
     ) -> None:
         self.psi = psi
         self.c = c
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter
+        self.covariance_type = covariance_type
+        self.frequency_weights = frequency_weights
 
-    def _fit(self, sample: Sample, X: FloatArray, context: Context) -> RobustFit:
-        ones = np.ones(sample.n)
-        fit, slopes = self._solve(sample, _least_squares(sample, ones), ones, ones, context)
-        if fit.scale == 0 or (slope := slopes.mean()) <= 0:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model. A column that depends on earlier ones gets the coefficient 0.
+
+        In the estimate, a weight counts as that many copies of its row. ``groups`` labels related rows, such
+        as one patient's, for the standard errors.
+        """
+        return self._fit_rows(X, y, sample_weight, groups)
+
+    def _migrate(self, stored: int) -> None:
+        super()._migrate(stored)
+        if stored < 2:
+            self.frequency_weights = False
+
+    def _fit(self, sample: Sample, X: FloatArray, design: Design, context: Context) -> RobustFit:
+        factors = np.ones(sample.n) if sample.weights is None else sample.weights
+        fit, slopes = self._solve(
+            sample, _least_squares(sample, factors), factors, np.ones(sample.n), context
+        )
+        if fit.scale == 0:
             return fit
-        # Huber's estimate, with his correction for small samples.
-        spread = np.sum((fit.weights * sample.residuals(fit.coefs)) ** 2) / (sample.n - sample.p)
-        correction = 1 + sample.p * slopes.var(ddof=1) / (sample.n * slope**2)
-        root = lapack(sample.design.size, lambda: np.linalg.pinv(qr_triangle(sample.design.T)))
-        return fit._replace(covariance=spread * (correction / slope) ** 2 * root @ root.T)
+        if design.is_classical:
+            return fit._replace(errors=_hubers_errors(sample, fit, slopes, factors, design.counts))
+        return fit._replace(
+            errors=jackknife(sample, fit.coefs, factors * fit.weights, factors * slopes, design)
+        )
 
 
 class GMEstimator(_Reweighted):
@@ -109,6 +168,7 @@ class GMEstimator(_Reweighted):
     weighting : {"schweppe", "mallows"}, default="schweppe"
     random_state : int, Generator or RandomState, optional
         Seeds the search for the minimum covariance determinant.
+    covariance_type : {"robust", "cluster"}, default="robust"
     psi, c, fit_intercept, tol, max_iter
         As in :class:`MEstimator`, whose attributes it has too.
 
@@ -135,6 +195,7 @@ class GMEstimator(_Reweighted):
         tol: float = 1e-10,
         max_iter: int = 1000,
         random_state: RandomStateLike = None,
+        covariance_type: str = "robust",
     ) -> None:
         self.weighting = weighting
         self.psi = psi
@@ -143,8 +204,9 @@ class GMEstimator(_Reweighted):
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
+        self.covariance_type = covariance_type
 
-    def _fit(self, sample: Sample, X: FloatArray, context: Context) -> RobustFit:
+    def _fit(self, sample: Sample, X: FloatArray, design: Design, context: Context) -> RobustFit:
         is_mallows = check_choice("weighting", self.weighting, ("schweppe", "mallows")) == "mallows"
         self.distances_, limit = robust_distances(X, draw_seed(self.random_state), context)
         ones = np.ones(sample.n)
@@ -154,7 +216,7 @@ class GMEstimator(_Reweighted):
         fit, slopes = self._solve(sample, start, factors, reaches, context)
         if fit.scale == 0:
             return fit
-        scores = sample.design * fit.weights * sample.residuals(fit.coefs)
-        influence = lapack(scores.size, lambda: np.linalg.pinv(sample.gram(slopes)) @ scores)
-        covariance = row_products(influence)
-        return fit._replace(covariance=covariance * sample.n / (sample.n - sample.p))
+        weights = factors * fit.weights
+        return fit._replace(
+            weights=weights, errors=jackknife(sample, fit.coefs, weights, factors * slopes, design)
+        )

@@ -39,7 +39,11 @@ def _middle(values: FloatArray) -> FloatArray:
 class Sample:
     """The rows of ``design`` are whitened columns, the first all ones if there is an intercept."""
 
-    def __init__(self, X: FloatArray, y: FloatArray, intercept: bool) -> None:
+    def __init__(
+        self, X: FloatArray, y: FloatArray, intercept: bool, weights: FloatArray | None = None
+    ) -> None:
+        #: Positive, with the mean 1; or None.
+        self.weights = weights
         table = np.empty((intercept + X.shape[1] + 1, len(y)))
         table[0], table[int(intercept) : -1], table[-1] = 1, X.T, y
         centers = _middle(table) * intercept
@@ -120,6 +124,7 @@ class Sample:
             scale,
             tol,
             max_iter,
+            self.weights,
             context,
         )
         if is_estimated and scale < 1e3 * self.resolution:
@@ -128,7 +133,7 @@ class Sample:
             near = np.abs(gaps) < 1e3 * max(scale, self.resolution)
             rows = self.design.T[near]
             exact = coefs + lapack(rows.size, lambda: np.linalg.lstsq(rows, gaps[near], rcond=None))[0]
-            if np.mean(self.residuals(exact) == 0) > 0.5:
+            if np.average(self.residuals(exact) == 0, weights=self.weights) > 0.5:
                 return exact, 0.0, n_iter
         _warn_unless(converged, max_iter)
         return coefs, scale, n_iter

@@ -1,13 +1,20 @@
 """Fits to the best h rows: least median of squares and least trimmed squares."""
 
+from functools import partial
+from typing import Self
+
 import numpy as np
-from scipy.special import chdtr, chdtri
+from numpy.typing import ArrayLike
+from scipy.special import chdtri
 
 from statblitz._parameters import check_int, draw_seed
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, RandomStateLike
-from statblitz.robust._base import CUTOFF, RobustFit, RobustRegressor, exact_fit
+from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz.robust._base import RobustFit, RobustRegressor, exact_fit
+from statblitz.robust._errors import Design
+from statblitz.robust._outliers import CUTOFF, confirm, normal_share
 from statblitz.robust._sample import Sample
+from statblitz.robust._ties import is_flat_on_levels, tied_rows
 
 
 class _Trimmed(RobustRegressor):
@@ -24,32 +31,43 @@ class _Trimmed(RobustRegressor):
         self.n_init = n_init
         self.random_state = random_state
 
+    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+        """Fit the model. A column that depends on earlier ones gets the coefficient 0."""
+        return self._fit_rows(X, y)
+
     def _search(self, sample: Sample, criterion: str, context: Context) -> FloatArray:
         default = max(sample.n // 2 + (sample.p + 1) // 2, sample.p + 1)
         self.h_ = default if self.h is None else check_int("h", self.h, sample.p + 1, sample.n)
-        count = 20 if sample.n <= 1000 else 4
-        found = sample.search(
-            criterion,
-            self.h_ / sample.n,
-            self.n_init,
-            draw_seed(self.random_state),
-            context,
-            n_finalists=count,
+        search = partial(
+            sample.search,
+            n_init=self.n_init,
+            seed=draw_seed(self.random_state),
+            context=context,
+            n_finalists=20 if sample.n <= 1000 else 4,
         )
-        return found[0][0]
+        coefs = search(criterion, self.h_ / sample.n)[0][0]
+        if self.h is None and (tied := tied_rows(sample, coefs)) is not None:
+            self.h_ = min((sample.n + int(tied.sum()) + sample.p + 1) // 2, sample.n)
+        elif not (self.h is None and criterion == "quantile" and is_flat_on_levels(sample, coefs)):
+            return coefs
+        # On whole numbers the narrowest band is flat whatever the slope, so squares decide.
+        return search("trimmed", self.h_ / sample.n)[0][0]
 
     def _covered(self, sample: Sample, coefs: FloatArray) -> FloatArray:
         return np.partition(np.abs(sample.residuals(coefs)), self.h_ - 1)[: self.h_]
 
     def _finish(self, sample: Sample, coefs: FloatArray, raw_scale: float) -> RobustFit:
-        """Rousseeuw and Leroy's scale: that of the rows within 2.5 raw scales."""
         if raw_scale == 0:
             return exact_fit(sample, coefs)
         residuals = sample.residuals(coefs)
-        limit = CUTOFF * raw_scale * (1 + 5 / (sample.n - sample.p))
-        kept = residuals[np.abs(residuals) <= max(limit, self._covered(sample, coefs).max())]
-        scale = float(np.sqrt(np.sum(kept**2) / (len(kept) - sample.p)))
-        return RobustFit(coefs, scale, (np.abs(residuals) <= CUTOFF * scale) * 1.0)
+        # The best h of few rows lie far closer to their fit than h typical ones. This generous
+        # limit only starts the count of the clean rows.
+        limit = CUTOFF * raw_scale * (1 + 5 / (sample.n - sample.p)) * (self.h_ / (self.h_ - sample.p)) ** 1.5
+        beyond, scale = confirm(
+            sample, residuals, np.abs(residuals) <= max(limit, self._covered(sample, coefs).max())
+        )
+        outliers = beyond & (np.abs(residuals) > CUTOFF * scale)
+        return RobustFit(coefs, scale, 1.0 - outliers, outliers=outliers)
 
 
 class LeastTrimmedSquares(_Trimmed):
@@ -59,13 +77,16 @@ class LeastTrimmedSquares(_Trimmed):
     ----------
     h : int, optional
         By default ``n // 2 + (p + 1) // 2``, for the highest breakdown point; p counts the intercept.
+        Where tied responses would fill most of that, it is those and half of the others.
     fit_intercept, n_init, random_state
         As in :class:`SEstimator`.
 
     Attributes
     ----------
-    coef_, intercept_, scale_, outliers_, exact_fit_
+    coef_, intercept_, outliers_, exact_fit_
         As in :class:`MEstimator`. There are no standard errors.
+    scale_ : float
+        That of a least-squares fit to the rows that are not outliers.
     weights_ : ndarray of shape (n_samples,)
         0 for the outliers and 1 for the rest.
     objective_ : float
@@ -80,12 +101,11 @@ class LeastTrimmedSquares(_Trimmed):
     array([2.])
     """
 
-    def _fit(self, sample: Sample, X: FloatArray, context: Context) -> RobustFit:
+    def _fit(self, sample: Sample, X: FloatArray, design: Design, context: Context) -> RobustFit:
         coefs = self._search(sample, "trimmed", context)
         squares = float(np.sum(self._covered(sample, coefs) ** 2))
         self.objective_ = squares * sample.unit * sample.unit
-        normal_share = chdtr(3, chdtri(1, 1 - self.h_ / sample.n))  # of the sum of squares
-        return self._finish(sample, coefs, np.sqrt(squares / (sample.n * normal_share)))
+        return self._finish(sample, coefs, np.sqrt(squares / (sample.n * normal_share(self.h_ / sample.n))))
 
 
 class LeastMedianSquares(_Trimmed):
@@ -102,7 +122,7 @@ class LeastMedianSquares(_Trimmed):
     array([2.])
     """
 
-    def _fit(self, sample: Sample, X: FloatArray, context: Context) -> RobustFit:
+    def _fit(self, sample: Sample, X: FloatArray, design: Design, context: Context) -> RobustFit:
         coefs = self._search(sample, "quantile", context)
         width = float(self._covered(sample, coefs).max())
         self.objective_ = width * sample.unit * width * sample.unit

@@ -23,6 +23,7 @@ struct ReweightingOptions {
     double scale = 0;    // 0 to take median |r| / 0.6745 at each step
     double tol = 1e-10;  // on the residuals' root mean square change, relative to the scale
     Index max_iter = 500;
+    std::span<const double> counts;  // that weight the median; empty if all are 1
 };
 
 struct Reweighted {

@@ -9,6 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statblitz import graphical
 from statblitz.graphical import BayesianNetwork, IsingModel, grid_edges
+from statblitz.graphical._ising_family import IsingFamily
+from statblitz.graphical._likelihood import _enough_sweeps
 from tests.oracles import graphical as oracle
 
 EDGES = grid_edges(2, 3)
@@ -150,3 +152,11 @@ def test_a_column_that_is_never_observed_is_a_latent_class():
     data = {v: (hidden ^ (rng.random(4000) < 0.1)).tolist() for v in range(4)} | {"class": [None] * 4000}
     network = BayesianNetwork.from_data(data, {v: ["class"] for v in range(4)}, states={"class": 2})
     assert_allclose(np.sort(network.tables["class"]), [0.3, 0.7], atol=0.02)
+
+
+def test_auxiliary_data_of_a_cold_model_get_blocks():
+    edges = grid_edges(4, 4)
+    spins = IsingModel(np.zeros(16), edges, 0.9).gibbs(n_draws=100, random_state=0).draws.reshape(-1, 16)
+    family, rng = IsingFamily.check(spins, edges, True), np.random.default_rng(0)
+    assert _enough_sweeps(family, np.array([0, 0.2]), rng) == (50, False)
+    assert _enough_sweeps(family, np.array([0, 0.9]), rng) == (2, True)

@@ -270,5 +270,5 @@ def test_a_strong_penalty_gives_the_weights_of_a_ridge(solver):
     ("solver", "name"), [("adagrad", "tol"), ("adagrad", "l2"), ("dual", "learning_rate"), ("dual", "beta")]
 )
 def test_a_setting_of_another_solver_is_refused(solver, name):
-    with pytest.raises(ValueError, match=f"{name} belongs to"):
+    with pytest.raises(ValueError, match=f"{name}=0.5 would have no effect"):
         classifier(solver=solver, **{name: 0.5}).fit(*clicks())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import signal, stats
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz.neural import VariationalInference, prior_sensitivity
@@ -230,3 +230,11 @@ def test_sensitivity_with_zero_or_remote_densities():
     draws = np.random.default_rng(0).normal(size=1000)
     with pytest.warns(ConvergenceWarning, match="One draw"):
         prior_sensitivity(draws, stats.norm.logpdf(draws), stats.norm.logpdf(draws, 4, 0.3) + 5)
+
+
+def test_the_error_of_a_sensitivity_allows_for_a_markov_chain():
+    chains = signal.lfilter([0.19**0.5], [1, -0.9], np.random.default_rng(0).normal(size=(200, 3000)))
+    results = [prior_sensitivity(z, stats.norm.logpdf(z), stats.norm.logpdf(z, 0.3)) for z in chains]
+    assert np.mean([r.stderr for r in results]) == pytest.approx(
+        np.std([r.derivative for r in results]), rel=0.15
+    )

@@ -19,6 +19,7 @@ from statblitz._geometry.graph import (
     without_loops,
 )
 from statblitz._geometry.laplacian import LAPLACIANS, eigen_tolerance, laplacian_eigenpairs
+from statblitz._idle import refuse_idle
 from statblitz._parameters import check_choice, check_float, check_generator, check_int, progress_label
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.cluster._kmeans import KMeans
@@ -134,6 +135,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         check_choice("laplacian", self.laplacian, LAPLACIANS)
         check_choice("assign_labels", self.assign_labels, ("kmeans", "cluster_qr", "discretize"))
         check_int("n_init", self.n_init, 1)
+        refuse_idle(self, f"n_clusters={self.n_clusters!r}", max_clusters=isinstance(self.n_clusters, str))
         progress_label(self.verbose, "")
         tol = eigen_tolerance(self.eigen_solver, self.eigen_tol, 1e-3)
         rng = check_generator(self.random_state)

@@ -96,14 +96,15 @@ class StreamingKMeans(CenterModel):
         """Add any number of rows to the stream. If this raises, the model is as it was."""
         self._check_parameters()
         first = not self.__sklearn_is_fitted__()
-        X = self._check_features(X, reset=first)
-        if sample_weight is not None and np.array_equal(sample_weight, np.zeros(len(X))):
-            weights: FloatArray | None = np.zeros(len(X))  # one batch, unlike a whole fit, may have no weight
-        else:
-            weights = check_sample_weight(sample_weight, len(X))
-        if first:
-            self._start(X)
-        self._absorb([(X if weights is None else X[weights > 0], _positive(weights))], len(X))
+        with self._unchanged_on_failure():
+            X = self._check_features(X, reset=first)
+            if sample_weight is not None and np.array_equal(sample_weight, np.zeros(len(X))):
+                weights: FloatArray | None = np.zeros(len(X))  # a batch, unlike a fit, may have no weight
+            else:
+                weights = check_sample_weight(sample_weight, len(X))
+            if first:
+                self._start(X)
+            self._absorb([(X if weights is None else X[weights > 0], _positive(weights))], len(X))
         return self
 
     def merge(self, other: "StreamingKMeans") -> Self:

@@ -8,6 +8,7 @@ import numpy as np
 from dask.base import compute
 from sklearn.base import clone
 
+from statblitz._idle import refuse_idle
 from statblitz._memory import memory_limit
 from statblitz._parameters import check_generator, check_int, draw_seed
 from statblitz.distributed import _shares
@@ -41,6 +42,7 @@ def fit(model: Any, data: Partitions) -> Any:
         raise ValueError(
             "A distributed forest has no oob_score or oob_importance. Score it on held-out rows."
         )
+    refuse_idle(model, "a distributed fit", warm_start=False)
     n_rows = sum(data.sizes)
     tree_bytes = _LEAF_BYTES * _leaves_per_row(model, n_rows)
     n_shares = max(

@@ -31,6 +31,7 @@ def _advance(
     n_draws: int,
     thin: int,
     rng: np.random.Generator,
+    block: bool = False,
 ) -> IntArray:
     """Gibbs draws of shape (n_draws, rows, variables), one chain from each row of ``spins``.
 
@@ -50,7 +51,7 @@ def _advance(
             thin=thin,
             sequential=False,
             metropolis=False,
-            block=False,
+            block=block,
             store_draws=True,
             seed=draw_seed(rng),
             context=context,
@@ -79,6 +80,24 @@ def _simulate(
 
 def _first_chains(family: IsingFamily, rng: np.random.Generator) -> FloatArray:
     return family.spins[rng.integers(len(family.spins), size=_CHAINS)]
+
+
+def _enough_sweeps(family: IsingFamily, theta: FloatArray, rng: np.random.Generator) -> tuple[int, bool]:
+    """The sweeps, and whether with blocks, after which chains have forgotten their statistics."""
+    for n_sweeps, block in [(50, False), (2, True), *((50 * 2**power, False) for power in range(1, 7))]:
+        statistics = family.statistics(
+            _advance(family, theta, _first_chains(family, rng), 13, n_sweeps, rng, block)
+        )
+        deviations = statistics - statistics.mean(axis=(0, 1))
+        # Over 384 pairs a correlation has a standard error of 0.05.
+        if ((deviations[1:] * deviations[:-1]).mean(axis=(0, 1)) <= 0.25 * deviations.var(axis=(0, 1))).all():
+            return n_sweeps, block
+    warnings.warn(
+        f"Simulated data still depend on their start after {n_sweeps} sweeps, so the posterior is too wide.",
+        ConvergenceWarning,
+        stacklevel=3,
+    )
+    return n_sweeps, block
 
 
 def ising_maximum_likelihood(
@@ -150,7 +169,7 @@ def ising_posterior(
     *,
     tied: bool = False,
     prior_scale: float = 1.0,
-    n_sweeps: int = 50,
+    n_sweeps: int | None = None,
     n_draws: int = 2000,
     n_warmup: int = 500,
     n_chains: int = 4,
@@ -162,7 +181,7 @@ def ising_posterior(
 
     Each proposal comes with a data set simulated from it, which cancels the partition functions in the
     acceptance ratio. With up to 12 variables that simulation is exact. With more it is ``n_sweeps`` Gibbs
-    sweeps from the data, and the posterior is too wide if those are too few.
+    sweeps from the data.
 
     Parameters
     ----------
@@ -170,7 +189,8 @@ def ising_posterior(
         As in :func:`ising_pseudo_likelihood`.
     prior_scale : float, default=1.0
         The standard deviation of independent normal priors centred on 0.
-    n_sweeps : int, default=50
+    n_sweeps : int, optional
+        By default, as many as a trial shows are needed to forget the start.
     n_draws, n_warmup, n_chains, thin, random_state, verbose
         As in :func:`statblitz.mcmc.metropolis_hastings`.
 
@@ -189,10 +209,8 @@ def ising_posterior(
     """
     family, rng = IsingFamily.check(samples, edges, tied), check_generator(random_state)
     (n, p), k = family.spins.shape, family.n_parameters
-    precision, n_sweeps = (
-        check_float("prior_scale", prior_scale, 1e-100, 1e100) ** -2,
-        check_int("n_sweeps", n_sweeps, 1, 2**31 - 1),
-    )
+    precision = check_float("prior_scale", prior_scale, 1e-100, 1e100) ** -2
+    sweeps, block = check_int("n_sweeps", 1 if n_sweeps is None else n_sweeps, 1, 2**31 - 1), False
     observed = family.total_statistics(family.spins)
     center = fit_parameters(family, 0, ridge=precision / n)
     # Steps follow the posterior's normal approximation. The auxiliary data double the noise, so they are
@@ -206,11 +224,13 @@ def ising_posterior(
         if p <= _ENUMERATED_VARIABLES
         else None
     )
+    if everything is None and n_sweeps is None:
+        sweeps, block = _enough_sweeps(family, center, rng)
 
     def simulate(thetas: FloatArray) -> FloatArray:
         if everything is not None:
             return rng.multinomial(n, special.softmax(thetas @ everything.T, axis=1)) @ everything
-        draws = (_advance(family, theta, family.spins, 1, n_sweeps, rng)[0] for theta in thetas)
+        draws = (_advance(family, theta, family.spins, 1, sweeps, rng, block)[0] for theta in thetas)
         return np.array([family.total_statistics(spins.astype(np.float64)) for spins in draws])
 
     def propose(thetas: FloatArray, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:

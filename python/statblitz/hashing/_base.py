@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._column_names import check_column_count, check_column_names
 from statblitz._estimator import Estimator
+from statblitz._idle import refuse_idle
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int, draw_seed
 from statblitz._runtime import native_context
@@ -31,15 +32,6 @@ from statblitz.hashing._layout import (
 from statblitz.hashing._stream import Learner, is_stream, labelled_batches, split_batch
 
 _Examples = tuple[core.Rows, FloatArray, FloatArray | None]
-_ONLINE = ("adagrad", "ftrl")
-#: The solvers that use a parameter, and its default.
-_OWNERS: dict[str, tuple[tuple[str, ...], Any]] = {
-    "tol": (("dual",), 1e-6),
-    "learning_rate": (_ONLINE, 0.25),
-    "beta": (_ONLINE, 1.0),
-    "l1": (("ftrl",), 0.0),
-    "l2": (("ftrl",), 0.0),
-}
 
 
 def learns_online(model: Any) -> bool:
@@ -152,10 +144,16 @@ class HashedModel(Estimator):
         self._cost()
         check_float("l1", self.l1, 0)
         check_float("l2", self.l2, 0)
-        for name, (solvers, default) in _OWNERS.items():
-            if self.solver not in solvers and getattr(self, name) != default:
-                owners = " or ".join(map(repr, solvers))
-                raise ValueError(f"{name} belongs to solver={owners}, not to solver={self.solver!r}.")
+        online, ftrl = self.solver != "dual", self.solver == "ftrl"
+        refuse_idle(
+            self,
+            f"solver={self.solver!r}",
+            l1=ftrl,
+            l2=ftrl,
+            learning_rate=online,
+            beta=online,
+            tol=not online,
+        )
         if self.max_iter is None:
             return 1000 if self.solver == "dual" else 1
         return check_int("max_iter", self.max_iter, 1)

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from statblitz._chunks import chunks
 from statblitz._geometry.arrays import dense, inverse, is_symmetric, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
+from statblitz._idle import refuse_idle
 from statblitz._large_squares import factorization, safe_threads
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
@@ -210,6 +211,9 @@ class KernelPCA(Embedding):
         thread_count(self.n_jobs)
         for name in ("fit_inverse_transform", "remove_zero_eig", "copy_X"):
             check_bool(name, getattr(self, name))
+        refuse_idle(
+            self, f"eigen_solver={self.eigen_solver!r}", n_landmarks=self.eigen_solver in ("auto", "landmark")
+        )
         if self._takes_pairs() and (self.fit_inverse_transform or self.eigen_solver == "landmark"):
             raise ValueError("A precomputed kernel allows neither fit_inverse_transform nor landmarks.")
 

@@ -8,6 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._idle import refuse_idle
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_int
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
@@ -77,6 +78,14 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkEsti
             check_hidden_sizes(self.hidden_sizes),
             rows.shape[1],
             self._n_features_out + n_classes,
+        )
+        modules = [
+            getattr(self, name, False) for name in ("encoder", "decoder", "classifier", "discriminator")
+        ]
+        refuse_idle(
+            self,
+            "modules of your own",
+            hidden_sizes=autoregressive or any(module is None for module in modules),
         )
         encoder = network(self.encoder, "encoder", [n_features + n_classes, *hidden, n_outputs], backend)
         decoder = network(self.decoder, "decoder", [n_codes, *hidden[::-1], n_features], backend)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from statblitz._background import interruptibly
+from statblitz._idle import refuse_idle
 from statblitz._memory import require_memory
 from statblitz._parameters import check_choice, check_float
 from statblitz._results import Result
@@ -131,6 +132,8 @@ class MultilayerRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):
             self._n_units = sum(hidden) if self.network is None else 0
             if self._noise and not self._n_units:
                 raise ValueError("dropout_noise needs hidden_sizes, and does not apply to your own network.")
+            is_built = self.network is None
+            refuse_idle(self, "a network of your own", hidden_sizes=is_built, activation=is_built)
             X = check_features(self, X, reset=True)
             y = check_numeric_target(y, len(X), multi_output=True)
             self._single, y = y.ndim == 1, y.reshape(len(y), -1)

@@ -13,6 +13,7 @@ from statblitz._parameters import check_float
 from statblitz._results import Result
 from statblitz._typing import FloatArray
 from statblitz._validation import as_array, check_matrix, check_sample_weight, check_vector
+from statblitz.mcmc import MCMCResult
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,7 +31,7 @@ class PriorSensitivity(Result):
     mean: Any
     #: The derivative of that mean in epsilon.
     derivative: Any
-    #: The simulation error of ``derivative``, for independent draws.
+    #: The simulation error of ``derivative``, for independent draws or for Markov chains in their order.
     stderr: Any
     #: max(1 / epsilon, 1 / (1 - epsilon)) E|g - E g|, which the derivative obeys whatever the contaminant.
     bound: Any
@@ -59,7 +60,7 @@ def prior_sensitivity(
     Parameters
     ----------
     values : array of shape (n_draws,) or (n_draws, n_functions)
-        g at draws from the posterior under the prior with e = ``epsilon``.
+        g at draws from the posterior under the prior with e = ``epsilon``; one chain after another.
     log_prior, log_contaminant : array of shape (n_draws,)
         log p and log q at the draws. Both densities must be normalised.
     epsilon : float, default=0.0
@@ -100,7 +101,10 @@ def prior_sensitivity(
     mean = g[0] + weights @ (g - g[0])
     products = (g - mean) * (score - weights @ score)[:, None]
     derivative, spread = weights @ products, weights @ np.abs(g - mean)
-    stderr = np.hypot.reduce(weights[:, None] * (products - derivative), axis=0)
+    influences = weights[:, None] * (products - derivative)
+    stderr = np.hypot.reduce(influences, axis=0)
+    if len(g) >= 100:
+        stderr = np.fmax(stderr, len(g) * MCMCResult(influences[None]).mcse)
     nearest = min(epsilon, 1 - epsilon)
     with np.errstate(over="ignore"):
         bound = spread / nearest if nearest else np.where(spread > 0, math.inf, 0)

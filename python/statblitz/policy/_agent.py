@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from tqdm.auto import tqdm
 
 from statblitz._estimator import Estimator
+from statblitz._idle import refuse_idle
 from statblitz._parameters import (
     check_bool,
     check_choice,
@@ -83,6 +84,7 @@ class Agent(Estimator):
         rate = check_float("value_learning_rate", self.value_learning_rate, above=0)
         normalize = check_bool("normalize_observations", self.normalize_observations)
         hidden = check_hidden_sizes(self.hidden_sizes, 2**15)
+        refuse_idle(self, "modules of your own", hidden_sizes=self.policy is None or self.value is None)
         if is_new := not hasattr(self, "history_"):
             self._rng = check_generator(self.random_state)
         with (

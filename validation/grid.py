@@ -26,6 +26,7 @@ class Sample:
     """
 
     X: pd.DataFrame
+    latent: Array  # the numeric columns before they were given their units
     signal: Array
     propensity: Array
     treated: Array
@@ -137,4 +138,4 @@ def draw(kind: str, rng: np.random.Generator, n: int | None = None) -> Sample:
         propensity = expit(signal / 2)
     treated = rng.random(n) < propensity if groups is None else (rng.permutation(20) < 5)[groups]
     spread = np.exp(Z[:, 3] / 2) * (1 + treated / 2) if kind == "uneven" else np.ones(n)
-    return Sample(X, signal, propensity, treated, groups, *_law(kind, spread, groups, rng))
+    return Sample(X, Z, signal, propensity, treated, groups, *_law(kind, spread, groups, rng))

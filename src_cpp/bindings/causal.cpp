@@ -11,17 +11,18 @@ using namespace causal;
 /// Without pairs, one tree on all rows, whose importances and out-of-bag means are empty.
 py::tuple grow(const py::array& X, const Array<std::int32_t>& levels, const Array<double>& y,
                const Array<double>& w, const Array<std::uint8_t>& treated, const Array<Index>& units,
-               Index n_pairs, Index max_features, Index min_arm_rows, Index max_depth, double sample_share,
-               std::uint64_t seed, Context& context) {
+               const Array<double>& values, Index n_pairs, Index max_features, Index min_arm_rows,
+               Index max_depth, double sample_share, std::uint64_t seed, Context& context) {
     const TableArgument argument(X, "csr");
-    const CentredSample sample{view(y), view(w), view(treated), view(units)};
+    const CentredSample sample{view(y), view(w), view(treated), view(units), matrix_view(values)};
     const CausalForestOptions options{n_pairs, max_features, min_arm_rows, max_depth, sample_share, seed};
     CausalForest result = without_gil([&]() -> CausalForest {
         if (n_pairs > 0) return grow_causal_forest(argument.table, view(levels), sample, options, context);
         return {grow_causal_tree(argument.table, view(levels), sample, options, context), {}, {}};
     });
-    return py::make_tuple(to_dict(std::move(result.trees), argument.table.columns, leaf_width, leaf_width),
-                          to_numpy(std::move(result.importances)), to_numpy(std::move(result.out_of_bag)));
+    return py::make_tuple(
+        to_dict(std::move(result.trees), argument.table.columns, sample.values.cols, sample.values.cols),
+        to_numpy(std::move(result.importances)), to_numpy(std::move(result.out_of_bag)));
 }
 
 Array<double> variances(const py::dict& arrays, const py::array& X, const Array<double>& equations,

@@ -10,12 +10,11 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from asv_bench.benchmarks.workloads.causal import confounded, friedman
-from simulations.causal import covers
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
 from statblitz.causal import BARTClassifier, BARTRegressor, CausalBART
-from tests.causal.samples import parametric
+from tests.causal.samples import parametric, share_covered
 from tests.interruption import assert_interruptible
 
 SHORT = {"n_estimators": 50, "n_chains": 1, "n_warmup": 300, "n_draws": 200, "thin": 2, "random_state": 0}
@@ -106,7 +105,7 @@ def test_friedman(simd_level):
     assert model.sigma_.mean() == pytest.approx(1, abs=0.1)
     assert model.feature_importances_[:5].sum() > 0.9
     outcomes = truth + np.random.default_rng(1).normal(size=500)
-    assert 0.92 <= covers(model.predict_interval(X_test, noise=True), outcomes) <= 0.98
+    assert 0.92 <= share_covered(model.predict_interval(X_test, noise=True), outcomes) <= 0.98
 
 
 def test_gaps_and_text_are_used_and_routed_as_by_the_forests(simd_level):
@@ -128,7 +127,7 @@ def test_probabilities_are_recovered():
     truth = stats.norm.cdf(3 * X[:, 0] - 2)
     model = BARTClassifier(**SHORT).fit(X, rng.random(3000) < truth)
     assert np.mean(np.abs(model.predict_proba(X)[:, 1] - truth)) < 0.04
-    assert covers(model.predict_interval(X), truth) > 0.9
+    assert share_covered(model.predict_interval(X), truth) > 0.9
 
 
 def test_chains_that_disagree_are_reported():
@@ -141,7 +140,7 @@ def test_effects():
     data = confounded()
     model = CausalBART(BARTRegressor(**SHORT), parametric()[1], random_state=0)
     model.fit(data.X, data.y, treatment=data.treated)
-    assert covers(model.ate_.conf_int(), 1)
+    assert share_covered(model.ate_.conf_int(), 1)
     assert np.sqrt(np.mean((model.predict(data.X_test) - data.effects) ** 2)) < 0.3
     assert_array_equal(model.predict_draws(data.X_test).mean(axis=0), model.predict(data.X_test))
 

@@ -3,20 +3,21 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.special import expit
 
 from asv_bench.benchmarks.workloads.causal import confounded, hinge
-from simulations.causal import coverage, covers
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
 from statblitz.causal import CausalForest, CausalTree
-from tests.causal.samples import linear_study, parametric
+from statblitz.causal._trend import leaf_values
+from tests.causal.samples import coverage, linear_study, parametric, share_covered
 from tests.interruption import assert_interruptible
 from tests.shared_data import read_reference, read_table
 
 
 def grow(X, y, w, n_pairs, depth, units=None):
-    sample = y, w, w > 0, np.arange(len(y)) if units is None else units
+    sample = y, w, w > 0, np.arange(len(y)) if units is None else units, leaf_values(y, w)
     with native_context() as context:
         return core.grow(X, np.empty(0, np.int32), *sample, n_pairs, X.shape[1], 5, depth, 0.5, 0, context)
 
@@ -78,14 +79,14 @@ def test_ihdp_error_is_within_a_tenth_of_grf():
         assert (
             np.mean((forest.oob_prediction_ - rows.mu1 + rows.mu0) ** 2) ** 0.5 < 1.1 * case["root_pehe_oob"]
         )
-        assert covers(forest.ate_.conf_int(), case["true_ate"])
+        assert share_covered(forest.ate_.conf_int(), case["true_ate"])
 
 
 def test_intervals_cover():
     found = coverage(CausalForest(100), 100)
     assert 0.92 <= found["average"] <= 0.98
     assert 0.92 <= found["marginal"] <= 0.98
-    assert found["pointwise"] > 0.85
+    assert found["pointwise"] > 0.88
 
 
 def test_calibration_tells_real_variation_from_none():
@@ -101,14 +102,15 @@ def test_calibration_tells_real_variation_from_none():
 
 def test_projection_equals_least_squares_with_hc3_errors():
     X, y, treated = linear_study()
-    linear, logistic = parametric()
-    forest = CausalForest(40, outcome_model=linear, propensity_model=logistic, random_state=0)
-    table = forest.fit(np.c_[X, X[:, 0]], y, treatment=treated).best_linear_projection()
+    coin, linear = np.random.default_rng(1).random(400) < 0.5, parametric()[0]
+    y, treated = y + (1 * coin - treated) * (2 + X[:, 0]), coin
+    forest = CausalForest(40, outcome_model=linear, random_state=0)
+    table = forest.fit(np.c_[X, X[:, 0]], y, treatment=treated, propensity=0.5).best_linear_projection()
     design = np.c_[np.ones(400), X]
     solver = np.linalg.pinv(design)
     errors = (forest.scores_ - design @ solver @ forest.scores_) / (1 - np.diag(design @ solver))
     assert_allclose(table.estimate, [*solver @ forest.scores_, np.nan])
-    assert_allclose(table.stderr[:4], np.sqrt(solver**2 @ errors**2 * 400 / 399))
+    assert_allclose(table.stderr[:4], np.sqrt(solver**2 @ errors**2))
     assert_allclose(table.estimate[:4], [2, 1, 0, 0], atol=0.35)
 
 
@@ -138,7 +140,8 @@ def test_distances_equal_scipy_and_the_double_sum():
     assert effect.ks == pytest.approx(stats.ks_2samp(one, zero).statistic)
     quantiles = [np.quantile(arm, effect.quantiles, method="inverted_cdf") for arm in (one, zero)]
     assert_allclose(effect.quantile_effects, quantiles[0] - quantiles[1])
-    effect = forest.fit(X, y, treatment=treated).distributional_effect(n_resamples=99)
+    known = expit(X[:, 0] - X[:, 1] / 2)
+    effect = forest.fit(X, y, treatment=treated, propensity=known).distributional_effect(n_resamples=99)
     weights = np.array([treated / forest.propensity_, ~treated / (1 - forest.propensity_)])
     assert effect.wasserstein == pytest.approx(stats.wasserstein_distance(y, y, *weights))
     excess, gaps = [1, -1] / weights.sum(axis=1) @ weights, np.abs(y[:, None] - y)

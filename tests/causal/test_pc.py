@@ -10,7 +10,8 @@ from scipy import stats
 
 from asv_bench.benchmarks.workloads.causal import linear_dag
 from statblitz.causal import pc_algorithm
-from statblitz.causal._independence import g_test, partial_correlation_test
+from statblitz.causal._contingency import Contingency
+from statblitz.causal._regression_tests import PartialCorrelation
 from statblitz.graphical import BayesianNetwork
 
 
@@ -60,7 +61,7 @@ def test_partial_correlation_equals_that_of_residuals():
     given = np.c_[np.ones(40), data[:, 2:]]
     r = np.corrcoef((data[:, :2] - given @ np.linalg.pinv(given) @ data[:, :2]).T)[0, 1]
     expected = stats.f.sf(35 * r**2 / (1 - r**2), 1, 35)
-    assert partial_correlation_test(data)(np.arange(5)[None]) == pytest.approx(expected)
+    assert PartialCorrelation(data).pvalues(np.arange(5)[None], 0) == pytest.approx(expected)
 
 
 def test_g_test_sums_those_of_the_strata():
@@ -69,7 +70,7 @@ def test_g_test_sums_those_of_the_strata():
     tables = [stats.contingency.crosstab(*data[data[:, 2] == z, :2].T).count for z in range(3)]
     parts = [stats.chi2_contingency(table, False, "log-likelihood") for table in tables]
     expected = stats.chi2.sf(sum(part.statistic for part in parts), sum(part.dof for part in parts))
-    assert g_test(data)(np.arange(3)[None]) == pytest.approx(expected)
+    assert Contingency(data).pvalue(0, 1, [2]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, dict])
@@ -108,3 +109,74 @@ def test_a_hidden_cause_is_a_conflict_and_a_constant_is_alone():
 def test_bad_input(data, test, message):
     with pytest.raises(ValueError, match=message):
         pc_algorithm(data, test)
+
+
+def linked(graph, *pair):
+    return any(set(edge) == set(pair) for edge in graph.directed + graph.undirected)
+
+
+def test_sparse_tables_have_the_moments_of_all_permutations():
+    x, y = np.array([[0, 0, 0, 1, 1, 2, 3], [0, 0, 1, 1, 2, 3, 3]])
+    weights = np.outer(*(1 / (np.bincount(column) + 5) for column in (x, y)))
+    tables = np.array([stats.contingency.crosstab(x, other).count for other in itertools.permutations(y)])
+    values = np.sum(weights * (tables - stats.contingency.expected_freq(tables[0])) ** 2, axis=(1, 2))
+    expected = stats.gamma.sf(
+        values[0], values.mean() ** 2 / values.var(), scale=values.var() / values.mean()
+    )
+    assert Contingency(np.c_[x, y]).pvalue(0, 1, []) == pytest.approx(expected)
+
+
+def driven_by_codes(rng):
+    z = rng.integers(6, size=600)
+    return z, *(np.array([0, 2, -1, 2, 0, 1])[z] + rng.normal(size=(2, 600)))
+
+
+def with_uneven_noise(rng):
+    z = rng.normal(size=600)
+    return z, *(z + np.exp(z / 2) * rng.normal(size=(2, 600)))
+
+
+def along_a_curve(rng):
+    z = rng.normal(size=600)
+    return z, *(z**2 + rng.normal(size=(2, 600)))
+
+
+def all_codes(rng):
+    z = rng.integers(5, size=600)
+    return z, *np.where(
+        rng.random((2, 600)) < 0.5, np.array([0, 2, 1, 2, 0])[z], rng.integers(3, size=(2, 600))
+    )
+
+
+def many_levels(rng):
+    z = rng.integers(4, size=1500)
+    return [column.astype(str) for column in (z, *(3 * z + rng.integers(15, size=(2, 1500))))]
+
+
+@pytest.mark.parametrize("draw", [driven_by_codes, with_uneven_noise, along_a_curve, all_codes, many_levels])
+def test_a_common_cause_explains_the_link_of_its_effects(draw):
+    graphs = [
+        pc_algorithm(dict(zip("zxy", draw(np.random.default_rng(seed)), strict=True))) for seed in range(20)
+    ]
+    assert sum(linked(graph, "x", "y") for graph in graphs) <= 1
+    assert sum(linked(graph, "z", "x") for graph in graphs) >= 18
+
+
+@pytest.mark.parametrize("test", ["auto", "partial-correlation", "hsic"])
+def test_a_column_repeated_in_other_units_keeps_its_edges(test):
+    sun, a, b = np.random.default_rng(0).normal(size=(3, 300))
+    celsius = 15 + 6 * sun + 4 * a
+    data = {"sun": sun, "C": celsius, "F": np.round(1.8 * celsius + 32), "sales": celsius + 5 * b}
+    graph = pc_algorithm(data, test)
+    assert all(linked(graph, twin, other) for twin in "CF" for other in ("sun", "sales"))
+    assert not linked(graph, "sun", "sales")
+
+
+def test_a_recoded_category_keeps_its_edges():
+    rng = np.random.default_rng(0)
+    state = rng.integers(3, size=1000)
+    graph = pc_algorithm(
+        {"code": state, "name": np.array(list("zab"))[state], "y": state + rng.integers(2, size=1000)}
+    )
+    assert linked(graph, "code", "y")
+    assert linked(graph, "name", "y")

@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 from scipy.special import rel_entr
 
 from asv_bench.benchmarks.workloads.causal import wider_spread
-from simulations.causal import scan_rates
 from statblitz.causal import PositivityWarning, TreatmentEffectSubsetScan
+from tests.causal.samples import scan_rates
 from tests.interruption import assert_interruptible
 
 ALPHAS = np.array([0.05, 0.2, 0.5])

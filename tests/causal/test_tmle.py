@@ -9,11 +9,10 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVC
 
-from simulations.causal import coverage, covers
 from statblitz.causal import TMLE, SuperLearner
 from statblitz.forest import RandomForestRegressor
 from statblitz.linear import LinearRegression
-from tests.causal.samples import linear_study, parametric
+from tests.causal.samples import coverage, linear_study, parametric, share_covered
 from tests.shared_data import read_reference, read_table
 
 
@@ -92,7 +91,7 @@ def test_intervals_cover_with_parametric_models():
         X, y, treated = linear_study(seed)
         fit = TMLE(*parametric(), cv=None).fit(X, y, treatment=treated)
         effects = (fit.ate_, 2), (fit.att_, att), (fit.estimates_["matching"], 2)
-        hits.append([covers(effect.conf_int(), truth) for effect, truth in effects])
+        hits.append([share_covered(effect.conf_int(), truth) for effect, truth in effects])
     ate, att, matching = np.mean(hits, axis=0)
     assert 0.92 <= ate <= 0.98
     assert min(att, matching) >= 0.92

@@ -11,6 +11,7 @@ def grow(
     w: FloatArray,
     treated: BoolArray,
     units: IntArray,
+    values: FloatArray,
     n_pairs: int,
     max_features: int,
     min_arm_rows: int,

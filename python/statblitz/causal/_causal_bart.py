@@ -9,8 +9,9 @@ from statblitz._parameters import check_generator
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._bart import BART, BARTClassifier, BARTRegressor, by_blocks, central_interval
 from statblitz.causal._design import Design, safe_scale
-from statblitz.causal._effect import Effect
+from statblitz.causal._effect import Effect, corrected
 from statblitz.causal._models import check_model, fit_copy, predict_mean
+from statblitz.causal._small_samples import Arms
 from statblitz.causal._study import TreatmentEstimator, truncate
 from statblitz.causal._super_learner import SuperLearner
 
@@ -21,7 +22,8 @@ class CausalBART(TreatmentEstimator):
     """Posterior treatment effects from one BART model of the outcome.
 
     Its columns are the treatment, the covariates and an estimate of the propensity, which keeps the prior's
-    shrinkage from leaving confounding in the effect (Hahn, Murray and Carvalho 2020).
+    shrinkage from leaving confounding in the effect (Hahn, Murray and Carvalho 2020). The treatment is
+    repeated until it makes up about a third of them.
 
     Parameters
     ----------
@@ -35,9 +37,10 @@ class CausalBART(TreatmentEstimator):
     Attributes
     ----------
     ate_ : Effect
-        The posterior mean and standard deviation of the average effect.
+        The mean and standard deviation of ``ate_draws_``, widened if an arm has few rows or events.
     ate_draws_ : ndarray of shape (n_chains * n_draws,)
-        The rows are weighted by the Bayesian bootstrap, so these describe the population.
+        Means of each draw's doubly robust scores under the Bayesian bootstrap. So they describe the
+        population, and allow for the prior's shrinkage and for uneven noise.
     outcome_model_, propensity_model_ : estimator
     propensity_, categories_, n_features_in_, feature_names_in_
 
@@ -80,28 +83,39 @@ class CausalBART(TreatmentEstimator):
                 check_model("propensity_model", chance), covariates, 1 * study.treated, rng
             )
             columns = self._columns(study.matrix)
-            self.propensity_ = columns[:, 1].copy()
-            truncate(self.propensity_, "auto", study.treated)  # for its warning
-            columns[:, 0] = study.treated
-            self.outcome_model_ = fit_copy(outcome, columns, study.y, rng)
+            self.propensity_ = columns[:, 0].copy()
+            chances = truncate(self.propensity_, "auto", study.treated)[0]
+            chances = np.where(study.treated, chances, 1 - chances)
+            # Splits choose their column evenly, so among many columns the treatment would seldom interact.
+            copies = np.repeat(study.treated[:, None], max(1, (columns.shape[1] - 1) // 2), axis=1)
+            self.outcome_model_ = fit_copy(outcome, np.hstack([copies, columns]), study.y, rng)
             sums = np.zeros((2, self.outcome_model_._n_kept))
             for first in range(0, len(study), _BLOCK_ROWS):
-                draws = self._effects(columns[first : first + _BLOCK_ROWS])
+                rows = slice(first, first + _BLOCK_ROWS)
+                control, treated = self._outcomes(columns[rows])
+                residuals = np.where(study.treated[rows], study.y[rows] - treated, control - study.y[rows])
+                draws = treated - control + residuals / chances[rows]
                 weights = rng.exponential(size=draws.shape)
                 sums += np.sum(draws * weights, axis=1), weights.sum(axis=1)
             self.ate_draws_ = sums[0] / sums[1]
             spread = safe_scale(self.ate_draws_) if np.ptp(self.ate_draws_) else 0.0
-            self.ate_ = Effect(float(self.ate_draws_.mean()), spread, len(study) - 1)
+            effect = Effect(float(self.ate_draws_.mean()), spread, len(study) - 1)
+            self.ate_ = corrected(effect, Arms(study, chances), 1 / len(study))
         return self
 
     def _columns(self, matrix: FloatArray) -> FloatArray:
         # Rounding keeps differences in the last digits from becoming cuts.
         propensity = predict_mean(self.propensity_model_, self._design.expand(matrix)).round(6)
-        return np.column_stack([np.zeros(len(matrix)), propensity, self._tree_design.expand(matrix)])
+        return np.column_stack([propensity, self._tree_design.expand(matrix)])
+
+    def _outcomes(self, columns: FloatArray) -> tuple[FloatArray, FloatArray]:
+        shape = len(columns), self.outcome_model_.n_features_in_ - columns.shape[1]
+        control, treated = (np.hstack([np.full(shape, arm), columns]) for arm in (0, 1))
+        return self.outcome_model_.predict_draws(control), self.outcome_model_.predict_draws(treated)
 
     def _effects(self, columns: FloatArray) -> FloatArray:
-        control, treated = (np.column_stack([np.full(len(columns), arm), columns[:, 1:]]) for arm in (0, 1))
-        return self.outcome_model_.predict_draws(treated) - self.outcome_model_.predict_draws(control)
+        control, treated = self._outcomes(columns)
+        return treated - control
 
     def predict_draws(self, X: MatrixLike) -> FloatArray:
         """Posterior draws of each row's effect, of shape (n_chains * n_draws, n_samples)."""

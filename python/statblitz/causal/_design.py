@@ -38,12 +38,20 @@ class Design:
         *,
         for_trees: bool = False,
         columns: Sequence[int] | None = None,
+        most_levels: int | None = None,
+        reference_rows: int = 0,
     ) -> Self:
+        """Only a column's ``most_levels`` commonest levels get indicators. The level that is left out is the
+        first with ``reference_rows`` rows, or else the first."""
         terms: list[tuple[str, tuple[int, int | str]]] = []
         for j in range(matrix.shape[1]) if columns is None else columns:
             if j in categories:
-                first = 0 if for_trees and len(categories[j]) > 2 else 1
-                terms += [(f"{names[j]}={v}", (j, k)) for k, v in enumerate(categories[j]) if k >= first]
+                codes = matrix[:, j]
+                counts = np.bincount(codes[codes >= 0].astype(np.intp), minlength=max(len(categories[j]), 1))
+                levels = np.sort(np.argsort(-counts[: len(categories[j])], kind="stable")[:most_levels])
+                if not for_trees or len(levels) <= 2:
+                    levels = levels[levels != np.argmax(counts >= reference_rows)]
+                terms += [(f"{names[j]}={categories[j][k]}", (j, k)) for k in levels.tolist()]
             else:
                 terms.append((names[j], (j, "value")))
             if np.isnan(matrix[:, j]).any() and (j in categories or not for_trees):

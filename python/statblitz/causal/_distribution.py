@@ -1,5 +1,6 @@
 """How the treatment changes the outcome's whole distribution."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +11,15 @@ from statblitz.causal._design import safe_scale
 from statblitz.kernels import gram_operator
 
 _MMD_POINTS, _BANDWIDTH_POINTS = 4096, 500
+_LEAST_STRATUM_ROWS = 4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class DistributionalEffect(Result):
     """Distances between the distributions of Y(1) and Y(0), each estimated by inverse propensity weights.
+
+    If the propensity was estimated, the weights are calibrated so that each arm has the whole sample's
+    distribution of predicted outcomes. That removes most of the confounding that the propensity missed.
 
     Attributes
     ----------
@@ -65,30 +70,59 @@ def _mmd(values: FloatArray, y: FloatArray, excess: FloatArray) -> float:
     return float(np.sqrt(max(0, excess @ (kernel @ excess))))
 
 
+def _strata(prognosis: FloatArray, treated: BoolArray, weights: FloatArray) -> IntArray:
+    """Runs of like predicted outcomes, each with a few observed rows of both arms."""
+    order = np.argsort(prognosis, kind="stable")
+    seen = np.cumsum([((treated == arm) & (weights > 0))[order] for arm in (0, 1)], axis=1)
+    least, cuts, before = max(_LEAST_STRATUM_ROWS, seen[:, -1].min() ** 0.5 / 2), [], np.zeros(2)
+    while (end := max(np.searchsorted(seen[arm], before[arm] + least) for arm in (0, 1))) < len(order):
+        before = seen[:, np.searchsorted(prognosis[order], prognosis[order[end]], "right") - 1]
+        if (seen[:, -1] - before).min() < least:
+            break
+        cuts.append(prognosis[order[end]])
+    return np.searchsorted(cuts, prognosis)
+
+
 def compare_distributions(
     y: FloatArray,
     treated: BoolArray,
     weights: FloatArray,
     units: IntArray,
+    prognosis: FloatArray | None,
+    df: float,
     quantiles: FloatArray,
     n_resamples: int,
     rng: np.random.Generator,
 ) -> DistributionalEffect:
-    """Errors come from the Bayesian bootstrap of the units, with the propensities held fixed."""
+    """Errors come from the Bayesian bootstrap of the units, with the propensities held fixed.
+
+    A missing outcome has weight 0. With finite ``df`` the bootstrap's spread is drawn too, as in a t law.
+    """
+    y = np.where(weights > 0, y, np.nanmin(y))
     values, ranks = np.unique(y, return_inverse=True)
     cells, units = ranks + len(values) * treated, np.unique(units, return_inverse=True)[1]
+    strata = None if prognosis is None else _strata(prognosis, treated, weights)
 
-    def contrast(row_weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-        cdfs = np.bincount(cells, row_weights, 2 * len(values)).reshape(2, -1).cumsum(axis=1)
+    def contrast(counts: FloatArray) -> tuple[FloatArray, FloatArray]:
+        masses = weights * counts
+        if strata is not None:
+            own = 2 * strata + treated
+            masses *= np.bincount(strata, counts)[strata] / np.bincount(own, masses)[own]
+        cdfs = np.bincount(cells, masses, 2 * len(values)).reshape(2, -1).cumsum(axis=1)
         control, exposed = cdfs / cdfs[:, -1:]
         places = [np.searchsorted(cdf, quantiles * (1 - 1e-12)) for cdf in (control, exposed)]
         return exposed - control, values[places[1]] - values[places[0]]
 
-    gaps, effects = contrast(weights)
-    ks, n_larger, resampled = float(np.abs(gaps).max()), 0, []
+    gaps, effects = contrast(np.ones(len(y)))
+    # The bootstrap of m units has (m - 1) / (m + 1) of a mean's variance, in a stratum too.
+    ks, n_larger, resampled, widening = float(np.abs(gaps).max()), 0, [], math.sqrt(1 + 2 / df)
+    if strata is not None:
+        shares = weights / np.bincount(2 * strata + treated, weights)[2 * strata + treated]
+        widening = max(widening, np.average((1 - shares) / (1 + shares), weights=weights**2) ** -0.5)
     for _ in range(n_resamples):
-        new_gaps, new_effects = contrast(weights * rng.exponential(size=units.max() + 1)[units])
-        n_larger += int(np.abs(new_gaps - gaps).max() >= ks - 1e-12)
+        new_gaps, new_effects = contrast(rng.exponential(size=units.max() + 1)[units])
+        spread = widening * (math.sqrt(df / rng.chisquare(df)) if df < math.inf else 1)
+        n_larger += int(spread * np.abs(new_gaps - gaps).max() >= ks - 1e-12)
         resampled.append(new_effects)
     return DistributionalEffect(
         ks,
@@ -97,5 +131,5 @@ def compare_distributions(
         (1 + n_larger) / (1 + n_resamples),
         quantiles,
         effects,
-        np.std(resampled, axis=0, ddof=1),
+        widening * np.std(resampled, axis=0, ddof=1),
     )

@@ -1,7 +1,8 @@
 """An estimate with its error, and the sandwich formulas that give errors."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -11,8 +12,10 @@ from statblitz._background import lapack
 from statblitz._coefficients import CoefficientTable, critical_value, t_tests
 from statblitz._large_squares import safe_threads
 from statblitz._results import Result
+from statblitz._sandwich import NO_ERROR_NOTE, method_name, sandwich_errors
 from statblitz._triangles import independent_columns, qr_triangle
 from statblitz._typing import FloatArray, IntArray
+from statblitz.causal._small_samples import Arms
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -25,7 +28,7 @@ class Effect(Result):
     stderr : float
         Of the estimate, or of its logarithm if it is a ratio. NaN where the method has no valid one.
     df : float
-        The number of independent rows or groups, less one.
+        The number of independent rows or groups, less one; fewer if an arm has few effective ones.
     is_ratio : bool
     pvalue : float
         Two-sided, against no effect.
@@ -67,14 +70,31 @@ def from_influence(estimate: float, influence: FloatArray, units: IntArray, is_r
     return Effect(float(estimate), stderr, df, is_ratio)
 
 
-def mean_effect(scores: FloatArray, units: IntArray) -> Effect:
-    return from_influence(scores.mean(), scores, units)
+def corrected(effect: Effect, arms: Arms, weights: FloatArray | float, **details: Any) -> Effect:
+    """With the error of `Arms.correct`."""
+    stderr, df = arms.correct(effect.stderr, effect.df, weights, is_ratio=effect.is_ratio, **details)
+    return replace(effect, stderr=stderr, df=df)
+
+
+def mean_effect(
+    scores: FloatArray, units: IntArray, arms: Arms, rows: IntArray | slice = slice(None)
+) -> Effect:
+    scores = scores[rows]
+    return corrected(from_influence(scores.mean(), scores, units[rows]), arms, 1 / len(scores), rows=rows)
 
 
 def robust_regression(
-    terms: tuple[str, ...], X: FloatArray, y: FloatArray, units: IntArray, intercept: bool
+    terms: tuple[str, ...],
+    X: FloatArray,
+    y: FloatArray,
+    units: IntArray,
+    intercept: bool,
+    arms: Arms | None,
 ) -> CoefficientTable:
-    """Least squares with HC3 errors, summed within units. A term that earlier ones explain gets NaN."""
+    """Least squares with jackknife errors. A term that earlier ones explain gets NaN.
+
+    Without ``arms``, the rows' HC3 terms are summed within units, and nothing else allows for small samples.
+    """
     centres = X.mean(axis=0) if intercept else np.zeros(X.shape[1])
     if intercept:
         constant = np.ptp(X, axis=0) == 0
@@ -93,8 +113,14 @@ def robust_regression(
     weights[kept] /= scales[kept, None]
     if intercept:
         weights[0] -= centres @ weights[1:]
-    residuals = (y - basis @ (y @ basis)) / np.maximum(1 - np.sum(basis**2, axis=1), 1e-8)
-    estimate, stderr = np.full((2, len(terms)), np.nan)
+    residuals, estimate = y - basis @ (y @ basis), np.full(len(terms), np.nan)
+    estimate[kept] = weights[kept] @ y
+    if arms is None:
+        residuals /= np.maximum(1 - np.sum(basis**2, axis=1), 1e-8)
+        stderr = np.array([standard_error(row * residuals, units)[0] for row in weights]) + 0 * estimate
+        return t_tests(terms, estimate, stderr, float(min(len(X) - len(kept), units.max())), "HC3")
+    groups = units if units.max() + 1 < len(units) else None
+    stderr, df = sandwich_errors(basis, weights @ basis, residuals, groups)
     for j in kept:
-        estimate[j], stderr[j] = weights[j] @ y, standard_error(weights[j] * residuals, units)[0]
-    return t_tests(terms, estimate, stderr, float(min(len(X) - len(kept), units.max())), "HC3")
+        stderr[j], df[j] = arms.correct(stderr[j], df[j], weights[j])
+    return t_tests(terms, estimate, stderr, df, method_name(groups), NO_ERROR_NOTE)

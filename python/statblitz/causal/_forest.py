@@ -21,24 +21,20 @@ from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import mean_effect, robust_regression
 from statblitz.causal._nuisance import (
     CrossFitter,
+    OutOfBag,
     doubly_robust_scores,
-    out_of_bag_outcome,
-    out_of_bag_propensity,
     read_propensity,
 )
 from statblitz.causal._scored import ScoredEstimator
-from statblitz.causal._study import Study, truncate
+from statblitz.causal._small_samples import Arms
+from statblitz.causal._study import truncate
+from statblitz.causal._trend import Trend, fit_trend, leaf_values, slopes
 from statblitz.forest._base import MOST_TREES
+from statblitz.forest._importance import importance_shares
 from statblitz.forest._settings import feature_count
 
 _FOLDS = 5
-
-
-def slopes(moments: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Of y on w, with the variances of w, from rows of the means of w, y, w y and w w."""
-    w, y, wy, ww = moments.T
-    spread = np.where(ww - w * w > 1e-12 * ww, ww - w * w, np.nan)
-    return (wy - w * y) / spread, spread
+_PILOT_PAIRS = 20, 60
 
 
 class CentredEstimator(ScoredEstimator):
@@ -49,16 +45,14 @@ class CentredEstimator(ScoredEstimator):
     truncation: float | str
     n_jobs: int | None
 
-    def _centre(
-        self, study: Study, known: ArrayLike | None, n_trees: int, rng: np.random.Generator
-    ) -> tuple[FloatArray, FloatArray]:
-        self._study = study
+    def _centre(self, stacks: OutOfBag, known: ArrayLike | None) -> tuple[FloatArray, FloatArray]:
+        study = self._study
         custom = self.outcome_model is not None or self.propensity_model is not None
-        fitter = CrossFitter(study, _FOLDS, rng) if custom else None
+        fitter = CrossFitter(study, _FOLDS, stacks.rng) if custom else None
         if fitter and self.propensity_model is not None:
             raw = fitter.propensity(self.propensity_model, known)
         elif known is None:
-            raw = out_of_bag_propensity(study, n_trees, rng, self.n_jobs)
+            raw = stacks.propensity()
         else:
             raw = read_propensity(known, len(study))
         self.propensity_, self.truncation_, self.truncated_share_ = truncate(
@@ -67,7 +61,8 @@ class CentredEstimator(ScoredEstimator):
         if fitter and self.outcome_model is not None:
             expected = fitter.means("outcome_model", self.outcome_model, study.y, False)[0]
         else:
-            expected = out_of_bag_outcome(study, n_trees, rng, self.n_jobs)
+            expected = stacks.outcome(study.y)
+        self._prognosis = expected if known is None else None
         residuals = study.y - expected if np.ptp(study.y) else np.zeros(len(study))
         return residuals, study.treated - self.propensity_
 
@@ -75,14 +70,15 @@ class CentredEstimator(ScoredEstimator):
         chances = np.stack([1 - self.propensity_, self.propensity_])
         means = np.stack([-chances[1] * effects, chances[0] * effects])
         self.scores_ = doubly_robust_scores(residuals, self._study.treated, means, chances)
-        self.ate_ = mean_effect(self.scores_, self._study.units)
+        self.ate_ = mean_effect(self.scores_, self._study.units, self._arms())
 
 
 class CausalForest(CentredEstimator):
     """An honest forest of conditional treatment effects, with pointwise intervals.
 
     Outcome and treatment are first centred on what the covariates predict. Each tree then splits one set of
-    rows where the slope of the one on the other differs most, and fills its leaves from another set.
+    rows where the slope of the one on the other differs most, and fills its leaves from another set. A
+    forest flattens an effect that rises steadily, so a local linear correction restores the slopes.
 
     Parameters
     ----------
@@ -90,16 +86,15 @@ class CausalForest(CentredEstimator):
         Rounded up to a multiple of four. Intervals need more trees than estimates do.
     min_samples_leaf : int, default=5
         A child must be large enough to expect this many splitting rows from its parent's rarer arm. It also
-        gets at least 5% of its parent's rows.
+        gets at least half the square root of its parent's rows.
     max_features : int, float, "sqrt" or "log2", optional
         The columns tried at each split; by default ``sqrt(n_features) + 20``.
     max_samples : float, default=0.5
         The share of the rows, or groups, that each tree draws; at most 0.5.
     max_depth : int, optional
     outcome_model, propensity_model : estimator, optional
-        Of y and of the treatment on the covariates, cross-fitted in five folds. By default the out-of-bag
-        predictions of random forests, recalibrated; that of y starts from a linear fit if there are at
-        least 50 rows for each term.
+        Of y and of the treatment on the covariates, cross-fitted in five folds. By default a stack of a
+        cross-fitted elastic net and the out-of-bag predictions of random forests.
     truncation : float or "auto", default="auto"
         As in `TMLE`.
     n_jobs, random_state, verbose
@@ -111,7 +106,7 @@ class CausalForest(CentredEstimator):
     oob_prediction_ : ndarray of shape (n_samples,)
         Each training row's effect, from the trees that did not draw it.
     feature_importances_ : ndarray of shape (n_features,)
-        Shares of the splits' gains, each weighted by its node's size.
+        Shares of the splits' gains that chance does not explain, as in a random forest.
     propensity_, scores_, truncation_, truncated_share_, categories_, n_features_in_, feature_names_in_
         As in `TMLE`.
 
@@ -126,6 +121,8 @@ class CausalForest(CentredEstimator):
     >>> forest.predict([[-1, 0, 0], [1, 0, 0]]).round().tolist()
     [1.0, 3.0]
     """
+
+    _trend: Trend | None
 
     def __init__(
         self,
@@ -154,6 +151,11 @@ class CausalForest(CentredEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _migrate(self, stored: int) -> None:
+        super()._migrate(stored)
+        if stored == 1 and hasattr(self, "_trees"):
+            self._trend = None
+
     def fit(
         self,
         X: MatrixLike,
@@ -179,16 +181,22 @@ class CausalForest(CentredEstimator):
                 2 * n_pairs * (500 + 120 * n_leaves), "The forest", "Lower n_estimators or max_samples."
             )
 
-            self._y, self._w = self._centre(study, propensity, min(max(50, n_pairs // 2), 250), rng)
+            stacks = OutOfBag(study, min(max(50, n_pairs // 2), 250), rng, self.n_jobs)
+            self._y, self._w = self._centre(stacks, propensity)
             self._scale = safe_scale(self._y)
-            sample = self._y / self._scale, self._w, study.treated, study.units
-            levels = level_counts(study.categories, n_features)
-            with native_context(self.n_jobs, progress=progress) as context:
-                self._trees, gains, moments = core.grow(
-                    study.matrix, levels, *sample, n_pairs, *limits, draw_seed(rng), context
-                )
-            self.feature_importances_ = gains / (gains.sum() or 1)
-            self.oob_prediction_ = self._scale * slopes(moments.reshape(len(study), -1))[0]
+            y, w, levels = self._y / self._scale, self._w, level_counts(study.categories, n_features)
+
+            def grow(values: FloatArray, n_pairs: int, progress: str | None = None) -> tuple[Any, ...]:
+                data = study.matrix, levels, y, w, study.treated, study.units, values
+                with native_context(self.n_jobs, progress=progress) as context:
+                    trees, gains, means = core.grow(*data, n_pairs, *limits, draw_seed(rng), context)
+                return trees, gains, means.reshape(len(study), -1)
+
+            pilot_pairs = int(np.clip(2 * (n_pairs // 10), *_PILOT_PAIRS))
+            self._trend, fitted, left_out = fit_trend(stacks, y, w, lambda v: grow(v, pilot_pairs)[2])
+            self._trees, gains, moments = grow(leaf_values(y - w * fitted, w), n_pairs, progress)
+            self.feature_importances_ = importance_shares(gains, n_features)
+            self.oob_prediction_ = self._scale * (slopes(moments)[0] + left_out)
             self._score(self._y, np.nan_to_num(self.oob_prediction_))
         return self
 
@@ -201,12 +209,15 @@ class CausalForest(CentredEstimator):
 
         For the training rows, use ``oob_prediction_``.
         """
-        return slopes(self._moments(self._read(X)))[0] * self._scale
+        matrix = self._read(X)
+        return (
+            slopes(self._moments(matrix))[0] + (self._trend.at(matrix) if self._trend else 0)
+        ) * self._scale
 
     def predict_interval(self, X: MatrixLike, level: float = 0.95) -> FloatArray:
         """Pointwise confidence limits of shape (n_samples, 2), by the bootstrap of little bags.
 
-        They reflect the forest's variance, not its bias, so they cover less where the effect bends.
+        They hold their level on average over the rows: less at a jump of the effect, more where it is flat.
         """
         matrix, quantile = self._read(X), critical_value(level)
         moments = self._moments(matrix)
@@ -221,7 +232,10 @@ class CausalForest(CentredEstimator):
         error = np.maximum(np.maximum(between, noise) * math.sqrt(2 / n_pairs), 1e-300)
         excess = between - noise
         variance = excess + error * math.sqrt(2 / math.pi) / erfcx(-excess / error / math.sqrt(2))
-        reach = quantile * np.sqrt(variance + noise / n_pairs) / spread
+        stderr = np.sqrt(variance + noise / n_pairs) / spread
+        if self._trend:
+            effect, stderr = effect + self._trend.at(matrix), np.hypot(stderr, self._trend.stderr(matrix))
+        reach = quantile * stderr
         return self._scale * np.column_stack([effect - reach, effect + reach])
 
     def calibration_test(self) -> CoefficientTable:
@@ -233,5 +247,6 @@ class CausalForest(CentredEstimator):
         check_is_fitted(self)
         effects = np.nan_to_num(self.oob_prediction_)
         X = np.column_stack([self._w * effects.mean(), self._w * (effects - effects.mean())])
-        table = robust_regression(("mean", "differential"), X, self._y, self._study.units, False)
+        arms = Arms(self._study, np.ones(len(X))) if self._corrects_small_samples else None
+        table = robust_regression(("mean", "differential"), X, self._y, self._study.units, False, arms)
         return dataclasses.replace(table, pvalue=stdtr(table.df, -table.statistic))

@@ -1,77 +1,31 @@
-"""Tests of conditional independence between the columns of one table."""
+"""The choice of a test of conditional independence between the columns of one table."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import chdtrc, stdtr, xlogy
 
-from statblitz._large_squares import row_products
 from statblitz._tables import Categories
 from statblitz._typing import FloatArray, IntArray
+from statblitz.causal._contingency import Contingency
+from statblitz.causal._regression_tests import AdditiveTest, PartialCorrelation
 from statblitz.kernels import conditional_hsic_test, hsic_test
-from statblitz.kernels._samples import standardize
 
 #: From rows of columns (x, y, given...), all of one length, to their p-values.
 Test: TypeAlias = Callable[[IntArray], FloatArray]
 
-_DETERMINED = 1e-12
+_LARGEST_BATCH, _MOST_CODES, _SCALE_POINTS = 4096, 10, 5
 
 
 def one_by_one(pvalue: Callable[[int, int, list[int]], Any]) -> Test:
     return lambda queries: np.array([pvalue(x, y, given) for x, y, *given in queries.tolist()], np.float64)
 
 
-def partial_correlation_test(matrix: FloatArray) -> Test:
-    """The exact t test for normal data. A variable that the given ones determine is independent."""
-    standard = standardize(matrix)
-    correlations = row_products(standard.T) / len(matrix)
-
-    def pvalues(queries: IntArray) -> FloatArray:
-        df = len(matrix) - queries.shape[1]
-        if df < 1:
-            return np.zeros(len(queries))  # no test is possible, so the edge stays
-        blocks = correlations[queries.T[:, None], queries.T[None]]
-        for k in range(queries.shape[1] - 1, 1, -1):
-            pivot = np.where(blocks[k, k] > _DETERMINED, blocks[k, k], np.inf)
-            blocks = blocks[:k, :k] - blocks[:k, k, None] * (blocks[k, :k] / pivot)
-        varies = np.minimum(blocks[0, 0], blocks[1, 1]) > _DETERMINED
-        squared = blocks[0, 1] ** 2 / np.where(varies, blocks[0, 0] * blocks[1, 1], np.inf)
-        return 2 * stdtr(df, -np.sqrt(df * squared / np.maximum(1 - squared, 1e-16)))
-
-    return pvalues
-
-
-def g_test(matrix: FloatArray) -> Test:
-    """The likelihood ratio test. Each stratum's degrees of freedom count only the values that occur in it."""
-    codes = [np.unique(column, return_inverse=True)[1] for column in matrix.T]
-    sizes = [int(column.max()) + 1 for column in codes]
-
-    def refine(cells: IntArray, column: int) -> IntArray:
-        finer = cells * sizes[column] + codes[column]
-        return np.unique(finer, return_inverse=True)[1] if finer.max() > 4 * len(finer) else finer
-
-    def pvalue(x: int, y: int, given: list[int]) -> float:
-        strata: IntArray = np.zeros(len(matrix), np.int64)
-        for column in given:
-            strata = refine(strata, column)
-        with_x, with_y = refine(strata, x), refine(strata, y)
-        counts = [np.bincount(cells) for cells in (refine(with_x, y), strata, with_x, with_y)]
-        statistic = 2 * np.dot([1, 1, -1, -1], [xlogy(count, count).sum() for count in counts])
-        spare = []
-        for cells, count in ((with_x, counts[2]), (with_y, counts[3])):
-            stratum_of = np.zeros(len(count), np.int64)
-            stratum_of[cells] = strata
-            spare.append(np.maximum(np.bincount(stratum_of[count > 0]) - 1, 0))
-        df = spare[0] @ spare[1]
-        return float(chdtrc(df, max(statistic, 0))) if df else 1.0
-
-    return one_by_one(pvalue)
-
-
 def kernel_test(matrix: FloatArray, categories: Categories) -> Test:
     """The test is not symmetric, so the roles follow the columns' contents and not their order."""
     contents = [np.argsort(column, kind="stable").tobytes() for column in matrix.T]
+    linear = PartialCorrelation(matrix)
     cells = matrix.astype(object) if categories else matrix
     for j in categories:
         cells[:, j] = matrix[:, j].astype(str)
@@ -80,6 +34,46 @@ def kernel_test(matrix: FloatArray, categories: Categories) -> Test:
         first, second = (cells[:, [j]] for j in sorted((x, y), key=contents.__getitem__))
         if not given:
             return hsic_test(first, second, method="gamma").pvalue
-        return conditional_hsic_test(first, second, cells[:, sorted(given, key=contents.__getitem__)]).pvalue
+        if np.isnan(linear.squared_t(np.array([[x, y, *given]]))[0]):
+            return np.nan
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There is no p-value")
+            result = conditional_hsic_test(first, second, cells[:, sorted(given, key=contents.__getitem__)])
+        return result.pvalue if result.statistic else np.nan
 
     return one_by_one(pvalue)
+
+
+def _suits_a_table(matrix: FloatArray, categories: Categories) -> bool:
+    """Whether every column holds levels. Scales that follow lines do not: a table would dilute them."""
+    numeric = [column for j, column in enumerate(matrix.T) if j not in categories]
+    most = min(_MOST_CODES, len(matrix) / 4)
+    if any(len(np.unique(column[:200])) > most for column in numeric):  # spares sorting long columns
+        return False
+    n_values = max((len(np.unique(column)) for column in numeric), default=0)
+    return n_values <= most and bool(
+        categories or n_values < _SCALE_POINTS or AdditiveTest(matrix, ()).levels
+    )
+
+
+def table_test(
+    matrix: FloatArray, categories: Categories, variables: list[Any], name: str, alpha: float
+) -> tuple[Test, int]:
+    """The test of that name, and how many queries it should get at once.
+
+    Where no test is possible the p-value is 0, since only evidence of independence may remove an edge.
+    """
+    if name == "auto" and _suits_a_table(matrix, categories):
+        name = "g-test"
+    for j in {"auto": categories, "g-test": range(len(variables))}.get(name, ()):
+        if len(np.unique(matrix[:, j])) > max(_MOST_CODES, len(matrix) / 5):
+            raise ValueError(
+                f"Column {variables[j]!r} has too many values for levels; bin it, or use test='hsic'."
+            )
+    if name == "partial-correlation" and (wide := [j for j, levels in categories.items() if len(levels) > 2]):
+        raise ValueError(f"Column {variables[wide[0]]!r} is categorical; use test='auto'.")
+    if name in ("hsic", "g-test"):
+        test = kernel_test(matrix, categories) if name == "hsic" else one_by_one(Contingency(matrix).pvalue)
+        return lambda queries: np.nan_to_num(test(queries)), 1
+    regression = AdditiveTest(matrix, categories) if name == "auto" else PartialCorrelation(matrix)
+    return lambda queries: np.nan_to_num(regression.pvalues(queries, alpha)), _LARGEST_BATCH

@@ -12,7 +12,7 @@ from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._design import Design
 from statblitz.causal._effect import mean_effect
 from statblitz.causal._models import check_model, fit_copy, predict_mean
-from statblitz.causal._nuisance import CrossFitter, doubly_robust_scores, out_of_bag_propensity
+from statblitz.causal._nuisance import CrossFitter, OutOfBag, doubly_robust_scores
 from statblitz.causal._scored import ScoredEstimator
 from statblitz.causal._study import Study, TreatmentEstimator, truncate
 from statblitz.causal._super_learner import SuperLearner
@@ -59,7 +59,7 @@ class MetaLearner(TreatmentEstimator):
 
 def _warn_without_overlap(study: Study, rng: np.random.Generator) -> None:
     """These learners need no propensity, but would extrapolate without a word where it is 0 or 1."""
-    truncate(out_of_bag_propensity(study, _OVERLAP_TREES, rng, None), "auto", study.treated)
+    truncate(OutOfBag(study, _OVERLAP_TREES, rng, None).propensity(), "auto", study.treated)
 
 
 class SLearner(MetaLearner):
@@ -237,7 +237,7 @@ class DRLearner(MetaLearner, ScoredEstimator):
     ) -> Self:
         """Fit the models. The arguments are those of `TMLE.fit`, but y may have no gaps."""
         with self._unchanged_on_failure():
-            study = self._study = self._read_study(X, y, treatment, groups)
+            study = self._read_study(X, y, treatment, groups)
             model, covariates = self._prepare(study, False)
             fitter = CrossFitter(study, self.cv, check_generator(self.random_state))
             raw = fitter.propensity(self.propensity_model, propensity)
@@ -245,9 +245,10 @@ class DRLearner(MetaLearner, ScoredEstimator):
                 raw, self.truncation, study.treated
             )
             means = fitter.means("outcome_model", self.outcome_model, study.y, True)
+            self._prognosis = means.mean(axis=0) if propensity is None else None
             chances = np.stack([1 - self.propensity_, self.propensity_])
             self.scores_ = doubly_robust_scores(study.y, study.treated, means, chances)
-            self.ate_ = mean_effect(self.scores_, study.units)
+            self.ate_ = mean_effect(self.scores_, study.units, self._arms())
             self.estimator_ = fit_copy(model, covariates, self.scores_, fitter.rng, study.groups)
         return self
 

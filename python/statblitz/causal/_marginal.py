@@ -9,10 +9,11 @@ import numpy as np
 from statblitz._coefficients import critical_value
 from statblitz._parameters import check_float
 from statblitz._results import Result, text_table
-from statblitz._typing import BoolArray, FloatArray
+from statblitz._typing import BoolArray, FloatArray, IntArray
 from statblitz._validation import refuse_hidden_gaps
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import standard_error
+from statblitz.causal._small_samples import Arms
 from statblitz.causal._study import Study
 
 _MOST_DISCRETE_VALUES, _MOST_POINTS, _LEAST_EFFECTIVE_ROWS = 10, 10_000, 5
@@ -28,7 +29,7 @@ class MarginalEffect(Result):
     points : list of tuple
         The values of those columns.
     estimate, stderr : ndarray of shape (n_points,)
-        NaN where fewer than five rows are near the point.
+        NaN where fewer than five rows are near the point; the error also if an arm has under two.
     df : ndarray of shape (n_points,)
 
     Examples
@@ -77,7 +78,9 @@ def _code(study: Study, column: int, value: Any) -> float:
     return float(levels.index(value))
 
 
-def _local_line(offsets: FloatArray, scores: FloatArray, units: Any) -> tuple[float, float, float]:
+def _local_line(
+    offsets: FloatArray, scores: FloatArray, units: Any, arms: Arms | None, rows: IntArray
+) -> tuple[float, float, float]:
     """The value at offset 0 of a line fitted with Gaussian weights, its error and degrees of freedom."""
     kernel = np.exp(-np.sum(offsets**2, axis=1) / 2)
     size = kernel.sum() ** 2 / np.sum(kernel**2) if len(kernel) else 0
@@ -88,15 +91,18 @@ def _local_line(offsets: FloatArray, scores: FloatArray, units: Any) -> tuple[fl
     line = weights @ scores
     leverage = np.minimum(np.einsum("ij,ji->i", X, weights), 0.99)
     stderr, df = standard_error(weights[0] * (scores - X @ line) / np.sqrt(1 - leverage), units)
-    return line[0], stderr, min(df, size - X.shape[1])
+    error = stderr, min(df, size - X.shape[1])
+    return line[0], *(arms.correct(*error, weights[0], rows) if arms else error)
 
 
-def marginal(study: Study, scores: FloatArray, columns: list[int], at: Any, bandwidth: Any) -> MarginalEffect:
+def marginal(
+    study: Study, scores: FloatArray, arms: Arms | None, columns: list[int], at: Any, bandwidth: Any
+) -> MarginalEffect:
     complete = ~np.isnan(study.matrix[:, columns]).any(axis=1)
     if not complete.any():
         raise ValueError("No row has values in all of columns.")
     X = study.matrix[complete][:, columns].astype(np.float64)
-    scores, units = scores[complete], study.units[complete]
+    scores, units, rows = scores[complete], study.units[complete], np.flatnonzero(complete)
     distinct = [np.unique(values) for values in X.T]
     few = np.array([len(values) <= _MOST_DISCRETE_VALUES for values in distinct])
     smooth: BoolArray = ~few & ~np.isin(columns, list(study.categories))
@@ -131,6 +137,6 @@ def marginal(study: Study, scores: FloatArray, columns: list[int], at: Any, band
         offsets = X - [_code(study, j, value) for j, value in zip(columns, point, strict=True)]
         scaled = offsets[:, smooth] / widths
         near = ~offsets[:, ~smooth].any(axis=1) & (np.abs(scaled) < 4).all(axis=1)
-        results.append(_local_line(scaled[near], scores[near], units[near]))
+        results.append(_local_line(scaled[near], scores[near], units[near], arms, rows[near]))
     estimate, stderr, df = np.transpose(results)
     return MarginalEffect(tuple(study.names[j] for j in columns), points, estimate, stderr, df)

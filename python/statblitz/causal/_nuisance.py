@@ -11,13 +11,14 @@ from sklearn.base import is_classifier
 from statblitz._parameters import check_int
 from statblitz._typing import BoolArray, FloatArray
 from statblitz.causal._design import safe_scale
+from statblitz.causal._linear_fits import Terms, by_fold, cross_fit
 from statblitz.causal._models import check_model, fit_copy, predict_mean, random_folds
 from statblitz.causal._study import Study, read_numbers
 from statblitz.causal._super_learner import SuperLearner
 from statblitz.forest import RandomForestRegressor
 from statblitz.linear import LinearRegression, LogisticRegression
 
-_ROWS_FOR_EACH_TERM = 50
+_FOLDS = 5
 
 
 def read_propensity(propensity: ArrayLike, n_rows: int) -> FloatArray:
@@ -85,50 +86,53 @@ def doubly_robust_scores(
     return means[1] - means[0] + np.where(treated, correction, -correction)
 
 
-def _forest_mean(
-    study: Study, y: FloatArray, n_trees: int, leaf: int, rng: np.random.Generator, n_jobs: int | None
-) -> FloatArray:
-    """E[y | X] by a random forest, from the trees that did not draw each row's group."""
-    n_features = study.matrix.shape[1]
-    forest = RandomForestRegressor(
-        n_trees,
-        min_samples_leaf=leaf,
-        max_features=min(n_features, max(5, n_features // 3)),
-        categorical_features=[j for j, levels in study.categories.items() if len(levels)] or "from_dtype",
-        oob_score=lambda *_: 0.0,
-        n_jobs=n_jobs,
-        random_state=rng,
-    )
-    centre, scale = y.mean(), safe_scale(y)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* rows were drawn by every tree")
-        forest.fit(study.matrix, (y - centre) / scale, groups=study.groups)
-    return centre + scale * np.nan_to_num(forest.oob_prediction_)
+class OutOfBag:
+    """Stacks of a penalised linear fit and random forests. No row's prediction has seen its group."""
 
+    def __init__(self, study: Study, n_trees: int, rng: np.random.Generator, n_jobs: int | None) -> None:
+        self.study, self.n_trees, self.rng, self.n_jobs = study, n_trees, rng, n_jobs
+        self.terms = Terms.of(study)
+        self.X = self.terms.expand(study.matrix)
+        self.folds = random_folds(_FOLDS, study.treated, study.groups, rng)
 
-def _recalibrated(line: Any, forest: FloatArray, y: FloatArray) -> FloatArray:
-    """Regresses y on a forest's predictions, which undoes their shrinkage. Pure noise gives the mean."""
-    X = (forest[:, None] - forest[0]) / safe_scale(forest)
-    return predict_mean(line, X) if np.ravel(line.fit(X, y).coef_)[0] > 0 else np.full(len(y), y.mean())
+    def _line(self, y: FloatArray) -> FloatArray:
+        return by_fold(self.X, cross_fit(self.X, y, self.folds, self.n_jobs)[1], self.folds)
 
+    def _forest(self, y: FloatArray, leaf: int, n_trees: int) -> FloatArray:
+        study, n_features = self.study, self.study.matrix.shape[1]
+        forest = RandomForestRegressor(
+            n_trees,
+            min_samples_leaf=leaf,
+            max_features=min(n_features, max(5, n_features // 3)),
+            categorical_features=[j for j, levels in study.categories.items() if len(levels)] or "from_dtype",
+            oob_score=lambda *_: 0.0,
+            n_jobs=self.n_jobs,
+            random_state=self.rng,
+        )
+        centre, scale = y.mean(), safe_scale(y)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* rows were drawn by every tree")
+            forest.fit(study.matrix, (y - centre) / scale, groups=study.groups)
+        return centre + scale * np.nan_to_num(forest.oob_prediction_)
 
-def out_of_bag_outcome(
-    study: Study, n_trees: int, rng: np.random.Generator, n_jobs: int | None
-) -> FloatArray:
-    """Forests flatten trends, which leaves confounding behind. So a few covariates get a linear fit first."""
-    trend: FloatArray = np.zeros(len(study))
-    n_terms = study.matrix.shape[1] + sum(map(len, study.categories.values()))
-    if _ROWS_FOR_EACH_TERM * n_terms <= study.units.max():
-        X = study.design().expand(study.matrix)
-        X = (X - X[0]) / [safe_scale(column) for column in X.T]
-        trend = LinearRegression().fit(X, study.y).predict(X)
-    rest = study.y - trend
-    return trend + _recalibrated(LinearRegression(), _forest_mean(study, rest, n_trees, 5, rng, n_jobs), rest)
+    def _stacked(self, model: Any, members: list[FloatArray], y: FloatArray) -> FloatArray:
+        """Regresses y on the members, which undoes their shrinkage. One with a negative slope is dropped."""
+        X = np.column_stack([(member - member[0]) / safe_scale(member) for member in members])
+        while X.size:
+            if (slopes := np.ravel(model.fit(X, y).coef_)).min() > 0:
+                return predict_mean(model, X)
+            X = np.delete(X, slopes.argmin(), axis=1)
+        return np.full(len(y), y.mean())
 
+    def outcome(self, y: FloatArray) -> FloatArray:
+        """Forests flatten a trend, and a line turns a step into a sawtooth, so one forest gets each."""
+        origin, unit = y[0], safe_scale(y)
+        y = (y - origin) / unit
+        line = self._stacked(LinearRegression(), [self._line(y)], y)
+        forests = [self._forest(target, 5, self.n_trees // 2) for target in (y, y - line)]
+        return origin + unit * self._stacked(LinearRegression(), [line, *forests], y)
 
-def out_of_bag_propensity(
-    study: Study, n_trees: int, rng: np.random.Generator, n_jobs: int | None
-) -> FloatArray:
-    treated, leaf = 1.0 * study.treated, max(2, int(len(study) ** 0.5 / 3))
-    logits = logit(np.clip(_forest_mean(study, treated, n_trees, leaf, rng, n_jobs), 0.01, 0.99))
-    return _recalibrated(LogisticRegression(tol=1e-8, n_jobs=n_jobs), logits, treated)
+    def propensity(self) -> FloatArray:
+        treated, leaf = 1.0 * self.study.treated, max(2, int(len(self.study) ** 0.5 / 3))
+        members = [self._line(treated), logit(np.clip(self._forest(treated, leaf, self.n_trees), 0.01, 0.99))]
+        return self._stacked(LogisticRegression(tol=1e-8, n_jobs=self.n_jobs), members, treated)

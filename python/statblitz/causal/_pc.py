@@ -14,9 +14,7 @@ from statblitz._results import Result
 from statblitz._tables import read_table
 from statblitz._typing import BoolArray, MatrixLike
 from statblitz._validation import as_array
-from statblitz.causal._independence import Test, g_test, kernel_test, one_by_one, partial_correlation_test
-
-_LARGEST_BATCH = 4096
+from statblitz.causal._independence import Test, one_by_one, table_test
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -163,7 +161,7 @@ def _table(data: MatrixLike) -> tuple[Any, list[Any]]:
     return table, list(range(table.shape[-1] if table.ndim else 0))
 
 
-def _data_test(data: MatrixLike, name: str) -> tuple[list[Any], Test, int]:
+def _data_test(data: MatrixLike, name: str, alpha: float) -> tuple[list[Any], Test, int]:
     """The variables, the test, and how many queries it should get at once."""
     table, variables = _table(data)
     if len(table.shape) != 2 or table.shape[0] < 4 or not variables:
@@ -171,20 +169,7 @@ def _data_test(data: MatrixLike, name: str) -> tuple[list[Any], Test, int]:
     matrix, categories = read_table(table, "data")
     if (gaps := np.isnan(matrix).any(axis=0)).any():
         raise ValueError(f"Column {variables[gaps.argmax()]!r} has missing values; drop or fill them first.")
-    if name == "auto":
-        name = "g-test" if categories else "partial-correlation"
-    if name == "hsic":
-        return variables, kernel_test(matrix, categories), 1
-    if name == "partial-correlation":
-        if wide := [j for j, levels in categories.items() if len(levels) > 2]:
-            raise ValueError(f"Column {variables[wide[0]]!r} is categorical; use test='g-test' or 'hsic'.")
-        return variables, partial_correlation_test(matrix), _LARGEST_BATCH
-    for variable, column in zip(variables, matrix.T, strict=True):
-        if len(np.unique(column)) > max(10, len(column) / 5):
-            raise ValueError(
-                f"Column {variable!r} has too many values for a G-test; bin it, or use test='hsic'."
-            )
-    return variables, g_test(matrix), 1
+    return variables, *table_test(matrix, categories, variables, name, alpha)
 
 
 def pc_algorithm(
@@ -198,15 +183,17 @@ def pc_algorithm(
 
     It assumes no hidden common causes, no cycles, and that every independence is due to the graph. The result
     does not depend on the order of the columns: colliders are decided by a majority of all separating sets.
+    A set that fixes a column separates it from nothing, so a column repeated in other units keeps its edges.
 
     Parameters
     ----------
     data : array, data frame or mapping of columns
         Without missing values. With a callable test, just the list of the variables' names.
     test : {"auto", "partial-correlation", "g-test", "hsic"} or callable, default="auto"
-        For linear relations, for discrete variables, and for any smooth relations. "auto" is the G-test if a
-        column holds text or categories, and otherwise partial correlation. A callable ``test(x, y, given)``
-        takes names and returns a p-value, or True for independence, as ``BayesianNetwork.d_separated`` does.
+        For linear relations, for discrete variables, and for any relations. "auto" is the G-test if every
+        column holds text or a few codes. Otherwise it is partial correlation, with indicators or curves
+        for the columns that need them. A callable ``test(x, y, given)`` takes names and returns a p-value, or
+        True for independence, as ``BayesianNetwork.d_separated`` does.
     alpha : float, default=0.01
         An edge is removed by a p-value above this.
     max_depth : int, optional
@@ -230,7 +217,7 @@ def pc_algorithm(
         )
     else:
         name = check_choice("test", test, ("auto", "partial-correlation", "g-test", "hsic"))
-        names, tester, batch = _data_test(data, name)
+        names, tester, batch = _data_test(data, name, alpha)
     if not names or len(set(names)) < len(names):
         raise ValueError("data must have at least one variable, and their names must differ.")
     depth = len(names) if max_depth is None else check_int("max_depth", max_depth, 0)

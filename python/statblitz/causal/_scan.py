@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import logit
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._column_names import fitted_column_names
@@ -14,11 +15,13 @@ from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._validation import check_vector
+from statblitz.causal._design import safe_scale
+from statblitz.causal._nuisance import OutOfBag
 from statblitz.causal._rules import either, one_of, within
 from statblitz.causal._study import PositivityWarning, Study, TreatmentEstimator
 
 _LOWER_SHARES = {"two-sided": 0.5, "less": 1.0, "greater": 0.0}
-_LEAST_MATCHED_SHARE = 0.5
+_LEAST_MATCHED_SHARE, _MOST_TIES, _ADJUSTING_TREES = 0.5, 0.05, 100
 
 
 class _Values:
@@ -51,12 +54,29 @@ class _Values:
         return either(name, parts, bool(chosen[-2]))
 
 
+def _adjusted(study: Study, rng: np.random.Generator, n_jobs: int | None) -> tuple[FloatArray, FloatArray]:
+    """Outcomes, and strata as rows x columns, that take out the confounding which is left within a bin.
+
+    The strata are of the propensity. A continuous outcome is replaced by its residual. The residuals of a
+    discrete one would be ranked by its mean, so that gets strata instead.
+    """
+    stacks, width = OutOfBag(study, _ADJUSTING_TREES, rng, n_jobs), 2 * len(study) ** -0.25
+    means, scores = stacks.outcome(study.y), [logit(np.clip(stacks.propensity(), 1e-3, 1 - 1e-3))]
+    outcomes: FloatArray = study.y - means
+    if np.unique(study.y, return_counts=True)[1].max() > max(_MOST_TIES * len(study), 2):
+        if np.ptp(scores[0]) > width:
+            scores.append(means / safe_scale(outcomes))
+        outcomes = study.y
+    return outcomes, np.column_stack([np.round((score - np.median(score)) / width) for score in scores])
+
+
 class TreatmentEffectSubsetScan(TreatmentEstimator):
     """Finds the subgroup whose outcomes the treatment changed most clearly, in mean, spread or any other way.
 
     Each treated outcome becomes a p-value against the controls that share all its covariates. The scan looks
     for a subset of each covariate's values that together hold the largest excess of small p-values, by the
     Berk-Jones statistic. Permuting the treatment among rows of one profile, and searching again, tests it.
+    If a column is binned, outcomes are first adjusted for the covariates, and profiles split by propensity.
 
     Parameters
     ----------
@@ -131,9 +151,12 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
             n_permutations = check_int("n_permutations", self.n_permutations, 0, 10**8)
             self._values = [_Values(c, study.categories.get(j), n_bins) for j, c in enumerate(study.matrix.T)]
             codes = self._codes(study.matrix)
-            profiles, starts, rows = self._cells(study, codes)
-            data = profiles, starts, study.y[rows], study.treated[rows], alphas, lower_share
-            seed = draw_seed(self.random_state)
+            seed, outcomes = draw_seed(self.random_state), study.y
+            strata: FloatArray = np.empty((len(study), 0))
+            if any(values.binned for values in self._values):
+                outcomes, strata = _adjusted(study, np.random.default_rng(seed), self.n_jobs)
+            profiles, starts, rows = self._cells(study, codes, outcomes, strata)
+            data = profiles, starts, outcomes[rows], study.treated[rows], alphas, lower_share
             with native_context(self.n_jobs, progress=progress_label(self.verbose, "Subset scan")) as context:
                 scores, chosen, self.alpha_, extreme = core.scan_subsets(
                     *data, n_init, n_permutations, seed, context
@@ -149,10 +172,13 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
         columns = [values.codes(column) for values, column in zip(self._values, matrix.T, strict=True)]
         return np.column_stack(columns).astype(np.int32)
 
-    def _cells(self, study: Study, codes: IntArray) -> tuple[IntArray, IntArray, IntArray]:
+    def _cells(
+        self, study: Study, codes: IntArray, outcomes: FloatArray, strata: FloatArray
+    ) -> tuple[IntArray, IntArray, IntArray]:
         """The profiles that have both arms, where their rows start, and those rows in order of outcome."""
-        rows = np.lexsort([study.y, *codes.T])
-        starts = np.flatnonzero(np.r_[True, np.diff(codes[rows], axis=0).any(axis=1)])
+        keys = np.hstack([strata, codes])
+        rows = np.lexsort([outcomes, *keys.T])
+        starts = np.flatnonzero(np.r_[True, np.diff(keys[rows], axis=0).any(axis=1)])
         sizes, n_treated = np.diff(starts, append=len(rows)), np.add.reduceat(1 * study.treated[rows], starts)
         matched = (n_treated > 0) & (n_treated < sizes)
         self.matched_share_ = float(n_treated[matched].sum() / n_treated.sum())

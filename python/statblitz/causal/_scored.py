@@ -1,5 +1,6 @@
 """The questions that any estimator with propensities and doubly robust scores can answer."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,16 +17,39 @@ from statblitz.causal._distribution import DistributionalEffect, compare_distrib
 from statblitz.causal._effect import robust_regression
 from statblitz.causal._marginal import MarginalEffect, marginal
 from statblitz.causal._overlap import BalanceTable, balance, draw_overlap
+from statblitz.causal._small_samples import Arms
 from statblitz.causal._study import Study, TreatmentEstimator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_REFERENCE_ROWS = 10
 
 
 class ScoredEstimator(TreatmentEstimator):
     scores_: FloatArray
     propensity_: FloatArray
     _study: Study
+    #: The predicted outcomes, if the propensity was estimated.
+    _prognosis: FloatArray | None
+    _corrects_small_samples = True
+
+    def _migrate(self, stored: int) -> None:
+        super()._migrate(stored)
+        if stored == 1 and hasattr(self, "_study"):
+            self._corrects_small_samples, self._prognosis = False, None  # so that it answers as it did
+
+    def _read_study(self, *data: Any, **options: Any) -> Study:
+        self.__dict__.pop("_corrects_small_samples", None)
+        self._study = super()._read_study(*data, **options)
+        return self._study
+
+    def _arms(self) -> Arms:
+        return Arms(self._study, self._own_chances())
+
+    def _later_arms(self) -> Arms | None:
+        """For the questions that are asked after the fit."""
+        return self._arms() if self._corrects_small_samples else None
 
     def _own_chances(self) -> FloatArray:
         """Each row's probability of being in its arm and observed."""
@@ -40,12 +64,17 @@ class ScoredEstimator(TreatmentEstimator):
     def best_linear_projection(self, columns: Any = None) -> CoefficientTable:
         """The linear function of some columns, by default all, that is closest to the conditional effect.
 
-        The errors are robust, and do not assume that the effect is linear.
+        The errors are robust, and do not assume that the effect is linear. A category's reference is its
+        first level with at least ten rows.
         """
         check_is_fitted(self)
         study, chosen = self._study, None if columns is None else self._positions(columns)
-        design = Design.of(study.matrix, study.categories, study.names, columns=chosen)
-        return robust_regression(design.terms, design.expand(study.matrix), self.scores_, study.units, True)
+        arms = self._later_arms()
+        rows = _REFERENCE_ROWS if arms else 0
+        design = Design.of(study.matrix, study.categories, study.names, columns=chosen, reference_rows=rows)
+        return robust_regression(
+            design.terms, design.expand(study.matrix), self.scores_, study.units, True, arms
+        )
 
     def marginal_effect(
         self, columns: Any, at: Any = None, *, bandwidth: float | None = None
@@ -63,7 +92,7 @@ class ScoredEstimator(TreatmentEstimator):
             In standard deviations of each of the d smoothed columns. By default ``n ** (-1 / (3 + d))``.
         """
         chosen = self._positions(columns)
-        return marginal(self._study, self.scores_, chosen, at, bandwidth)
+        return marginal(self._study, self.scores_, self._later_arms(), chosen, at, bandwidth)
 
     def distributional_effect(
         self,
@@ -82,13 +111,20 @@ class ScoredEstimator(TreatmentEstimator):
         rows = np.ones(len(study), bool) if subgroup is None else as_array(subgroup, "subgroup")
         if rows.dtype != bool or rows.shape != (len(study),):
             raise ValueError(f"subgroup must be a boolean mask of the {len(study)} training rows.")
-        rows = rows & study.observed
-        if min(len(np.unique(study.units[rows & (study.treated == arm)])) for arm in (0, 1)) < 2:
+        if (
+            min(len(np.unique(study.units[rows & study.observed & (study.treated == arm)])) for arm in (0, 1))
+            < 2
+        ):
             raise ValueError("subgroup must hold outcomes of at least 2 rows or groups in each arm.")
         levels = check_vector(np.atleast_1d(quantiles), "quantiles").copy()
         if not np.all((levels > 0) & (levels < 1)):
             raise ValueError("quantiles must lie strictly between 0 and 1.")
-        data = study.y[rows], study.treated[rows], 1 / self._own_chances()[rows], study.units[rows]
+        prognosis = None if self._prognosis is None else self._prognosis[rows]
+        if prognosis is None:
+            rows = rows & study.observed
+        weights, arms = study.observed / self._own_chances(), self._later_arms()
+        df = arms.correct(1.0, math.inf, 1.0, np.flatnonzero(rows))[1] if arms else math.inf
+        data = study.y[rows], study.treated[rows], weights[rows], study.units[rows], prognosis, df
         n_resamples = check_int("n_resamples", n_resamples, 2, 10**7)
         return compare_distributions(*data, levels, n_resamples, check_generator(random_state))
 

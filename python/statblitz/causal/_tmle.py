@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._parameters import check_generator
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._validation import check_vector
-from statblitz.causal._effect import Effect, from_influence, mean_effect
+from statblitz.causal._effect import Effect, corrected, from_influence, mean_effect
 from statblitz.causal._matching import matching_effect
 from statblitz.causal._models import check_model
 from statblitz.causal._nuisance import CrossFitter, doubly_robust_scores
@@ -145,11 +145,12 @@ class TMLE(ScoredEstimator):
             for name in ("outcome_model", "propensity_model", "missingness_model"):
                 if getattr(self, name) is not None:
                     check_model(name, getattr(self, name))
-            study = self._study = self._read_study(X, y, treatment, groups, missing_outcomes=True)
+            study = self._read_study(X, y, treatment, groups, missing_outcomes=True)
             low, span = self._bounds(study)
             fitter = CrossFitter(study, self.cv, check_generator(self.random_state))
             self._fit_chances(fitter, propensity)
             initial = fitter.means("outcome_model", self.outcome_model, study.y, True)
+            self._prognosis = initial.mean(axis=0) if propensity is None else None
             self._target(np.clip((initial - low) / (span or 1), _MARGIN, 1 - _MARGIN), low, span)
             self.estimates_ = self._simpler_estimates(initial) | {"tmle": self.ate_}
         return self
@@ -185,42 +186,50 @@ class TMLE(ScoredEstimator):
 
     def _target(self, initial: FloatArray, low: float, span: float) -> None:
         """``initial`` has a row for each arm, on the scale on which y runs from 0 to 1."""
-        study, units, clever = self._study, self._study.units, self._clever()
+        study, units, clever, arms = self._study, self._study.units, self._clever(), self._arms()
         y = np.nan_to_num((study.y - low) / (span or 1))
 
         def targeted(weights: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
             fits, steps = zip(*(fluctuate(initial[arm], y, weights[arm]) for arm in (0, 1)), strict=True)
             return np.array(fits), weights * (y - np.array(fits)), np.array(steps)
 
+        def effect(
+            estimate: float, influence: FloatArray, weights: Any = 1.0, ratio: bool = False, **more: Any
+        ) -> Effect:
+            return corrected(
+                from_influence(estimate, influence, units, ratio), arms, weights / len(y), **more
+            )
+
         fits, corrections, self.epsilon_ = targeted(clever)
         scores, means = fits + corrections, fits.mean(axis=1)
         self.scores_ = span * (scores[1] - scores[0])
-        self.ate_ = from_influence(span * (means[1] - means[0]), self.scores_, units)
-        self.means_ = tuple(from_influence(low + span * means[a], span * scores[a], units) for a in (0, 1))
+        self.ate_ = effect(span * (means[1] - means[0]), self.scores_)
+        self.means_ = tuple(effect(low + span * means[a], span * scores[a], sides=(a,)) for a in (0, 1))
 
         self.risk_ratio_ = self.odds_ratio_ = None
         risks, influence = low + span * means, span * scores
         if study.is_binary and np.all(risks > 1e-9):
-            self.risk_ratio_ = from_influence(risks[1] / risks[0], [-1, 1] / risks @ influence, units, True)
+            self.risk_ratio_ = effect(risks[1] / risks[0], [-1, 1] / risks @ influence, ratio=True)
             if np.all(risks < 1 - 1e-9):
                 odds, slopes = risks / (1 - risks), [-1, 1] / (risks * (1 - risks))
-                self.odds_ratio_ = from_influence(odds[1] / odds[0], slopes @ influence, units, True)
+                self.odds_ratio_ = effect(odds[1] / odds[0], slopes @ influence, ratio=True)
 
         # Averaging over the treated rows themselves solves the propensity's part of the equation.
         fits, corrections, _ = targeted(clever * self.propensity_)
         effects = fits[1] - fits[0]
         att = effects[study.treated].mean()
         influence = (study.treated * (effects - att) + corrections[1] - corrections[0]) / study.treated.mean()
-        self.att_ = from_influence(span * att, span * influence, units)
+        self.att_ = effect(span * att, span * influence, self.propensity_ / study.treated.mean())
 
     def _simpler_estimates(self, initial: FloatArray) -> dict[str, Effect]:
-        study, units, seen = self._study, self._study.units, self._study.observed
+        study, units, seen, arms = self._study, self._study.units, self._study.observed, self._arms()
         y = np.nan_to_num(study.y - np.nanmean(study.y))
 
         def weighted_difference(weights: FloatArray) -> Effect:
             weights = weights / weights.mean(axis=1, keepdims=True)
             means = weights @ y / len(y)
-            return from_influence(means[1] - means[0], [-1, 1] @ (weights * (y - means[:, None])), units)
+            found = from_influence(means[1] - means[0], [-1, 1] @ (weights * (y - means[:, None])), units)
+            return corrected(found, arms, weights.sum(axis=0) * self._own_chances() / len(y))
 
         matching = matching_effect(study.y[seen], study.treated[seen], self.propensity_[seen])
         if study.groups is not None or not seen.all():
@@ -229,8 +238,10 @@ class TMLE(ScoredEstimator):
             "unadjusted": weighted_difference(1.0 * (self._clever() > 0)),
             "plug_in": Effect(float(np.mean(initial[1] - initial[0])), math.nan, self.ate_.df),
             "ipw": weighted_difference(self._clever()),
-            "aipw": mean_effect(doubly_robust_scores(study.y, study.treated, initial, self._chances), units),
-            "matching": matching,
+            "aipw": mean_effect(
+                doubly_robust_scores(study.y, study.treated, initial, self._chances), units, arms
+            ),
+            "matching": corrected(matching, arms, 1 / len(y)),
         }
 
     def summary(self) -> str:

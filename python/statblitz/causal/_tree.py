@@ -16,6 +16,7 @@ from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import Effect, mean_effect
 from statblitz.causal._forest import CentredEstimator
 from statblitz.causal._models import random_folds
+from statblitz.causal._nuisance import OutOfBag
 from statblitz.causal._rules import Condition
 
 _CENTRING_TREES, _MOST_DEPTH = 200, 30
@@ -88,13 +89,15 @@ class CausalTree(CentredEstimator):
             n_features, rng = study.matrix.shape[1], check_generator(self.random_state)
             leaf = check_int("min_samples_leaf", self.min_samples_leaf, 1, 2**30)
             limits = n_features, leaf, check_int("max_depth", self.max_depth, 1, _MOST_DEPTH), 1.0
-            residuals, w = self._centre(study, propensity, _CENTRING_TREES, rng)
+            residuals, w = self._centre(OutOfBag(study, _CENTRING_TREES, rng, self.n_jobs), propensity)
             self._score(residuals, np.full(len(study), residuals @ w / (w @ w)))
             splits = random_folds(2, study.treated, study.groups, rng) == 0
             sample = residuals[splits] / safe_scale(residuals), w[splits], study.treated[splits]
             data = study.matrix[splits], level_counts(study.categories, n_features), *sample
             with native_context(self.n_jobs) as context:
-                grown = core.grow(*data, np.arange(splits.sum()), 0, *limits, draw_seed(rng), context)
+                # Its leaves are not read: the subgroups' effects come from the other rows' scores.
+                rows, unread = np.arange(splits.sum()), np.zeros((splits.sum(), 1))
+                grown = core.grow(*data, rows, unread, 0, *limits, draw_seed(rng), context)
             self._trees = grown[0]
             self._name_subgroups(~splits)
         return self
@@ -105,7 +108,7 @@ class CausalTree(CentredEstimator):
 
     def _name_subgroups(self, estimating: BoolArray) -> None:
         study, trees, leaves = self._study, self._trees, self._leaves(self._study.matrix)
-        children = trees["children"].reshape(-1, 2).tolist()
+        children, arms = trees["children"].reshape(-1, 2).tolist(), self._arms()
         self.rules_: list[str] = []
         self.effects_: list[Effect] = []
         self._subgroup_of_leaf = np.zeros(len(children) + 1, np.intp)
@@ -130,7 +133,7 @@ class CausalTree(CentredEstimator):
             self._subgroup_of_leaf[leaves_under(node)] = len(self.rules_)
             parts = [each.describe(study.names[j], study.categories.get(j)) for j, each in conditions.items()]
             self.rules_.append(" and ".join(parts) or "all rows")
-            self.effects_.append(mean_effect(self.scores_[rows], study.units[rows]))
+            self.effects_.append(mean_effect(self.scores_, study.units, arms, rows))
 
         visit(0 if children else ~0, np.flatnonzero(estimating), {})
 

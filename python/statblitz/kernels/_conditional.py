@@ -33,7 +33,7 @@ from statblitz.kernels._smoother import (
 )
 
 _FEATURE_TOLERANCE, _MOST_FEATURES = 1e-4, 100
-_VARIANCE_ROWS, _SKEWNESS_ROWS, _SERIAL_ROWS = 5000, 400, 3000
+_VARIANCE_ROWS, _SKEWNESS_ROWS, _SERIAL_ROWS, _FEW_PRODUCTS = 5000, 400, 3000, 64
 #: A variable with no more than this share of its variance left is a function of Z.
 _DETERMINED = 1e-6
 #: In standard deviations. So wide a kernel is nearly linear, yet bounded.
@@ -95,11 +95,19 @@ def residual_test(
         return statistic, 1.0
     x, y = residuals[0], residuals[1] * np.sqrt(smoother.inflation / (1 - used_share))[:, None]
     diagonal = np.einsum("ik,ik->i", x, x) * np.einsum("ik,ik->i", y, y)
-    rows = spread_rows(n, _VARIANCE_ROWS)
-    squares = product_matrix(x[rows]).pair_sums(product_matrix(y[rows])).squared_products
-    variance = 2 * (squares - np.sum(diagonal[rows] ** 2)) * (n * (n - 1)) / (len(rows) * (len(rows) - 1))
-    rows = spread_rows(n, _SKEWNESS_ROWS)
-    ratio = cubic_ratio((x[rows] @ x[rows].T) * (y[rows] @ y[rows].T))
+    if x.shape[1] * y.shape[1] <= _FEW_PRODUCTS:  # W has the eigenvalues of a small matrix
+        products = (x[:, :, None] * y[:, None]).reshape(n, -1)
+        sizes = np.linalg.eigvalsh(products.T @ products)
+        variance, ratio = (
+            2 * (sizes @ sizes - diagonal @ diagonal),
+            np.sum((sizes / np.linalg.norm(sizes)) ** 3),
+        )
+    else:
+        rows = spread_rows(n, _VARIANCE_ROWS)
+        squares = product_matrix(x[rows]).pair_sums(product_matrix(y[rows])).squared_products
+        variance = 2 * (squares - np.sum(diagonal[rows] ** 2)) * (n * (n - 1)) / (len(rows) * (len(rows) - 1))
+        rows = spread_rows(n, _SKEWNESS_ROWS)
+        ratio = cubic_ratio((x[rows] @ x[rows].T) * (y[rows] @ y[rows].T))
     return statistic, gamma_pvalue(statistic, float(diagonal.sum()), float(variance), ratio)
 
 

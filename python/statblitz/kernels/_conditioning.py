@@ -95,7 +95,7 @@ def _blurred_rows(models: list[EvidenceRidge], jumps: list[Jump]) -> BoolArray:
 
 
 def _test_features(model: EvidenceRidge) -> FloatArray:
-    """The model's features with smaller penalties, and curves of its fit, which the noise's law may follow."""
+    """The model's features with smaller penalties, and curves of its fit, which the noise may follow."""
     index = leading_index(model.fitted)
     features = np.hstack([model.features, index[:, None], curve(index)])
     sizes, axes = np.linalg.eigh(cross_product(features, features))

@@ -1,6 +1,6 @@
 #include "statblitz/causal/causal_forest.hpp"
 
-#include <array>
+#include <cmath>
 #include <numeric>
 
 #include "statblitz/forest/cart.hpp"
@@ -12,7 +12,6 @@ namespace {
 
 using namespace forest;
 
-constexpr double least_child_share = 0.05;
 constexpr Index block_rows = 4096;
 
 /// Labels each row with its influence on the node's slope of y on w.
@@ -50,7 +49,9 @@ public:
         labels.totals.assign(1, 0);
         labels.low = low;
         labels.high = high;
-        labels.min_rows = std::max(min_arm_rows_ * n / rarer, static_cast<Index>(least_child_share * n));
+        // Noise favours cuts near a column's ends. A limit that grows slower than the node holds them off,
+        // and still lets a large sample single out a rare subgroup.
+        labels.min_rows = std::max(min_arm_rows_ * n / rarer, static_cast<Index>(std::sqrt(n) / 2));
         return high - low > 1e-10;  // y has unit scale
     }
 
@@ -66,42 +67,44 @@ public:
     void add_leaf(const Node&, Index, Trees&) override {}
 };
 
-StoredTrees borrowed(const Trees& trees, Index n_features) {
+StoredTrees borrowed(const Trees& trees, Index n_features, Index width) {
     StoredTrees stored;
     for_each_array([](const char*, auto& to, const auto& from) { to = from; }, stored, trees);
     stored.n_features = n_features;
-    stored.n_outputs = stored.width = leaf_width;
+    stored.n_outputs = stored.width = width;
     return stored;
 }
 
 /// Gives each leaf the means over those of `rows` that reach it; if none does, its nearest ancestor's.
 void fill_leaves(Trees& tree, const Table& table, const CentredSample& sample, std::span<const Row> rows,
                  Context& context) {
-    const Index n_splits = length(tree.features), n_leaves = n_splits + 1;
-    tree.leaf_values.assign(n_leaves * leaf_width, 0);
+    const Index n_splits = length(tree.features), n_leaves = n_splits + 1, width = sample.values.cols;
+    tree.leaf_values.assign(n_leaves * width, 0);
     tree.leaf_weights.assign(n_leaves, 0);
-    const StoredTrees stored = borrowed(tree, table.columns);
+    const StoredTrees stored = borrowed(tree, table.columns, width);
     std::vector<std::int32_t> leaves(rows.size());
     Router(stored, table, length(rows), context).route(0, rows, leaves.data());
 
-    using Sums = std::array<double, leaf_width + 1>;  // the count is last
-    std::vector<Sums> storage(n_leaves + n_splits);
-    Sums* sums = storage.data() + n_leaves;  // by split, or by ~leaf
+    std::vector<double> storage((n_leaves + n_splits) * (width + 1));
+    // Of a split, or of ~leaf. The count is last.
+    const auto sums = [&](Index node) { return &storage[(n_leaves + node) * (width + 1)]; };
     for (Index i = 0; i < length(rows); ++i) {
-        const double w = sample.w[rows[i]], y = sample.y[rows[i]];
-        const Sums terms{w, y, w * y, w * w, 1};
-        for (Index k = 0; k <= leaf_width; ++k) sums[~leaves[i]][k] += terms[k];
+        double* own = sums(~leaves[i]);
+        const double* values = sample.values.row(rows[i]);
+        for (Index k = 0; k < width; ++k) own[k] += values[k];
+        ++own[width];
     }
     for (Index link = 2 * n_splits - 1; link >= 0; --link) {
-        for (Index k = 0; k <= leaf_width; ++k) sums[link / 2][k] += sums[tree.children[link]][k];
+        for (Index k = 0; k <= width; ++k) sums(link / 2)[k] += sums(tree.children[link])[k];
     }
     for (Index link = 0; link < 2 * n_splits; ++link) {
-        if (Sums& child = sums[tree.children[link]]; child.back() == 0) child = sums[link / 2];
+        if (double* child = sums(tree.children[link]); child[width] == 0)
+            std::copy_n(sums(link / 2), width + 1, child);
     }
     for (Index leaf = 0; leaf < n_leaves; ++leaf) {
-        const Sums& own = sums[~leaf];
-        tree.leaf_weights[leaf] = static_cast<float>(own.back());
-        for (Index k = 0; k < leaf_width; ++k) tree.leaf_values[leaf * leaf_width + k] = own[k] / own.back();
+        const double* own = sums(~leaf);
+        tree.leaf_weights[leaf] = static_cast<float>(own[width]);
+        for (Index k = 0; k < width; ++k) tree.leaf_values[leaf * width + k] = own[k] / own[width];
     }
 }
 
@@ -116,7 +119,7 @@ Features prepare(const Table& table, std::span<const std::int32_t> levels, const
     const Index n = table.rows;
     require(n > 0 && n < forest::row_limit, "a forest takes fewer than 2**30 rows, got ", n);
     require(length(sample.y) == n && length(sample.w) == n && length(sample.treated) == n &&
-                length(sample.units) == n &&
+                length(sample.units) == n && sample.values.rows == n &&
                 std::ranges::all_of(sample.units, [&](Index unit) { return unit >= 0 && unit < n; }),
             "the sample does not match the rows");
     return {table, levels, count_up(0, n), simd::missing_bin, context};
@@ -128,8 +131,9 @@ std::unique_ptr<Grower> make_grower(const Features& features, const CentredSampl
     Rules rules{std::make_unique<GradientRelabeller>(sample, options.min_arm_rows),
                 make_cart_rule(features, {.max_features = options.max_features}, context),
                 std::make_unique<EmptyLeaves>()};
+    const bool has_clusters = std::ranges::max(sample.units) + 1 < length(sample.units);
     return std::make_unique<Grower>(features, std::move(rules), GrowthLimits{.max_depth = options.max_depth},
-                                    context);
+                                    context, has_clusters ? sample.units : std::span<const Index>());
 }
 
 /// Moves a random choice of `n` items to the front.
@@ -137,11 +141,12 @@ void draw_front(std::span<Row> items, Index n, RandomStream& random) {
     for (Index i = 0; i < n; ++i) std::swap(items[i], items[i + random.below(length(items) - i)]);
 }
 
-std::vector<double> out_of_bag_means(const Trees& grown, const Table& table, std::span<const Index> units,
+std::vector<double> out_of_bag_means(const Trees& grown, const Table& table, const CentredSample& sample,
                                      const std::vector<std::vector<bool>>& halves, Context& context) {
-    const StoredTrees trees = borrowed(grown, table.columns);
+    const Index width = sample.values.cols;
+    const StoredTrees trees = borrowed(grown, table.columns, width);
     const Router router(trees, table, table.rows, context);
-    std::vector<double> means(table.rows * leaf_width);
+    std::vector<double> means(table.rows * width);
     const Index chunk = std::min(block_rows, ceil_div(table.rows, context.n_threads()));
     context.parallel_chunks(table.rows, chunk, [&](Index first, Index last, int) {
         std::vector<Row> rows(last - first);
@@ -151,20 +156,19 @@ std::vector<double> out_of_bag_means(const Trees& grown, const Table& table, std
             Index n = 0;
             for (Index row = first; row < last; ++row) {
                 rows[n] = static_cast<Row>(row);
-                n += !halves[pair][units[row]];
+                n += !halves[pair][sample.units[row]];
             }
             for (const Index tree : {2 * pair, 2 * pair + 1}) {
                 router.route(tree, std::span(rows).first(n), leaves.data());
-                const double* values = &trees.leaf_values[trees.first_leaf(tree) * leaf_width];
+                const double* values = &trees.leaf_values[trees.first_leaf(tree) * width];
                 for (Index i = 0; i < n; ++i) {
                     ++counts[rows[i] - first];
-                    for (Index k = 0; k < leaf_width; ++k)
-                        means[rows[i] * leaf_width + k] += values[leaves[i] * leaf_width + k];
+                    for (Index k = 0; k < width; ++k)
+                        means[rows[i] * width + k] += values[leaves[i] * width + k];
                 }
             }
         }
-        for (Index k = first * leaf_width; k < last * leaf_width; ++k)
-            means[k] /= counts[k / leaf_width - first];
+        for (Index k = first * width; k < last * width; ++k) means[k] /= counts[k / width - first];
     });
     return means;
 }
@@ -181,7 +185,7 @@ CausalForest grow_causal_forest(const Table& table, std::span<const std::int32_t
 
     enum Role : std::uint8_t { unused, splits, estimates };
     std::vector<Trees> trees(2 * options.n_pairs);
-    std::vector<std::vector<double>> gains(trees.size());
+    std::vector<std::vector<SplitGain>> evidence(trees.size());
     std::vector<std::vector<bool>> halves(options.n_pairs);
     std::vector<std::unique_ptr<Grower>> growers(context.n_threads());
     context.plan(options.n_pairs);
@@ -209,24 +213,13 @@ CausalForest grow_causal_forest(const Table& table, std::span<const std::int32_t
             GrownTree grown = growers[worker]->grow(weights, random.bits(), t);
             fill_leaves(grown.tree, table, sample, std::span(estimating).first(n_estimating), context);
             trees[t] = std::move(grown.tree);
-            gains[t] = std::move(grown.gains);
+            evidence[t] = std::move(grown.evidence);
         }
         context.advance();
     });
 
-    // Deep splits mostly follow noise, so a gain counts in proportion to its node's rows.
-    std::vector<double> importances(table.columns);
-    for (Index t = 0; t < length(trees); ++t) {
-        std::vector<double> sizes(gains[t].size());
-        for (Index link = 2 * length(sizes) - 1; link >= 0; --link) {
-            const std::int32_t child = trees[t].children[link];
-            sizes[link / 2] += child < 0 ? trees[t].leaf_sizes[~child] : sizes[child];
-        }
-        for (Index split = 0; split < length(sizes); ++split)
-            importances[trees[t].features[split]] += gains[t][split] * sizes[split];
-    }
-    CausalForest result{join(trees, context), std::move(importances), {}};
-    result.out_of_bag = out_of_bag_means(result.trees, table, sample.units, halves, context);
+    CausalForest result{join(trees, context), pool_gains(evidence, features), {}};
+    result.out_of_bag = out_of_bag_means(result.trees, table, sample, halves, context);
     return result;
 }
 

@@ -6,13 +6,14 @@
 
 namespace statblitz::causal {
 
-/// A leaf holds the means of w, y, w y and w w over its estimation rows.
+/// A leaf of a fitted forest holds the means of w, y, w y and w w over its estimation rows.
 constexpr Index leaf_width = 4;
 
 struct CentredSample {
     std::span<const double> y, w;  // outcome and treatment, each less its expectation given the covariates
     std::span<const std::uint8_t> treated;
-    std::span<const Index> units;  // the cluster of each row, numbered from 0; clusters are drawn whole
+    std::span<const Index> units;     // the cluster of each row, numbered from 0; clusters are drawn whole
+    MatrixView<const double> values;  // rows x width: a leaf holds their means over its estimation rows
 };
 
 struct CausalForestOptions {
@@ -26,8 +27,8 @@ struct CausalForestOptions {
 
 struct CausalForest {
     forest::Trees trees;
-    std::vector<double> importances;  // each feature's gain, summed over the trees
-    std::vector<double> out_of_bag;   // rows x leaf_width, means over the pairs that left the row out; or NaN
+    std::vector<double> importances;  // as forest::pool_gains gives them
+    std::vector<double> out_of_bag;   // rows x width, means over the pairs that left the row out; or NaN
 };
 
 CausalForest grow_causal_forest(const forest::Table& table, std::span<const std::int32_t> levels,

@@ -95,7 +95,6 @@ Index Grower::add_split(Pending& pending) {
         tree.set_starts.push_back(length(tree.set_levels));
     }
     link(pending, tree.add_split(split.feature, split.threshold, flags));
-    grown_.gains.push_back(split.gain);
     left_excess_.push_back(split.missing == Split::Missing::unseen ? 0 : std::nan(""));
     return n_left;
 }
@@ -123,7 +122,6 @@ GrownTree Grower::grow(std::span<const double> weights, std::uint64_t seed, Inde
     Trees& tree = grown_.tree;
     for_each_array([](const char*, auto& array) { array.clear(); }, tree);
     tree.set_starts = tree.class_starts = {0};
-    grown_.gains.clear();
     left_excess_.clear();
 
     // Depth first, a node is examined when it is taken, while its rows are in the cache. Best first, its gain

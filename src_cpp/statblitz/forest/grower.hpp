@@ -15,7 +15,6 @@ struct GrowthLimits {
 
 struct GrownTree {
     Trees tree;
-    std::vector<double> gains;  // of each split
     std::vector<SplitGain> evidence;
 };
 

@@ -1,0 +1,72 @@
+"""Errors of treatment effects that rest on few units of an arm, or on few events."""
+
+import math
+
+import numpy as np
+import scipy.linalg
+
+from statblitz._typing import FloatArray, IntArray
+from statblitz.causal._study import Study
+
+#: With more degrees of freedom than this, the correction would move an interval by under 3%.
+_LARGE_DF = 50
+#: An arm's variance is that of at least 3 events, as in the rule of three, and is its own from 10 events on.
+_LEAST_EVENTS, _ENOUGH_EVENTS = 3, 10
+_RARE_SHARE = 1 / 3
+
+
+class Arms:
+    """Corrects the error of an estimate that is a weighted sum of outcomes, or of their residuals.
+
+    A sandwich error is as unsure as the arm with the fewest effective units, and 0 for an arm with no events.
+    """
+
+    def __init__(self, study: Study, chances: FloatArray) -> None:
+        """``chances`` are those of each row's being in its arm and observed."""
+        self._treated, self._units, self._inverse = study.treated, study.units, study.observed / chances
+        self._events: list[FloatArray] = []
+        self._event_size = 0.0
+        departures = np.nan_to_num(study.y - np.nanmedian(study.y))
+        if study.is_binary:
+            self._events, self._event_size = [1.0 * (study.y == 0), 1.0 * (study.y == 1)], 1.0
+        elif 0 < (count := np.count_nonzero(departures)) <= _RARE_SHARE * study.observed.sum():
+            self._events, self._event_size = (
+                [1.0 * (departures != 0)],
+                scipy.linalg.norm(departures) / count**0.5,
+            )
+
+    def correct(
+        self,
+        stderr: float,
+        df: float,
+        weights: FloatArray | float,
+        rows: IntArray | slice = slice(None),
+        *,
+        sides: tuple[int, ...] = (0, 1),
+        is_ratio: bool = False,
+    ) -> tuple[float, float]:
+        """The error and degrees of freedom of ``weights @ scores[rows]``; NaN if an arm has one unit."""
+        if math.isnan(stderr):
+            return stderr, df
+        weights = weights * self._inverse[rows]
+        unit = np.abs(weights).max()
+        weights, units = weights / unit, np.unique(self._units[rows], return_inverse=True)[1]
+        total = spread = missing = 0.0
+        for arm in sides:
+            own = weights * (self._treated[rows] == arm)
+            # Each unit's share of the variance, if its rows share their noise.
+            shares = np.bincount(units, np.abs(own)) ** 2
+            if np.count_nonzero(shares) < 2:
+                return math.nan, math.nan
+            n_units = shares.sum() ** 2 / (shares @ shares)
+            total += shares.sum()
+            spread += shares.sum() ** 2 / max(n_units - 1, 0.5)
+            one_event = np.sum(own**4) / np.sum(own**2)
+            for events in self._events:
+                count = own**2 @ events[rows] / one_event
+                missing += one_event * _LEAST_EVENTS * max(1 - count / _ENOUGH_EVENTS, 0)
+        # Satterthwaite's degrees of freedom, from the weights alone.
+        if (effective := total**2 / spread) < min(df, _LARGE_DF):
+            stderr, df = stderr * math.sqrt((1 + 1 / effective) / (1 + 1 / df)), float(effective)
+        # On a logarithmic scale the error already grows as events get fewer.
+        return (stderr if is_ratio else math.hypot(stderr, self._event_size * unit * missing**0.5)), df

@@ -6,7 +6,5 @@ PROFILES = {
     for cls in (robust.SEstimator, robust.MMEstimator, robust.LeastTrimmedSquares, robust.LeastMedianSquares)
 }
 PROFILES[robust.MEstimator] = Profile(
-    exempt={
-        "check_sample_weight_equivalence_on_dense_data": "it has more columns than rows; test_inference.py checks it"
-    }
+    exempt={"check_sample_weight_equivalence_on_dense_data": "its data have more columns than rows"}
 )

@@ -174,9 +174,10 @@ def test_intervals_cover_and_mm_is_efficient():
 
 def test_breakdown_points():
     X, y = problem(40, 1, 0)
-    share = lambda model, kind: robust.breakdown_point(model, X, y, outliers=kind, random_state=0)  # noqa:
-    E731 assert share(LinearRegression(), "y") == share(robust.MEstimator(), "x") == 1 / 40 assert
-    share(robust.MEstimator(), "y") > 0.15 assert 0.45 <= share(robust.MMEstimator(), "x") <= 0.525
+    share = lambda model, kind: robust.breakdown_point(model, X, y, outliers=kind, random_state=0)  # noqa: E731
+    assert share(LinearRegression(), "y") == share(robust.MEstimator(), "x") == 1 / 40
+    assert share(robust.MEstimator(), "y") > 0.15
+    assert 0.45 <= share(robust.MMEstimator(), "x") <= 0.525
 
 
 def test_sensitivity_is_linear_bounded_or_redescending():

@@ -79,7 +79,7 @@ class SEstimator(RegressorWithErrors):
         3,000 for small data with five or more.
     random_state : int, Generator or RandomState, optional
     covariance_type : {"robust", "cluster", "lmrob"}, default="robust"
-        "lmrob" is the asymptotic sandwich of R's ``lmrob``, which is too small unless each column has many rows.
+        "lmrob" is the asymptotic sandwich of R's ``lmrob``, which is too small on few rows.
     fit_intercept, tol, max_iter
         As in :class:`MEstimator`, whose attributes it has too.
 

@@ -19,14 +19,9 @@ from statblitz.smoothing import (
 def curves(trials):
     for name in CURVES:
         for cls in (SmoothingSpline, AdaptiveSmoothingSpline):
-            errors, covered = [], []
-            for x, y, signal in (curve(seed, name=name, n=2048) for seed in range(trials)):
-                lower, upper = cls().fit(x, y).confidence_band(x).T
-                errors.append(((lower + upper) / 2 - signal) ** 2)
-                covered.append((lower < signal) & (signal < upper))
-            print(
-                f"{name:<10}{cls.__name__:<24} error {np.mean(errors):.4f}  coverage {np.mean(covered):.3f}"
-            )
+            samples = (curve(seed, name=name, n=2048) for seed in range(trials))
+            errors = [(cls().fit(x, y).predict(x) - signal) ** 2 for x, y, signal in samples]
+            print(f"{name:<10}{cls.__name__:<24} error {np.mean(errors):.4f}")
 
 
 def screens(trials):

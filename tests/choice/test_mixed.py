@@ -74,7 +74,7 @@ def test_estimates_errors_and_posteriors_match_quadrature(distribution):
     def logs(params):
         return logsumexp(exact_logs(data, params, distribution)[0], axis=1)
 
-    model = fit(MixedLogit({1: distribution}, n_draws=2048, random_state=0), data)
+    model = fit(MixedLogit({1: distribution}, n_draws=2048, covariance_type="hessian", random_state=0), data)
     exact = minimize(lambda params: -logs(params).sum(), model.params_ * 0.9)
     assert_allclose(model.params_, exact.x, atol=5e-3)
     assert model.log_likelihood_ == pytest.approx(-exact.fun, abs=0.03)
@@ -144,9 +144,22 @@ def test_a_cross_section_with_shared_draws_recovers_the_tastes(monkeypatch):
     assert (np.abs(model.params_ - [-1, 1, 1]) < 3 * model.coef_table().stderr).all()
 
 
+def test_survey_weights_change_neither_the_errors_nor_the_verdict_on_the_draws():
+    data = make_choices([-1, 1], [[0, 0], [0, 1]], n_people=150, random_state=1)
+    model, weights = MixedLogit({1: "normal"}, n_draws=200, random_state=0), 1 + data[3] % 4
+    small, large = (fit(clone(model), data, sample_weight=unit * weights) for unit in (1e-3, 1e5))
+    assert_allclose([*small.stderr_, small.bic_], [*large.stderr_, large.bic_], rtol=1e-5)
+    fit(model.set_params(frequency_weights=True), data, sample_weight=1e5 * weights)  # a warning is an error
+
+
 def test_weights_repeat_people_and_threads_change_no_bit():
     data = make_choices([-1, 1], [[0, 0], [0, 1]], n_people=60, random_state=0)
-    model, counts = MixedLogit({1: "normal"}, n_draws=4096, random_state=0), 1 + data[3] % 2
+    model, counts = (
+        MixedLogit(
+            {1: "normal"}, n_draws=4096, covariance_type="robust", frequency_weights=True, random_state=0
+        ),
+        1 + data[3] % 2,
+    )
     twice = [
         np.concatenate([part, part[counts == 2] + shift])
         for part, shift in zip(data, [0, 0, 0, 60], strict=True)

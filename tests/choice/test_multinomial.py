@@ -17,7 +17,7 @@ from tests.shared_data import read_reference, read_table
 ROLES = {"situation": "task", "person": "who"}
 MODELS = pytest.mark.parametrize(
     "model",
-    [MultinomialLogit(), MixedLogit({"b": "normal"}, n_draws=64, random_state=0)],
+    [MultinomialLogit(covariance_type="hessian"), MixedLogit({"b": "normal"}, n_draws=64, random_state=0)],
     ids=["plain", "mixed"],
 )
 
@@ -31,13 +31,13 @@ def table(n_people=80):
 
 def electricity():
     frame = read_table("choice/electricity_long.csv.gz").drop(columns="alt")
-    return MultinomialLogit().fit(frame, "choice", situation="chid", person="id")
+    return MultinomialLogit(covariance_type="hessian").fit(frame, "choice", situation="chid", person="id")
 
 
 def travelmode():
     frame = read_table("choice/travelmode.csv")
     X = frame[["gcost", "wait"]].assign(air_income=frame["income"] * (frame["mode"] == "air"))
-    model = MultinomialLogit(constants=True, reference="car")
+    model = MultinomialLogit(covariance_type="hessian", constants=True, reference="car")
     return model.fit(X, frame["choice"], situation=frame["individual"], alternative=frame["mode"])
 
 
@@ -50,7 +50,7 @@ def swissmetro():
     sources = {name: {m: f"{m.upper()}_{s}" for m in ("train", "sm", "car")} for name, s in suffixes.items()}
     long = wide_to_long(wide, sources, choice="CHOICE")
     roles = {"situation": long["situation"], "alternative": long["alternative"], "available": long["open"]}
-    return MultinomialLogit(constants=True, reference="sm").fit(
+    return MultinomialLogit(covariance_type="hessian", constants=True, reference="sm").fit(
         long[["time", "cost"]] / 100, long["chosen"], **roles
     )
 
@@ -113,15 +113,42 @@ def test_unavailable_rows_and_rows_of_weight_zero_are_absent(model):
     assert_array_equal(chosen.reshape(-1, 4), np.eye(4)[probabilities.reshape(-1, 4).argmax(axis=1)])
 
 
-@pytest.mark.parametrize("kind", ["hessian", "robust", "cluster"])
-def test_weights_are_repeats(kind):
+@pytest.mark.parametrize("kind", ["auto", "hessian", "robust", "cluster"])
+def test_frequency_weights_are_repeats(kind):
     frame = table()
     counts = 1 + frame["task"] % 3
     copies = pd.concat([frame[counts > k].assign(task=lambda f, k=k: f["task"] + 10 * k) for k in range(3)])
-    weighted = MultinomialLogit(covariance_type=kind).fit(frame, "y", sample_weight=counts, **ROLES)
+    weighted = MultinomialLogit(covariance_type=kind, frequency_weights=True).fit(
+        frame, "y", sample_weight=counts, **ROLES
+    )
     repeated = MultinomialLogit(covariance_type=kind).fit(copies, "y", **ROLES)
     for name in ("coef_", "stderr_", "bic_"):
         assert_allclose(getattr(weighted, name), getattr(repeated, name))
+
+
+@pytest.mark.parametrize("kind", ["auto", "hessian", "robust", "cluster"])
+def test_the_scale_of_other_weights_has_no_effect(kind):
+    frame, model = table(), MultinomialLogit(covariance_type=kind)
+    small, large = (
+        model.fit(frame, "y", sample_weight=k * (1 + frame["task"] % 3), **ROLES).summary()
+        for k in (1e-4, 1e4)
+    )
+    assert small == large
+    assert "Standard errors: " in small
+
+
+def test_default_errors_allow_for_people_whose_tastes_differ():
+    covered = []
+    for seed in range(100):
+        X, y, situation, person = make_choices(
+            [0, 1], [[4, 0], [0, 0]], n_people=25, n_choices=20, random_state=seed
+        )
+        covered.append(
+            MultinomialLogit().fit(X, y, situation=situation, person=person).coef_table().pvalue[0] > 0.05
+        )
+    assert np.mean(covered) >= 0.9
+    with pytest.raises(ValueError, match="covariance_type"):
+        MultinomialLogit(covariance_type="hessian").fit(X, y, situation=situation, cluster=person)
 
 
 def test_shares_and_elasticities_have_their_closed_forms():
@@ -139,7 +166,7 @@ def test_shares_and_elasticities_have_their_closed_forms():
 
 
 def test_willingness_to_pay_inverts_the_test_of_a_ratio():
-    model = MultinomialLogit().fit(table(10), "y", **ROLES)
+    model = MultinomialLogit(covariance_type="hessian").fit(table(10), "y", **ROLES)
     worth, V = model.willingness_to_pay("a"), model.params_covariance_
     assert worth.terms == ("b",)
     assert worth.estimate[0] == pytest.approx(-model.coef_[1] / model.coef_[0])
@@ -192,7 +219,6 @@ def test_separation_is_reported():
         (lambda f: f.assign(w=f.index), {"sample_weight": "w"}, "differ in sample_weight"),
         (lambda f: f, {"situation": "nothing"}, "situation='nothing'"),
         (lambda f: f, {"situation": [1, 2]}, "situation must have shape"),
-        (lambda f: f, {"cluster": "who"}, "covariance_type"),
     ],
 )
 def test_bad_data_are_named(model, change, roles, message):

@@ -64,7 +64,7 @@ def test_no_nearby_point_lowers_the_stated_objective(alpha):
     weights = {"groups": groups, "group_factor": [1, 4, 0.5], "penalty_factor": {"x4": 3}}
     model = fit(SparseMixedLogit(RANDOM, **options, **weights, **SETTINGS), (X, y, situation, person))
     assert zeros(model)
-    assert np.isnan(model.stderr_[0])
+    assert (model.coef_table().stderr > 0).all()
     best, scales = model._params.copy(), model._scales[[0, 1, 2, 3, 4, 0, 1, 1, 2, 2, 2]]
 
     def objective(params):

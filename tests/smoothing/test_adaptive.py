@@ -104,10 +104,10 @@ def test_a_run_of_equal_values_does_not_take_over(seed):
     assert spline.sigma_(0.8) == pytest.approx(0.1, rel=0.3)
 
 
-def test_whole_weights_are_repeats_and_zeros_have_no_effect():
+def test_counts_are_repeats_and_zeros_have_no_effect():
     rng = np.random.default_rng(0)
     x, counts = np.linspace(0, 1, 300), np.arange(300) % 3
     y = np.sin(1 / (x + 0.1)) + 0.1 * rng.normal(size=300)
-    weighted = AdaptiveSmoothingSpline().fit(x, np.where(counts, y, 1e30), counts)
+    weighted = AdaptiveSmoothingSpline(weight_type="counts").fit(x, np.where(counts, y, 1e30), counts)
     repeated = AdaptiveSmoothingSpline().fit(x.repeat(counts), y.repeat(counts))
     assert_allclose(weighted.predict(x), repeated.predict(x), atol=1e-6)

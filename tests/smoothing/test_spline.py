@@ -127,18 +127,39 @@ def test_offsets_and_units_do_not_matter(cls, shift, unit):
 
 
 @BOTH
-def test_whole_weights_are_repeats_and_zeros_have_no_effect(cls):
+def test_counts_are_repeats_and_zeros_have_no_effect(cls):
     x, y, _ = sample()
     counts = np.random.default_rng(1).integers(0, 4, len(x))
-    weighted = cls().fit(np.where(counts, x, 1e200), np.where(counts, y, -1e200), counts)
+    weighted = cls(weight_type="counts").fit(np.where(counts, x, 1e200), np.where(counts, y, -1e200), counts)
     assert_allclose(
         weighted.confidence_band(x), cls().fit(x.repeat(counts), y.repeat(counts)).confidence_band(x)
     )
 
 
+@BOTH
+def test_means_weighted_by_their_sizes_are_smoothed_at_any_scale(cls):
+    rng = np.random.default_rng(2)
+    x, sizes = rng.random(150), rng.integers(3, 80, 150)
+    y = np.cos(4 * x) + rng.normal(size=150) / np.sqrt(sizes)
+    whole, shares = (cls().fit(x, y, weights) for weights in (sizes, sizes / sizes.sum()))
+    assert_allclose(whole.confidence_band(x), shares.confidence_band(x), atol=1e-5)
+    assert np.std(whole.predict(x) - np.cos(4 * x)) < 0.06
+
+
+def test_a_band_covers_where_the_noise_is_large_and_is_narrow_where_it_is_small():
+    rng, at, bands = np.random.default_rng(0), np.array([0.2, 0.4, 0.85, 0.95]), []
+    for _ in range(100):
+        x = rng.random(500)
+        y = np.sin(5 * x) + np.where(x > 0.75, 1, 0.1) * rng.normal(size=500)
+        bands.append(SmoothingSpline().fit(x, y).confidence_band(at) - np.sin(5 * at)[:, None])
+    low, high = np.transpose(bands)
+    assert (np.mean((low < 0) & (high > 0), axis=1) >= 0.88).all()
+    assert np.mean(high - low, axis=1)[0] < np.mean(high - low, axis=1)[2] / 3
+
+
 def test_the_scale_of_precisions_does_not_matter():
     x, y, _ = sample()
-    heavy = SmoothingSpline(weight_type="precisions").fit(x, y, np.full(len(x), 100))
+    heavy = SmoothingSpline().fit(x, y, np.full(len(x), 100))
     assert_allclose(heavy.confidence_band(x), SmoothingSpline().fit(x, y).confidence_band(x), atol=1e-7)
 
 

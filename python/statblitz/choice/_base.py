@@ -1,15 +1,15 @@
 """What the choice models share: their input, standard errors and predictions."""
 
+import dataclasses
 import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._coefficients import CoefficientTable
+from statblitz._coefficients import CoefficientTable, t_tests
 from statblitz._column_names import column_position, fitted_column_names
 from statblitz._estimator import Estimator
 from statblitz._parameters import check_bool, check_choice
@@ -32,6 +32,7 @@ class ChoiceModel(Estimator):
     constants: bool
     reference: Any
     covariance_type: str
+    frequency_weights: bool
     coef_: FloatArray
     _reuses_labels: bool
     log_likelihood_: float
@@ -130,18 +131,23 @@ class ChoiceModel(Estimator):
         available : optional
             0 leaves the row out; its attributes may be missing.
         sample_weight : optional
-            How many times the situation counts; in a mixed logit, the person.
+            The weight of the situation; in a mixed logit, of the person. Unless ``frequency_weights`` is set,
+            they are scaled to a mean of 1.
         cluster : optional
-            The groups for ``covariance_type="cluster"``; people by default.
+            Labels of related choices, for the standard errors; people by default.
         """
-        kind = check_choice("covariance_type", self.covariance_type, ["hessian", "robust", "cluster"])
-        if cluster is not None and kind != "cluster":
-            raise ValueError('cluster is used only with covariance_type="cluster".')
+        kind = check_choice("covariance_type", self.covariance_type, ["auto", "hessian", "robust", "cluster"])
+        if cluster is not None and kind not in ("auto", "cluster"):
+            raise ValueError('cluster is used only with covariance_type="auto" or "cluster".')
         roles = {"situation": situation, "person": person, "alternative": alternative, "available": available}
         others = {"y": y, "sample_weight": sample_weight, "cluster": cluster}
         with self._unchanged_on_failure():
             choices, values, given = self._observe(X, roles | others, reset=True)
-            clusters = choices.owners if kind == "cluster" else None
+            if not check_bool("frequency_weights", self.frequency_weights):
+                shares = choices.weights / choices.weights.max()
+                choices = dataclasses.replace(choices, weights=shares / shares.mean())
+            is_panel = kind == "auto" and choices.people is not None
+            clusters = choices.owners if kind == "cluster" or is_panel else None
             if cluster is not None:
                 codes = number_labels(given["cluster"], choices.n_given, "cluster")[1]
                 clusters = choices.per_situation(codes, "cluster")
@@ -192,17 +198,46 @@ class ChoiceModel(Estimator):
     def _covariance(
         self, inverse: FloatArray, scores: FloatArray, weights: FloatArray, clusters: IntArray | None
     ) -> FloatArray:
-        """From the inverse information, and the score, weight and cluster of each independent unit."""
+        """From the inverse information, and the score, weight and cluster of each independent unit.
+
+        It also names the method and sets the degrees of freedom.
+        """
+        self._df: float | FloatArray = np.inf
+        self._method = "inverse Hessian" if self.covariance_type == "hessian" else "sandwich"
         if self.covariance_type == "hessian":
             return inverse
-        if clusters is None:
-            return inverse @ (scores.T * weights) @ scores @ inverse
-        present, codes = np.unique(clusters, return_inverse=True)
-        if len(present) < 2:
-            raise ValueError("Clustered standard errors need at least two values of cluster or person.")
-        sums = np.zeros((len(present), scores.shape[1]))
-        np.add.at(sums, codes, scores * weights[:, None])
-        return inverse @ (sums.T @ sums) @ inverse * len(sums) / (len(sums) - 1)
+        copies = weights if self.frequency_weights else np.ones(len(weights))
+        moves = scores @ inverse * (weights / copies)[:, None]
+        if clusters is not None:
+            codes = np.unique(clusters, return_inverse=True)[1]
+            moves = np.column_stack([np.bincount(codes, column * copies) for column in moves.T])
+            copies = np.ones(len(moves))
+            self._method += f" over {len(moves)} clusters"
+        covariance, n_units = moves.T * copies @ moves, float(copies.sum())
+        if self.covariance_type == "robust":
+            return covariance
+        if n_units < 2:
+            if self.covariance_type == "cluster":
+                raise ValueError("Clustered standard errors need at least two values of cluster or person.")
+            self._method = "inverse Hessian"  # all choices are one person's, and describe only that person
+            return inverse
+        self._df = n_units - 1
+        if self.covariance_type == "cluster":
+            return covariance * n_units / (n_units - 1)
+        # Satterthwaite's degrees of freedom, halved because few units rarely show how uneven their moves can
+        # be.
+        variances = np.maximum(covariance.diagonal(), 1e-300)
+        evenness = 1 / np.maximum(copies @ np.square(moves**2 / variances), 1e-300)
+        self._df = np.clip(1.5 * evenness, 1, n_units - 1)
+        # A sandwich collapses where a term rests on a few choices. The Hessian's error does not.
+        factors = np.sqrt(np.maximum(1 + 1 / self._df, inverse.diagonal() / variances))
+        self._method += ", at least the Hessian's"
+        return covariance * factors * factors[:, None]
+
+    def _migrate(self, stored: int) -> None:
+        if stored < 2:
+            self.frequency_weights, self._df = True, np.inf
+            self._method = "inverse Hessian" if self.covariance_type == "hessian" else "sandwich"
 
     def _store(self, names: list[str], params: FloatArray, covariance: FloatArray, n_free: int) -> None:
         self.param_names_, self.params_, self.params_covariance_ = names, params, covariance
@@ -212,13 +247,11 @@ class ChoiceModel(Estimator):
         self.bic_ = n_free * float(np.log(self.n_situations_)) - 2 * self.log_likelihood_
 
     def coef_table(self) -> CoefficientTable:
-        """Every parameter with its standard error and z test."""
+        """Every parameter with its standard error and t test."""
         check_is_fitted(self, "coef_")
         stderr = np.sqrt(self.params_covariance_.diagonal())
-        z = self.params_ / np.where(stderr > 0, stderr, np.nan)
-        return CoefficientTable(
-            tuple(self.param_names_), self.params_, stderr, z, 2 * ndtr(-np.abs(z)), np.inf
-        )
+        note = "NaN: the estimate is infinite, or the likelihood is flat."
+        return t_tests(self.param_names_, self.params_, stderr, self._df, self._method, note)
 
     def summary(self) -> str:
         """The table of parameters and the measures of fit, as text."""
@@ -233,7 +266,8 @@ class ChoiceModel(Estimator):
         tastes, slopes = self._mean_tastes()
         used = slopes.any(axis=0)
         covariance = slopes[:, used] @ self.params_covariance_[np.ix_(used, used)] @ slopes[:, used].T
-        return willingness_to_pay(self.terms_, tastes, covariance, self._position(price, "price"))
+        df = np.broadcast_to(self._df, used.shape)[: len(tastes)]
+        return willingness_to_pay(self.terms_, tastes, covariance, self._position(price, "price"), df)
 
     def _probabilities(self, choices: Choices, values: FloatArray) -> FloatArray:
         return self._predict(choices, choices.differences(values) / self._scales, False)

@@ -15,7 +15,7 @@ from statblitz._parameters import (
     check_int,
     draw_seed,
 )
-from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.choice._base import ChoiceModel
 from statblitz.choice._data import Choices, Column
 from statblitz.choice._mixing import VARIANCES, Mixing, Simulator
@@ -48,7 +48,7 @@ class MixedLogit(ChoiceModel):
         The first two are scrambled.
     bias_correction : bool, default=False
         Subtract ``simulation_bias_`` from ``log_likelihood_``, and so correct the AIC and BIC.
-    constants, reference, covariance_type
+    constants, reference, covariance_type, frequency_weights
         As in `MultinomialLogit`. The robust sandwich is over people.
     tol : float, default=1e-9
         BFGS stops when it expects to gain less than this for each person.
@@ -91,7 +91,8 @@ class MixedLogit(ChoiceModel):
         bias_correction: bool = False,
         constants: bool = False,
         reference: Any = None,
-        covariance_type: str = "hessian",
+        covariance_type: str = "auto",
+        frequency_weights: bool = False,
         tol: float = 1e-9,
         max_iter: int = 500,
         random_state: RandomStateLike = None,
@@ -104,6 +105,7 @@ class MixedLogit(ChoiceModel):
         self.constants = constants
         self.reference = reference
         self.covariance_type = covariance_type
+        self.frequency_weights = frequency_weights
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
@@ -157,47 +159,52 @@ class MixedLogit(ChoiceModel):
         logs = np.log(np.maximum(means[random] * mixing.signs, 0.05))
         means[random] = np.where(mixing.signs != 0, logs, means[random])
         start = np.r_[means, np.full(len(mixing.entries[0]), 0.5)]
-        optimum, free = self._estimate(likelihood, likelihood.maximize(start, ~mixing.off_diagonal))
+        full = likelihood.maximize(start, ~mixing.off_diagonal)
+        if self.correlated:
+            full = likelihood.maximize(full.params, np.ones(len(start), bool))
+        optimum = self._select(likelihood, full)
         if not optimum.converged:
             message = f"BFGS stopped after {optimum.n_iter} steps without converging. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        self._report(likelihood, optimum, free, choices, clusters)
+        self._report(likelihood, optimum, full.params, choices, clusters)
 
-    def _estimate(self, likelihood: Likelihood, independent: Optimum) -> tuple[Optimum, BoolArray]:
-        """The final estimate, and which parameters are unpenalised in it and so have standard errors."""
-        free = np.ones(len(independent.params), bool)
-        return likelihood.maximize(independent.params, free) if self.correlated else independent, free
+    def _select(self, likelihood: Likelihood, full: Optimum) -> Optimum:
+        """The final estimate, from the one in which every parameter is free."""
+        return full
 
     def _report(
         self,
         likelihood: Likelihood,
         optimum: Optimum,
-        free: BoolArray,
+        full: FloatArray,
         choices: Choices,
         clusters: IntArray | None,
     ) -> None:
         mixing, params, weights = likelihood.simulator.mixing, optimum.params, likelihood.weights
-        at, inverse = likelihood.simulator(params), np.zeros((len(params), len(params)))
-        unknown = ~free & (params != 0)
-        if free.any():
-            variances, directions = np.linalg.eigh(likelihood.information(params, free))
-            inverse[np.ix_(free, free)] = directions / np.abs(variances) @ directions.T
-            if variances[0] < 1e-7 * variances[-1]:
-                message = "The likelihood is flat or not at a maximum, so there are no standard errors."
-                warnings.warn(
-                    f"{message} Use fewer random tastes, or more data.", ConvergenceWarning, stacklevel=4
-                )
-                unknown |= free
-        covariance = self._covariance(inverse, at.scores, weights, clusters)
-        covariance[unknown] = covariance[:, unknown] = np.nan
-        noise = np.where(unknown, np.nan, self._simulation_error(likelihood, choices, params, inverse))
+        at = likelihood.simulator(params)
+        curvatures, directions = np.linalg.eigh(likelihood.information(full, np.ones(len(full), bool)))
+        inverse = directions / np.abs(curvatures) @ directions.T
+        scores = (at if full is params else likelihood.simulator(full)).scores
+        covariance = self._covariance(inverse, scores, weights, clusters)
+        noise = self._simulation_error(likelihood, choices, full, inverse, covariance.diagonal())
+        if self.covariance_type == "auto":
+            covariance = covariance + np.diag(noise**2)
+        if curvatures[0] < 1e-7 * curvatures[-1]:
+            message = "The likelihood is flat or not at a maximum, so there are no standard errors."
+            warnings.warn(
+                f"{message} Use fewer random tastes, or more data.", ConvergenceWarning, stacklevel=4
+            )
+            covariance[:] = noise[:] = np.nan
 
         self._params, self.n_iter_ = params, optimum.n_iter
         self.log_likelihood_ = (
             float(weights @ at.log_likelihoods) - self.bias_correction * self.simulation_bias_
         )
         factors, shifts = mixing.to_user_units(self._scales, params)
-        covariance *= np.outer(factors, factors)
+        # A selection was made from these data, so the errors are the full model's and its distance from that.
+        full_factors, full_shifts = mixing.to_user_units(self._scales, full)
+        distance = params * factors + shifts - (full * full_factors + full_shifts)
+        covariance = covariance * np.outer(full_factors, full_factors) + np.outer(distance, distance)
         self._store(
             mixing.names(self.terms_),
             params * factors + shifts + 0.0,
@@ -215,7 +222,12 @@ class MixedLogit(ChoiceModel):
         self.sd_ = np.sqrt(self.covariance_.diagonal())
 
     def _simulation_error(
-        self, likelihood: Likelihood, choices: Choices, params: FloatArray, inverse: FloatArray
+        self,
+        likelihood: Likelihood,
+        choices: Choices,
+        params: FloatArray,
+        inverse: FloatArray,
+        variances: FloatArray,
     ) -> FloatArray:
         """Sets the log-likelihood's error and bias, and returns the error of each parameter.
 
@@ -230,7 +242,7 @@ class MixedLogit(ChoiceModel):
         self.simulation_stderr_ = float(errors[0])
         # A simulated probability is unbiased, so its logarithm is low by half its variance.
         self.simulation_bias_ = -float(weights @ values[:, :, 0].var(axis=0, ddof=1)) / 2
-        ratio = np.max(errors[1:] / np.sqrt(np.maximum(inverse.diagonal(), 1e-300)))
+        ratio = np.max(errors[1:] / np.sqrt(np.maximum(variances, 1e-300)))
         if ratio > _MOST_NOISE or -self.simulation_bias_ > _MOST_BIAS * weights.sum():
             warnings.warn(
                 f"n_draws={self.n_draws} is too few: the log-likelihood is low by about "

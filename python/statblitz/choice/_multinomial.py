@@ -22,9 +22,12 @@ class MultinomialLogit(ChoiceModel):
         Give each alternative but the reference a constant, named ``"constant:<label>"``.
     reference : label, optional
         The alternative without one; by default the first in sorted order.
-    covariance_type : {"hessian", "robust", "cluster"}, default="hessian"
-        The inverse information; the sandwich over situations; or the sandwich over the G clusters, times
-        G / (G - 1). The last also suits survey weights.
+    covariance_type : {"auto", "hessian", "robust", "cluster"}, default="auto"
+        "hessian" is the inverse information; "robust" the sandwich over situations; and "cluster" that
+        over the G clusters, times G / (G - 1). "auto" is that too, made safe for few clusters or rare
+        choices: each term has its own degrees of freedom, and an error no smaller than the Hessian's.
+    frequency_weights : bool, default=False
+        Count a weight as that many copies, in the errors, the log-likelihood and the criteria.
     tol : float, default=1e-14
         Newton's method stops when it expects to gain less than this for each situation.
     max_iter : int, default=100
@@ -53,13 +56,15 @@ class MultinomialLogit(ChoiceModel):
         *,
         constants: bool = False,
         reference: Any = None,
-        covariance_type: str = "hessian",
+        covariance_type: str = "auto",
+        frequency_weights: bool = False,
         tol: float = 1e-14,
         max_iter: int = 100,
     ) -> None:
         self.constants = constants
         self.reference = reference
         self.covariance_type = covariance_type
+        self.frequency_weights = frequency_weights
         self.tol = tol
         self.max_iter = max_iter
 

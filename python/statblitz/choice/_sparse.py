@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statblitz._parameters import ParameterTypeError, check_bool, check_choice, check_float, check_int
-from statblitz._typing import BoolArray, FloatArray, IntArray, RandomStateLike
+from statblitz._typing import FloatArray, IntArray, RandomStateLike
 from statblitz._validation import check_vector
 from statblitz.choice._mixed import MixedLogit
 from statblitz.choice._mixing import Mixing
@@ -55,7 +55,8 @@ class SparseMixedLogit(MixedLogit):
     cv : int, default=5
     n_lams : int, default=25
     correlated : bool, default=True
-    n_draws, draws, bias_correction, constants, reference, covariance_type, tol, max_iter, random_state
+    n_draws, draws, bias_correction, constants, reference, covariance_type, frequency_weights, tol, max_iter,
+    random_state
         As in `MixedLogit`.
 
     Attributes
@@ -66,8 +67,8 @@ class SparseMixedLogit(MixedLogit):
     params_path_ : ndarray of shape (n_lams, n_params)
         The penalised estimates.
     coef_, params_, covariance_, log_likelihood_, ...
-        As in `MixedLogit`. Standard errors take the selection as given: they are 0 for what was removed, and
-        NaN for a penalised fit without ``refit``.
+        As in `MixedLogit`. The data made the selection, so each squared standard error is that of the full
+        model plus the squared distance from its estimate.
 
     Examples
     --------
@@ -102,7 +103,8 @@ class SparseMixedLogit(MixedLogit):
         bias_correction: bool = False,
         constants: bool = False,
         reference: Any = None,
-        covariance_type: str = "hessian",
+        covariance_type: str = "auto",
+        frequency_weights: bool = False,
         tol: float = 1e-9,
         max_iter: int = 500,
         random_state: RandomStateLike = None,
@@ -116,6 +118,7 @@ class SparseMixedLogit(MixedLogit):
             constants=constants,
             reference=reference,
             covariance_type=covariance_type,
+            frequency_weights=frequency_weights,
             tol=tol,
             max_iter=max_iter,
             random_state=random_state,
@@ -224,11 +227,11 @@ class SparseMixedLogit(MixedLogit):
                 losses[index] -= (weights * (folds == fold)) @ logs
         return losses
 
-    def _estimate(self, likelihood: Likelihood, independent: Optimum) -> tuple[Optimum, BoolArray]:
-        mixing, refit = likelihood.simulator.mixing, check_bool("refit", self.refit)
+    def _select(self, likelihood: Likelihood, full: Optimum) -> Optimum:
+        mixing = likelihood.simulator.mixing
+        check_bool("refit", self.refit)
         criterion = check_choice("criterion", self.criterion, ["bic", "cv"])
         check_int("cv", self.cv, 2)
-        full = super()._estimate(likelihood, independent)[0]
         penalty = self._penalty(mixing, full.params)
         self.lams_ = self._candidates(likelihood, full.params, penalty)
         path = self._path(likelihood, full, penalty)
@@ -244,4 +247,4 @@ class SparseMixedLogit(MixedLogit):
         for row, (fit, _) in zip(self.params_path_, path, strict=True):
             factors, shifts = mixing.to_user_units(self._scales, fit.params)
             row[:] = fit.params * factors + shifts
-        return path[best][1], (path[best][1].params != 0) & (refit or self.lam_ == 0)
+        return path[best][1]

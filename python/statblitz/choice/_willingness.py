@@ -21,6 +21,8 @@ class WillingnessToPay(Result):
     price_variance : float
     price_covariances : ndarray of shape (n_terms,)
         The price taste's variance, and minus its covariance with each other taste, all over its square.
+    df : float or ndarray of shape (n_terms,)
+
     Examples
     --------
     >>> from statblitz.choice import MultinomialLogit
@@ -36,21 +38,25 @@ class WillingnessToPay(Result):
     stderr: FloatArray
     price_variance: float = field(repr=False)
     price_covariances: FloatArray = field(repr=False)
+    df: float | FloatArray = field(default=np.inf, repr=False)
 
     def conf_int(self, level: float = 0.95) -> FloatArray:
         """Fieller's intervals, which are infinite if the price taste is not significant at this level."""
-        square = critical_value(level) ** 2
-        if (leading := 1 - square * self.price_variance) <= 0:
-            return np.tile([-np.inf, np.inf], (len(self.terms), 1))
+        square = (
+            np.array([critical_value(level, df) for df in np.broadcast_to(self.df, len(self.terms))]) ** 2
+        )
+        unbounded = square * self.price_variance >= 1
+        leading = np.where(unbounded, 1, 1 - square * self.price_variance)
         # The distances d from the estimate at which d^2 = square * (stderr^2 + 2 d tilt + d^2 price
         # variance).
         tilt = square * (self.estimate * self.price_variance - self.price_covariances)
         reach = np.sqrt(tilt**2 + leading * square * self.stderr**2)
-        return self.estimate[:, None] + np.column_stack([tilt - reach, tilt + reach]) / leading
+        limits = self.estimate[:, None] + np.column_stack([tilt - reach, tilt + reach]) / leading[:, None]
+        return np.where(unbounded[:, None], [-np.inf, np.inf], limits)
 
 
 def willingness_to_pay(
-    terms: list[str], tastes: FloatArray, covariance: FloatArray, price: int
+    terms: list[str], tastes: FloatArray, covariance: FloatArray, price: int, df: FloatArray
 ) -> WillingnessToPay:
     if tastes[price] == 0:
         raise ValueError(f"The taste for the price, {terms[price]!r}, is 0, so nothing can be valued in it.")
@@ -59,5 +65,10 @@ def willingness_to_pay(
     variance, covariances = relative[price, price], -relative[price, others]
     stderr = np.sqrt(relative.diagonal()[others] - 2 * estimate * covariances + estimate**2 * variance)
     return WillingnessToPay(
-        (*terms[:price], *terms[price + 1 :]), estimate, stderr, float(variance), covariances
+        (*terms[:price], *terms[price + 1 :]),
+        estimate,
+        stderr,
+        float(variance),
+        covariances,
+        np.minimum(df[others], df[price]),
     )

@@ -99,7 +99,7 @@ class AdaptiveSmoothingSpline(SplineRegressor):
         m: int = 2,
         df: float | None = None,
         criterion: str = "gcv",
-        weight_type: str = "auto",
+        weight_type: str = "precisions",
     ) -> None:
         self.lam = lam
         self.rho = rho

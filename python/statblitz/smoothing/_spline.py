@@ -17,6 +17,7 @@ from statblitz._plotting import get_axes
 from statblitz._typing import FloatArray, MatrixLike
 from statblitz._validation import check_matrix, check_numeric_target, check_sample_weight, check_vector
 from statblitz.smoothing import _criteria, _pieces
+from statblitz.smoothing._noise import noise_factors
 from statblitz.smoothing._problem import SplineProblem
 
 if TYPE_CHECKING:
@@ -36,6 +37,14 @@ class SplineRegressor(RegressorMixin, Estimator):
     criterion: str
     weight_type: str
 
+    #: Whether bands take the noise as even, whatever the residuals show.
+    _even_noise = False
+
+    def _migrate(self, stored: int) -> None:
+        if stored < 2:
+            self._even_noise = True
+            self.weight_type = "precisions" if self.weight_type == "auto" else self.weight_type
+
     def _read(self, X: MatrixLike, *, reset: bool) -> FloatArray:
         check_column_names(self, X, reset=reset)
         if np.ndim(X) < 2:
@@ -50,7 +59,7 @@ class SplineRegressor(RegressorMixin, Estimator):
     def _problem_of(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> SplineProblem:
         m = check_int("m", self.m, 1, 3)
         check_choice("criterion", self.criterion, _CRITERIA)
-        kind = check_choice("weight_type", self.weight_type, ["auto", "counts", "precisions"])
+        kind = check_choice("weight_type", self.weight_type, ["precisions", "counts"])
         if self.lam is not None and self.df is not None:
             raise ValueError("Give lam or df, not both.")
         x = self._read(X, reset=True)
@@ -60,7 +69,7 @@ class SplineRegressor(RegressorMixin, Estimator):
         target, weights = check_numeric_target(y, len(x)), check_sample_weight(sample_weight, len(x))
         if weights is None:
             return SplineProblem.of(m, x, target, np.ones(len(x)), False)
-        repeats = kind == "counts" or (kind == "auto" and bool((weights % 1 == 0).all()))
+        repeats = kind == "counts"
         if repeats and weights.sum() < len(np.unique(x[weights > 0])):
             raise ValueError("sample_weight counts fewer observations than there are distinct values of x.")
         used = weights > weights.max() * 1e-100
@@ -75,7 +84,7 @@ class SplineRegressor(RegressorMixin, Estimator):
             self.lam_ = _criteria.minimize(problem, _CRITERIA[self.criterion]) * problem.lam_unit
         penalty = self.lam_ / problem.lam_unit
         scores = problem.score(np.array([penalty]))
-        self._problem = vars(problem)
+        self._problem, self._even_noise = vars(problem), False
         self._coefs = _pieces.taylor_coefficients(problem, problem.solve(penalty))
         self.df_ = float(scores.df[0])
         spare, square = problem.n_observations - self.df_, problem.y_unit * problem.y_unit
@@ -98,6 +107,7 @@ class SplineRegressor(RegressorMixin, Estimator):
         """Wahba's pointwise Bayesian intervals for the curve, or for a derivative of order below m.
 
         They cover at about the stated rate on average over x: less at sharp features, more elsewhere.
+        Where the residuals show that the noise varies with x, their width follows it.
 
         Returns
         -------
@@ -118,6 +128,10 @@ class SplineRegressor(RegressorMixin, Estimator):
             )
         wider = problem.with_knots(x)
         variances = wider.solve(self.lam_ / problem.lam_unit).variances[np.searchsorted(wider.x, x), order]
+        if not self._even_noise:
+            factors = noise_factors(problem, _pieces.evaluate(problem, self._coefs, problem.x, 0), x)
+            # The share 1 / (2m) of a posterior variance allows for bias, which less noise does not lower.
+            variances = variances * (factors + np.maximum(1 - factors, 0) / (2 * problem.m))
         half = quantile * np.sqrt(self._noise * variances) * problem.y_unit / problem.x_unit**order
         center = _pieces.evaluate(problem, self._coefs, x, order)
         return np.column_stack([center - half, center + half])
@@ -158,9 +172,9 @@ class SmoothingSpline(SplineRegressor):
     criterion : {"gcv", "reml"}, default="gcv"
         What chooses lam if neither is given. A minimum of GCV with far more degrees of freedom than REML's
         is passed over for the next, or for REML's own.
-    weight_type : {"auto", "counts", "precisions"}, default="auto"
-        Whether a weight is a number of repeated rows or an inverse variance. That sets the number of
-        observations, and so the criteria and bands. "auto" means counts if all are whole numbers.
+    weight_type : {"precisions", "counts"}, default="precisions"
+        Whether a weight is an inverse variance, such as the size of a group whose mean is y, or a number of
+        identical rows. Only with "counts" does the weights' scale change the criteria and bands.
 
     Attributes
     ----------
@@ -189,7 +203,7 @@ class SmoothingSpline(SplineRegressor):
         m: int = 2,
         df: float | None = None,
         criterion: str = "gcv",
-        weight_type: str = "auto",
+        weight_type: str = "precisions",
     ) -> None:
         self.lam = lam
         self.m = m

@@ -38,7 +38,11 @@ class Estimator(Versioned, BaseEstimator):
 
     @contextmanager
     def _unchanged_on_failure(self) -> Iterator[None]:
-        """A fit that fails or is interrupted leaves the earlier model whole."""
+        """A fit that fails or is interrupted leaves the earlier model whole.
+
+        Every ``fit`` sets its attributes within this, and replaces rather than changes the earlier ones;
+        tests/contracts/test_refit.py interrupts each estimator to check.
+        """
         before = dict(self.__dict__)
         try:
             yield

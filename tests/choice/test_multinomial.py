@@ -151,6 +151,11 @@ def test_default_errors_allow_for_people_whose_tastes_differ():
         MultinomialLogit(covariance_type="hessian").fit(X, y, situation=situation, cluster=person)
 
 
+def test_a_reference_without_constants_is_refused():
+    with pytest.raises(ValueError, match="constants=True"):
+        MultinomialLogit(reference="w").fit(table(), "y", **ROLES)
+
+
 def test_shares_and_elasticities_have_their_closed_forms():
     frame = table()
     frame["a"] += 5

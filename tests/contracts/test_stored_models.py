@@ -7,7 +7,7 @@ import pickle
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from statblitz import graphical
 from statblitz._estimator import FORMAT_VERSION, Versioned
@@ -62,3 +62,11 @@ def test_every_model_has_a_sample_in_the_current_format():
     models = {item.__name__ for item in public if inspect.isclass(item) and issubclass(item, Versioned)}
     samples = {path.name.split(".")[0] for path in (FOLDER / f"format-{FORMAT_VERSION}").iterdir()}
     assert models <= samples, "run python -m tests.contracts.stored_models"
+
+
+@stored("*.pickle.gz")
+def test_a_stored_estimator_has_all_of_todays_parameters(path):
+    model = load(path, False)[0]
+    if isinstance(model, BaseEstimator):
+        assert clone(model).get_params(False).keys() == model.get_params(False).keys()
+        assert repr(model).startswith(type(model).__name__)

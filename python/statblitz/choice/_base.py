@@ -139,6 +139,10 @@ class ChoiceModel(Estimator):
         kind = check_choice("covariance_type", self.covariance_type, ["auto", "hessian", "robust", "cluster"])
         if cluster is not None and kind not in ("auto", "cluster"):
             raise ValueError('cluster is used only with covariance_type="auto" or "cluster".')
+        if self.reference is not None and not check_bool("constants", self.constants):
+            raise ValueError(
+                "reference names the alternative without a constant, so it needs constants=True."
+            )
         roles = {"situation": situation, "person": person, "alternative": alternative, "available": available}
         others = {"y": y, "sample_weight": sample_weight, "cluster": cluster}
         with self._unchanged_on_failure():

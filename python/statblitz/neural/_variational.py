@@ -159,16 +159,18 @@ class VariationalInference(Estimator):
 
         posterior = Posterior(frame, family)
         elbo, slope = _elbo.summarize(posterior, target, backend)
-        self.mean_, self._root = _elbo.moments(posterior, backend)
-        self.std_ = self._root.copy() if self._root.ndim == 1 else np.linalg.norm(self._root, axis=1)
-        self.elbo_, self.elbo_curve_ = elbo, np.concatenate(curves)
-        self._posterior, self._seed = posterior.cpu(), draw_seed(backend.rng)
-        if not slope < 0.15:
-            warnings.warn(
-                "The ELBO is not at a maximum. Raise n_steps or n_draws, and check for an improper density.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        with self._unchanged_on_failure():
+            self.mean_, self._root = _elbo.moments(posterior, backend)
+            self.std_ = self._root.copy() if self._root.ndim == 1 else np.linalg.norm(self._root, axis=1)
+            self.elbo_, self.elbo_curve_ = elbo, np.concatenate(curves)
+            self._posterior, self._seed = posterior.cpu(), draw_seed(backend.rng)
+            if not slope < 0.15:
+                warnings.warn(
+                    "The ELBO is not at a maximum. Raise n_steps or n_draws, and check for an "
+                    "improper density.",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
         return self
 
     @property

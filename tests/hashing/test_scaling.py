@@ -22,14 +22,14 @@ SHOP, NOISE = RNG.choice(["a", "b"], N), RNG.normal(size=N)
 
 @pytest.mark.parametrize("solver", ["adagrad", "ftrl", "dual"])
 @pytest.mark.parametrize("name", COLUMNS)
-@pytest.mark.parametrize("case", ["plain", "pairs", "blanks", "wild first", "wild last"])
+@pytest.mark.parametrize("case", ["plain", "pairs", "blanks", "wild first", "wild last", "wild code"])
 def test_a_slope_is_learnt(solver, name, case):
     x, clean = COLUMNS[name].copy(), np.ones(N, bool)
     mean = (x - x.mean()) / x.std() * np.where((case == "pairs") & (SHOP == "a"), -1.5, 1.5)
     if case == "blanks":
         x[::9], clean[::9] = np.nan, False
     elif case.startswith("wild"):
-        row = 0 if case == "wild first" else -3
+        row = {"wild first": 0, "wild last": -3, "wild code": slice(50, None, 600)}[case]
         x[row], clean[row] = 1e7 * x.max(), False
     X, y = pd.DataFrame({"x": x, "shop": SHOP}), mean + NOISE
     pairs = "all" if case == "pairs" else None

@@ -115,9 +115,19 @@ void scale_minimally(const Layout& layout, const Rows& rows, std::span<const Ind
         if (summary.count() == 0) return;
         summary.write(true, true, j, scaling);
         const double center = scaling.centers[j];
-        double &low = scaling.bounds[2 * j], &high = scaling.bounds[2 * j + 1];
-        if (center - summary.lowest() <= 5 * (center - low)) low = -infinity;
-        if (summary.highest() - center <= 5 * (high - center)) high = infinity;
+        for (const int side : {0, 1}) {
+            // Outliers lie beyond a fivefold gap in the tail.
+            const double sign = 2 * side - 1;
+            std::vector<double> tail = {reach * scaling.scales[j]};
+            for (const Index i : active) {
+                const double value = rows.values[rows.starts[i] + j];
+                if (is_present(value) && sign * (value - center) > tail[0])
+                    tail.push_back(sign * (value - center));
+            }
+            std::ranges::sort(tail);
+            const auto gap = std::ranges::adjacent_find(tail, [](double a, double b) { return b > 5 * a; });
+            scaling.bounds[2 * j + side] = center + sign * (gap == tail.end() ? infinity : *gap);
+        }
         const double offset = std::abs(summary.mean()) / summary.deviation();
         const bool matters = ((layout.all_pairs || layout.has_partners(j)) && offset > 2) ||
                              (summary.count() < length(active) && offset > 0.5 && center == summary.mean());

@@ -17,8 +17,6 @@ public:
     double mean() const { return origin_ + sum_ / count_; }
     double deviation() const;
     double count() const { return count_; }
-    double lowest() const { return lows_[0]; }
-    double highest() const { return highs_[0]; }
 
 private:
     static constexpr int n_distinct = 16, n_extremes = 4;

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
+from sklearn.model_selection import KFold
 
 from statblitz import causal
 from statblitz.causal import TMLE, CausalForest, CausalTree, TreatmentEffectSubsetScan
@@ -131,3 +132,11 @@ def test_the_scan_is_not_misled_by_a_binned_confounder(outcome):
             scan.fit(x[:, None], outcome(x, noise), treatment=rng.random(4000) < expit(1.5 * x)).pvalue_
         )
     assert np.sum(np.array(pvalues) <= 0.05) <= 1
+
+
+def test_arguments_without_effect_are_refused():
+    X, treated = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 2
+    with pytest.raises(ValueError, match="propensity_model has no effect"):
+        TMLE(LINEAR, LINEAR).fit(X, X[:, 0], treatment=treated, propensity=0.5)
+    with pytest.raises(ValueError, match="takes no notice of groups"):
+        causal.SuperLearner(cv=KFold(3)).fit(X, X[:, 0], groups=np.arange(60) // 3)

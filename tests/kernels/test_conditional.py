@@ -171,3 +171,17 @@ def test_the_regression_s_own_error_is_not_taken_for_shared_noise(noise):
 @pytest.mark.parametrize("name", study.HARD_NULLS)
 def test_true_nulls_stand_where_z_nearly_fixes_some_rows(name):
     assert study.rejection_rate(study.ours(conditional_hsic_test), study.HARD_NULLS[name], trials=40) <= 0.15
+
+
+def test_epsilon_without_normalize_is_refused():
+    x, y, z = np.random.default_rng(0).normal(size=(3, 50))
+    with pytest.raises(ValueError, match="epsilon has no effect"):
+        conditional_hsic_test(x, y, z, epsilon=0.01)
+
+
+def test_a_wide_z_is_learnt():
+    rng = np.random.default_rng(0)
+    Z, (a, b) = rng.normal(size=(300, 150)), rng.normal(size=(2, 300))
+    shared = 2 * Z[:, 0] + Z[:, 1] ** 2
+    assert conditional_hsic_test(shared + a, shared + b, Z).pvalue > 0.01
+    assert conditional_hsic_test(shared + a, shared + a + b, Z).pvalue < 1e-4

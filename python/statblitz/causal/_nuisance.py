@@ -70,6 +70,10 @@ class CrossFitter:
 
     def propensity(self, model: Any, known: ArrayLike | None) -> FloatArray:
         if known is not None:
+            if model is not None:
+                raise ValueError(
+                    "propensity_model has no effect when the propensity is given. Leave one out."
+                )
             return read_propensity(known, len(self.study))
         return self.means("propensity_model", model, self.study.treated.astype(np.float64), False)[0]
 

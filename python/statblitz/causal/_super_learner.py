@@ -9,7 +9,6 @@ from scipy.optimize import nnls
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.model_selection import check_cv
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
@@ -18,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._column_names import fitted_column_names
 from statblitz._estimator import Estimator
+from statblitz._folds import check_splitter
 from statblitz._parameters import check_choice, check_generator, check_int
 from statblitz._tables import check_table, number_groups
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
@@ -139,7 +139,7 @@ class SuperLearner(Estimator):
             strata = y if self._classifies() else np.zeros(len(y))
             folds = random_folds(check_int("cv", self.cv, 2), strata, groups, rng)
             return [(folds != k, folds == k) for k in np.unique(folds)]
-        return list(check_cv(self.cv, y, classifier=self._classifies()).split(X, y, groups))
+        return list(check_splitter(self.cv, groups, y, classifier=self._classifies()).split(X, y, groups))
 
     def _outputs(self, model: Any, X: FloatArray) -> FloatArray:
         """Rows x classes, or a single column."""

@@ -167,7 +167,7 @@ def conditional_hsic_test(
     gamma: Gamma | tuple[Gamma, Gamma, Gamma] = None,
     ridge: float | None = None,
     normalize: bool = False,
-    epsilon: float = 1e-3,
+    epsilon: float | None = None,
     method: str = "low-rank",
 ) -> KernelTestResult:
     """Test whether X and Y are independent given Z, by their conditional cross-covariance operator.
@@ -194,7 +194,8 @@ def conditional_hsic_test(
     normalize : bool, default=False
         Use the normalised statistic of Fukumizu et al. (2008): ``trace(Nxz R Ny R)``, where
         ``N = G inv(G + n * epsilon * I)``. In that paper ``ridge`` equals ``n * epsilon``.
-    epsilon : float, default=1e-3
+    epsilon : float, optional
+        For ``normalize=True``; 1e-3 by default.
     method : {"low-rank", "exact"}, default="low-rank"
         "low-rank" lets the rank of the regression grow with need, up to ``max(500, 12 sqrt(n))``, and
         keeps up to 100 features of each side. "exact" keeps all, in up to
@@ -217,8 +218,11 @@ def conditional_hsic_test(
     True
     """
     method = check_choice("method", method, ("low-rank", "exact"))
-    epsilon = check_float("epsilon", epsilon, 1e-12)
     normalize, gammas = check_bool("normalize", normalize), for_each("gamma", gamma, 3)
+    if normalize:
+        epsilon = 1e-3 if epsilon is None else check_float("epsilon", epsilon, 1e-12)
+    elif epsilon is not None:
+        raise ValueError("epsilon has no effect without normalize=True. Leave it out.")
     ridge = None if ridge is None else check_float("ridge", ridge, 1e-8)
     x, y, z = tables = list(map(read, (X, Y, Z), "XYZ"))
     require_paired(X=len(x.values), Y=len(y.values), Z=len(z.values))
@@ -228,7 +232,7 @@ def conditional_hsic_test(
     # On few rows, waking the BLAS threads of NumPy and of SciPy in turn costs more than the work.
     with serial_blas if len(x.values) <= _SERIAL_ROWS else nullcontext():
         if normalize or any(value is not None for value in gammas):
-            result = _given_test(tables, gammas, ridge or LEAST_RIDGE, epsilon if normalize else None, method)
+            result = _given_test(tables, gammas, ridge or LEAST_RIDGE, epsilon, method)
         else:
             result = _learnt_test(tables, ridge, method)
     if result.note:

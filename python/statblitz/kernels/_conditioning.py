@@ -12,7 +12,7 @@ from statblitz.forest import RandomForestRegressor
 from statblitz.kernels._evidence import EvidenceRidge
 from statblitz.kernels._jumps import Jump
 from statblitz.kernels._matrix import table_matrix
-from statblitz.kernels._mean_model import column_terms, curve, fit_mean, kernel_term, leading_index
+from statblitz.kernels._mean_model import curve, fit_mean, kernel_term, leading_index
 from statblitz.kernels._samples import Table, as_sample, standardize
 from statblitz.kernels._scaling import scaled_sample
 from statblitz.kernels._smoother import most_rank
@@ -109,7 +109,7 @@ def condition(x: Table, y: Table, z: Table) -> Conditioning:
     continuous = [_is_continuous(table) for table in (x, y)]
     for trims_left in range(_TRIMS, -1, -1):
         points = standardize(as_sample(z).points)
-        terms = column_terms(points) + [_indicators(z.values[:, j]) for j in z.categories]
+        terms = [_indicators(z.values[:, j]) for j in z.categories]
         if z.categories and z.values.shape[1] > 1:
             terms.append(kernel_term(table_matrix(z, None)))
         fits = [fit_mean(points, terms, _targets(table)) for table in (x, y)]

@@ -21,6 +21,7 @@ from statblitz.kernels._smoother import centered_features
 _MOST_CURVE_TERMS, _CURVE_TERMS_IN_ALL, _MOST_PRODUCTS, _KERNEL_RANK = 12, 120, 120, 80
 _JUMP_ROUNDS, _JUMPS_WITH_CORNERS = 4, 6
 _GAMMAS = 0.5, 2.0
+_CURVED_COLUMNS = 15, 40
 
 
 def curve(values: FloatArray, size: int = _MOST_CURVE_TERMS) -> FloatArray:
@@ -34,7 +35,7 @@ def curve(values: FloatArray, size: int = _MOST_CURVE_TERMS) -> FloatArray:
     return (terms - terms.mean(axis=0)) / np.r_[1, orders**2]
 
 
-def column_terms(points: FloatArray) -> list[FloatArray]:
+def _column_terms(points: FloatArray) -> list[FloatArray]:
     """Of standardised columns: each one's line and curve, and the products of pairs if they are few."""
     d = points.shape[1]
     size = int(np.clip(_CURVE_TERMS_IN_ALL // max(d, 1), 3, _MOST_CURVE_TERMS))
@@ -60,10 +61,25 @@ def _bend(index: FloatArray) -> FloatArray:
     return terms - np.outer(index, index @ terms / len(index))
 
 
+def _leading_columns(points: FloatArray, targets: FloatArray, count: int) -> FloatArray:
+    """Those whose line or parabola follows the targets most closely."""
+    scores = sum(np.sum((part.T @ targets) ** 2, axis=1) for part in (points, standardize(points**2)))
+    return points[:, np.sort(np.argsort(scores)[-count:])]
+
+
 def fit_mean(
     points: FloatArray, terms: list[FloatArray], targets: FloatArray
 ) -> tuple[EvidenceRidge, list[Jump]]:
-    """For centred ``targets``, given the numeric columns of Z and the terms that do not depend on a fit."""
+    """For centred ``targets``, given the numeric columns of Z and any further terms."""
+    # With a penalty for each of very many columns, the evidence would fit the noise.
+    if points.shape[1] > (most := int(np.clip(len(points) // 10, *_CURVED_COLUMNS))):
+        curves = (
+            [np.hstack([curve(column, 3) for column in points.T])]
+            if 3 * points.shape[1] < len(points)
+            else []
+        )
+        terms, points = [*terms, points, *curves], _leading_columns(points, targets, most)
+    terms = terms + _column_terms(points)
     axes = list(points.T)
     if len(axes) > 1:
         mapped = points @ gradient_directions(points, targets)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
-from statblitz._column_names import fitted_column_names
+from statblitz._input import fitted_column_names
 from statblitz._parameters import check_float
 from statblitz._results import Result, text_table
 from statblitz._typing import FloatArray

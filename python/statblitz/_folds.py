@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
+from statblitz._input import number_groups
 from statblitz._parameters import check_int
-from statblitz._tables import number_groups
 from statblitz._typing import FloatArray, IntArray, Matrix
 
 

@@ -19,11 +19,11 @@ import scipy.sparse as sp
 
 from statblitz._background import lapack
 from statblitz._chunks import chunks
+from statblitz._input import number_groups
 from statblitz._large_squares import row_products
 from statblitz._parameters import check_choice
 from statblitz._runtime import native_context
 from statblitz._statblitz import sandwich as _core
-from statblitz._tables import number_groups
 from statblitz._triangles import qr_triangle
 from statblitz._typing import FloatArray, IntArray, Matrix
 

@@ -10,10 +10,10 @@ from scipy import stats
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency
 
 from statblitz import _runtime, _statblitz
+from statblitz._input import check_matrix, check_numeric_target
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_int, draw_seed
 from statblitz._results import Result
-from statblitz._validation import check_matrix, check_numeric_target
 from statblitz.linear import Lasso
 
 

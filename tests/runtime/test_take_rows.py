@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
-from statblitz._tables import take_rows
+from statblitz._input import take_rows
 
 VALUES = np.arange(8.0).reshape(4, 2)
 COLUMNS = {"a": VALUES[:, 0], "b": VALUES[:, 1]}

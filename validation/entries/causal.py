@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from statblitz import causal
-from statblitz._tables import read_table
+from statblitz._input import read_table
 from statblitz.causal._independence import table_test
 from statblitz.linear import Ridge
 from validation.entry import INDEPENDENT_ROWS, Trial, coverage, covers, level

@@ -7,9 +7,9 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from statblitz._chunks import chunks
+from statblitz._input import check_features
 from statblitz._memory import require_memory
 from statblitz._typing import FloatArray, Matrix, MatrixLike
-from statblitz._validation import check_features
 
 
 def dense(matrix: Matrix) -> FloatArray:

@@ -1,7 +1,6 @@
 """Eigenvectors at either end of a symmetric matrix's spectrum. Block methods miss no repeated eigenvalue."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from statblitz._memory import require_memory
 from statblitz._runtime import native_context
 from statblitz._statblitz import geometry as core
 from statblitz._typing import FloatArray, IntArray, Matrix
+from statblitz._warnings import warn
 
 _MAX_PRODUCTS = 50_000
 
@@ -27,7 +27,7 @@ class Eigenpairs(NamedTuple):
     def checked(self) -> tuple[FloatArray, FloatArray]:
         if not self.converged:
             message = "The eigenvectors did not converge. Raise the tolerance, or ask for more components."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)
         return self.values, self.vectors
 
 

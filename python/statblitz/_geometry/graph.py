@@ -1,6 +1,5 @@
 """Similarity graphs: their weights, their components, and the links of new rows."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +11,12 @@ from scipy.sparse.csgraph import connected_components
 from statblitz._chunks import chunks
 from statblitz._geometry.arrays import inverse, is_symmetric, row_sums, with_short_indices
 from statblitz._geometry.neighbors import Neighbors, as_matrix
+from statblitz._input import check_matrix
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_int
 from statblitz._runtime import thread_count
 from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike
-from statblitz._validation import check_matrix
+from statblitz._warnings import warn
 from statblitz.kernels import gram
 
 BY_COUNT = ("nearest_neighbors", "mutual_neighbors", "self_tuning", "precomputed_nearest_neighbors")
@@ -41,7 +41,7 @@ def check_weights(weights: MatrixLike, name: str, *, square: bool = True) -> Mat
     if weights.shape[0] != weights.shape[1]:
         raise ValueError(f"{name} must be square, but has shape {weights.shape}.")
     if not is_symmetric(weights):
-        warnings.warn(f"{name} is not symmetric, so it is averaged with its transpose.", stacklevel=4)
+        warn(f"{name} is not symmetric, so it is averaged with its transpose.")
     return (weights + weights.T) / 2
 
 
@@ -79,7 +79,7 @@ def warn_if_disconnected(labels: IntArray, consequence: str) -> None:
             f"The graph is not fully connected: it has {len(sizes)} connected components{lone}. "
             f"{consequence} More neighbours, a larger radius or a smaller gamma may connect it."
         )
-        warnings.warn(message, stacklevel=4)
+        warn(message)
 
 
 @dataclass

@@ -12,8 +12,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._background import lapack
-from statblitz._column_names import fitted_column_names
 from statblitz._estimator import Estimator
+from statblitz._input import check_labels, check_numeric_target, check_table, fitted_column_names
 from statblitz._large_squares import row_products
 from statblitz._memory import require_memory
 from statblitz._parameters import (
@@ -26,9 +26,7 @@ from statblitz._parameters import (
 )
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
-from statblitz._tables import check_table
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_labels, check_numeric_target
 from statblitz.causal._design import Design
 from statblitz.mcmc._diagnostics import rhat, warn_unless_mixed
 

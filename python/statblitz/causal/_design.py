@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from statblitz._input import UNSEEN, Categories
 from statblitz._memory import require_memory
-from statblitz._tables import UNSEEN, Categories
 from statblitz._typing import FloatArray
 
 

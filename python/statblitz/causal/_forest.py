@@ -10,12 +10,12 @@ from scipy.special import erfcx, stdtr
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._coefficients import CoefficientTable, critical_value
+from statblitz._input import level_counts
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_generator, check_int, draw_seed, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
-from statblitz._tables import level_counts
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import mean_effect, robust_regression

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from statblitz._tables import Categories
+from statblitz._input import Categories
 from statblitz._typing import FloatArray, IntArray
 from statblitz.causal._contingency import Contingency
 from statblitz.causal._regression_tests import AdditiveTest, PartialCorrelation

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from statblitz._coefficients import critical_value
+from statblitz._input import refuse_hidden_gaps
 from statblitz._parameters import check_float
 from statblitz._results import Result, text_table
 from statblitz._typing import BoolArray, FloatArray, IntArray
-from statblitz._validation import refuse_hidden_gaps
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import standard_error
 from statblitz.causal._small_samples import Arms

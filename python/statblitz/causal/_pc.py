@@ -9,11 +9,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from statblitz._input import as_array, read_table
 from statblitz._parameters import check_choice, check_float, check_int
 from statblitz._results import Result
-from statblitz._tables import read_table
 from statblitz._typing import BoolArray, MatrixLike
-from statblitz._validation import as_array
 from statblitz.causal._independence import Test, one_by_one, table_test
 
 

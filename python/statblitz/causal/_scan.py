@@ -1,7 +1,6 @@
 """The treatment effect subset scan."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +8,12 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._column_names import fitted_column_names
+from statblitz._input import check_vector, fitted_column_names
 from statblitz._parameters import check_choice, check_int, draw_seed, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_vector
+from statblitz._warnings import warn
 from statblitz.causal._design import safe_scale
 from statblitz.causal._nuisance import OutOfBag
 from statblitz.causal._rules import either, one_of, within
@@ -189,7 +188,7 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
         if not matched.any():
             raise ValueError(problem)
         if self.matched_share_ < _LEAST_MATCHED_SHARE:
-            warnings.warn(problem, PositivityWarning, stacklevel=3)
+            warn(problem, PositivityWarning)
         return (
             codes[rows[starts[matched]]],
             np.r_[0, sizes[matched].cumsum()],

@@ -1,7 +1,6 @@
 """The data of a study, and the checks that every estimator of treatment effects makes."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +9,18 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._column_names import fitted_column_names
 from statblitz._estimator import Estimator
+from statblitz._input import (
+    Categories,
+    check_table,
+    fitted_column_names,
+    number_groups,
+    read_table,
+    refuse_hidden_gaps,
+)
 from statblitz._parameters import check_choice, check_float
-from statblitz._tables import Categories, check_table, number_groups, read_table
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike
-from statblitz._validation import refuse_hidden_gaps
+from statblitz._warnings import warn
 from statblitz.causal._design import Design
 
 _TOLERATED_SHARE = 0.05
@@ -114,12 +119,11 @@ def truncate(
 
 def share_moved(moved: BoolArray, bound: float, what: str) -> float:
     if (share := float(moved.mean())) > _TOLERATED_SHARE:
-        warnings.warn(
+        warn(
             f"Positivity is in doubt: {share:.1%} of the {what} were truncated at {bound:.3g} from 0 or 1. "
             "Those rows have almost no counterparts in the other arm, so the estimate extrapolates and its "
             "interval is too narrow. Restrict the data to where the arms overlap.",
             PositivityWarning,
-            stacklevel=5,
         )
     return share
 

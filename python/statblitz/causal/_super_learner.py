@@ -15,13 +15,17 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._column_names import fitted_column_names
 from statblitz._estimator import Estimator
 from statblitz._folds import check_splitter
+from statblitz._input import (
+    check_labels,
+    check_numeric_target,
+    check_table,
+    fitted_column_names,
+    number_groups,
+)
 from statblitz._parameters import check_choice, check_generator, check_int
-from statblitz._tables import check_table, number_groups
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_labels, check_numeric_target
 from statblitz.causal._bart import BARTClassifier, BARTRegressor
 from statblitz.causal._design import Design
 from statblitz.causal._models import check_model, fit_copy, predict_mean, random_folds

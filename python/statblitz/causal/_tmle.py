@@ -10,9 +10,9 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._input import check_vector
 from statblitz._parameters import check_generator
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_vector
 from statblitz.causal._effect import Effect, corrected, from_influence, mean_effect
 from statblitz.causal._matching import matching_effect
 from statblitz.causal._models import check_model

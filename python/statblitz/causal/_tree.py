@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._input import level_counts
 from statblitz._parameters import check_generator, check_int, draw_seed
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
-from statblitz._tables import level_counts
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import Effect, mean_effect

@@ -1,7 +1,6 @@
 """What the choice models share: their input, standard errors and predictions."""
 
 import dataclasses
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,11 +9,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._coefficients import CoefficientTable, t_tests
-from statblitz._column_names import column_position, fitted_column_names
 from statblitz._estimator import Estimator
+from statblitz._input import check_features, column_position, fitted_column_names
 from statblitz._parameters import check_bool, check_choice
 from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz._validation import check_features
+from statblitz._warnings import warn
 from statblitz.choice._data import Choices, Column, number_labels, split_columns
 from statblitz.choice._logit import LogitFit, derivatives, fit_logit, logit
 from statblitz.choice._willingness import WillingnessToPay, willingness_to_pay
@@ -191,11 +190,10 @@ class ChoiceModel(Estimator):
     def _fit_logit(self, choices: Choices, design: FloatArray, tol: float, max_iter: int) -> LogitFit:
         fit = fit_logit(choices, design, tol, max_iter)
         if fit.diverging.any():
-            warnings.warn(
+            warn(
                 f"Separation: the terms {[self.terms_[j] for j in np.flatnonzero(fit.diverging)]} predict "
                 "some choices perfectly, so their estimates are infinite. Drop them or those situations.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         return fit
 

@@ -8,9 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from statblitz._tables import number_groups
+from statblitz._input import as_array, check_sample_weight, check_vector, number_groups
 from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz._validation import as_array, check_sample_weight, check_vector
 
 Labels = NDArray[Any]
 #: One value for each row, or the name of the column of X that holds them.

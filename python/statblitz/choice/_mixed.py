@@ -1,6 +1,5 @@
 """The mixed logit."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +15,7 @@ from statblitz._parameters import (
     draw_seed,
 )
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._warnings import warn
 from statblitz.choice._base import ChoiceModel
 from statblitz.choice._data import Choices, Column
 from statblitz.choice._mixing import VARIANCES, Mixing, Simulator
@@ -165,7 +165,7 @@ class MixedLogit(ChoiceModel):
         optimum = self._select(likelihood, full)
         if not optimum.converged:
             message = f"BFGS stopped after {optimum.n_iter} steps without converging. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         self._report(likelihood, optimum, full.params, choices, clusters)
 
     def _select(self, likelihood: Likelihood, full: Optimum) -> Optimum:
@@ -191,9 +191,7 @@ class MixedLogit(ChoiceModel):
             covariance = covariance + np.diag(noise**2)
         if curvatures[0] < 1e-7 * curvatures[-1]:
             message = "The likelihood is flat or not at a maximum, so there are no standard errors."
-            warnings.warn(
-                f"{message} Use fewer random tastes, or more data.", ConvergenceWarning, stacklevel=4
-            )
+            warn(f"{message} Use fewer random tastes, or more data.", ConvergenceWarning)
             covariance[:] = noise[:] = np.nan
 
         self._params, self.n_iter_ = params, optimum.n_iter
@@ -244,12 +242,11 @@ class MixedLogit(ChoiceModel):
         self.simulation_bias_ = -float(weights @ values[:, :, 0].var(axis=0, ddof=1)) / 2
         ratio = np.max(errors[1:] / np.sqrt(np.maximum(variances, 1e-300)))
         if ratio > _MOST_NOISE or -self.simulation_bias_ > _MOST_BIAS * weights.sum():
-            warnings.warn(
+            warn(
                 f"n_draws={self.n_draws} is too few: the log-likelihood is low by about "
                 f"{-self.simulation_bias_:.1f}, and other draws would move the estimates by up to "
                 f"{ratio:.1f} standard errors. Raise n_draws.",
                 ConvergenceWarning,
-                stacklevel=5,
             )
         return errors[1:]
 

@@ -1,6 +1,5 @@
 """The multinomial logit."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._parameters import check_float, check_int
 from statblitz._typing import FloatArray, IntArray
+from statblitz._warnings import warn
 from statblitz.choice._base import ChoiceModel
 from statblitz.choice._data import Choices
 from statblitz.choice._logit import logit
@@ -73,7 +73,7 @@ class MultinomialLogit(ChoiceModel):
         fit = self._fit_logit(choices, design, tol, max_iter)
         if not fit.converged:
             message = f"Newton's method did not converge in max_iter={max_iter} steps."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         self.log_likelihood_, self.n_iter_ = fit.log_likelihood, fit.n_iter
         inverse = np.linalg.pinv(fit.information, hermitian=True)
         covariance = self._covariance(inverse, fit.scores, choices.weights, clusters)

@@ -8,10 +8,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.utils import get_tags
 
 from statblitz._estimator import Estimator
+from statblitz._input import check_features, check_matrix, check_sample_weight
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context
 from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike
-from statblitz._validation import check_features, check_matrix, check_sample_weight
 from statblitz.cluster._points import Points
 
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from statblitz._chunks import chunks
 from statblitz._geometry.arrays import inverse
 from statblitz._geometry.graph import check_weights, degrees_of
-from statblitz._tables import number_groups
+from statblitz._input import number_groups
 from statblitz._typing import FloatArray, MatrixLike
 
 

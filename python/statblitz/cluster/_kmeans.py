@@ -1,6 +1,5 @@
 """Lloyd's algorithm."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -8,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from statblitz._input import check_matrix, check_sample_weight
 from statblitz._parameters import (
     check_bool,
     check_choice,
@@ -19,7 +19,7 @@ from statblitz._parameters import (
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._typing import FloatArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._validation import check_matrix, check_sample_weight
+from statblitz._warnings import warn
 from statblitz.cluster._base import CenterModel
 from statblitz.cluster._points import Points, warn_if_clusters_are_missing
 from statblitz.cluster._seeding import SEEDINGS
@@ -131,7 +131,7 @@ class KMeans(CenterModel):
         if named or callable(self.init) or n_init == 1:
             return n_init
         message = f"Explicit initial center position passed: performing only one init, not n_init={n_init}."
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warn(message, RuntimeWarning)
         return 1
 
     def _starts(

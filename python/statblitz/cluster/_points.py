@@ -1,7 +1,6 @@
 """Validated data as the core's k-means routines take it."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from statblitz._memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import cluster as core
 from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike
+from statblitz._warnings import warn
 
 _SMALL_BYTES = 2**25
 
@@ -99,9 +99,8 @@ class Points:
 
 def warn_if_clusters_are_missing(n_occupied: int, n_clusters: int) -> None:
     if n_occupied < n_clusters:
-        warnings.warn(
+        warn(
             f"Number of distinct clusters ({n_occupied}) found smaller than n_clusters ({n_clusters}). "
             "X has too few distinct rows, or the iterations stopped too early.",
             ConvergenceWarning,
-            stacklevel=3,
         )

@@ -1,7 +1,6 @@
 """k-means through its convex relaxations."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from statblitz._parameters import check_choice, check_float, check_generator, ch
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._typing import IntArray, MatrixLike, RandomStateLike
+from statblitz._warnings import warn
 from statblitz.cluster._base import CenterModel
 from statblitz.cluster._certificate import certify_kmeans
 from statblitz.cluster._linear_program import solve_lp
@@ -138,7 +138,7 @@ class SDPKMeans(CenterModel):
                     f"The relaxation did not reach tol={self.tol} in max_iter={self.max_iter} iterations. "
                     "lower_bound_ is valid, but more iterations may raise it."
                 )
-                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+                warn(message, ConvergenceWarning)
         return self
 
     def _relax(

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._input import check_matrix, check_sample_weight, check_vector
 from statblitz._parameters import check_float, check_generator, check_int, draw_seed
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_matrix, check_sample_weight, check_vector
 from statblitz.cluster._points import Clustering, Points
 
 _OVERSAMPLING, _ROUNDS = 2.0, 5

@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._input import check_vector
 from statblitz._parameters import check_float
 from statblitz._typing import FloatArray
-from statblitz._validation import check_vector
 
 #: A function of the array of outcomes, or its value at each outcome.
 Statistic = Callable[[Any], Any] | Any

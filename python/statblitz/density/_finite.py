@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr
 
+from statblitz._input import as_array, check_vector
 from statblitz._parameters import check_type
 from statblitz._results import Result
 from statblitz._typing import FloatArray
-from statblitz._validation import as_array, check_vector
 from statblitz.density._constraints import Constraint, Quantity
 from statblitz.density._program import Program
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from statblitz._input import check_matrix
 from statblitz._moments import Moments
 from statblitz._parameters import draw_seed
 from statblitz._typing import FloatArray, RandomStateLike
-from statblitz._validation import check_matrix
 from statblitz.distributed._partitions import Partitions, Shard, add
 from statblitz.distributed._summaries import Draw
 from statblitz.kernels import Kernel, KernelTestResult, gram, pivoted_cholesky

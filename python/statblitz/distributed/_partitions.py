@@ -8,17 +8,18 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
-from statblitz._column_names import check_column_count, check_column_names
 from statblitz._extras import needs_extra
-from statblitz._runtime import single_threaded
-from statblitz._typing import FloatArray, Matrix
-from statblitz._validation import (
+from statblitz._input import (
     SparseFormat,
+    check_column_count,
+    check_column_names,
     check_matrix,
     check_numeric_target,
     check_sample_weight,
     refuse_hidden_gaps,
 )
+from statblitz._runtime import single_threaded
+from statblitz._typing import FloatArray, Matrix
 from statblitz.distributed._pairing import paired_blocks, stack
 
 with needs_extra("dask"):

@@ -1,6 +1,5 @@
 """Finds a few columns, or directions, that hold the solutions of a wide regression in every fold."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._moments import Moments
 from statblitz._typing import FloatArray, IntArray
+from statblitz._warnings import warn
 from statblitz.distributed._partitions import Partitions
 from statblitz.distributed._regression import Layout, StandIn, correlations, fold_moments, pooled
 from statblitz.linear import enet_path
@@ -118,7 +118,5 @@ def ridge_subspace(
         if sizes[0] <= _RIDGE_TOL * first:
             return basis if basis.size else directions[:, :1]
         basis = np.linalg.qr(np.hstack([basis, directions[:, sizes > _RIDGE_TOL * first]]))[0]
-    warnings.warn(
-        f"The ridge did not converge in {_RIDGE_PASSES} rounds. Scale the columns.", ConvergenceWarning, 4
-    )
+    warn(f"The ridge did not converge in {_RIDGE_PASSES} rounds. Scale the columns.", ConvergenceWarning, 4)
     return basis

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from statblitz._input import check_features, check_numeric_target, check_vector
 from statblitz._memory import require_memory
 from statblitz._parameters import check_int, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import forest as core
 from statblitz._typing import FloatArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._validation import check_features, check_numeric_target, check_vector
 from statblitz.forest._base import MOST_TREES, Forest, draw_tree_seeds
 
 _BYTES_PER_LEAF = 2 * 37  # the trees, and their copy while they are joined

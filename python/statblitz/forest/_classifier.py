@@ -10,12 +10,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_sample_weight
 
+from statblitz._input import check_labels
 from statblitz._memory import require_memory
 from statblitz._parameters import check_choice
 from statblitz._results import Result
 from statblitz._statblitz import forest as core
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_labels
 from statblitz.forest._random import OutOfBag, RandomForest, Targets
 
 

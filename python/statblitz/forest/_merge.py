@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from statblitz._tables import Categories
+from statblitz._input import Categories
 from statblitz.forest._tree import CATEGORICAL, Trees
 
 

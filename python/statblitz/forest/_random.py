@@ -1,6 +1,5 @@
 """The fit that the random forest classifier and regressor share."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,14 +10,14 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._input import Categories, check_sample_weight, check_table, level_counts, number_groups
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_int, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._statblitz import forest as core
-from statblitz._tables import Categories, check_table, level_counts, number_groups
 from statblitz._typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._validation import check_sample_weight
+from statblitz._warnings import warn
 from statblitz.forest._base import MOST_TREES, Forest, draw_tree_seeds
 from statblitz.forest._importance import certain_gains, importance_shares
 from statblitz.forest._settings import describe_bags, growth_settings, in_safe_range
@@ -193,9 +192,7 @@ class RandomForest(Forest):
             raise ValueError(f"warm_start needs y to have the {self.n_outputs_} outputs that it had before.")
         if n_trees == n_earlier:
             if not (self.oob_score or self.oob_importance):
-                warnings.warn(
-                    "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4
-                )
+                warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
             return
         require_memory(_LEAST_TREE_BYTES * n_trees, "The forest", "Lower n_estimators.")
         seeds = draw_tree_seeds(self.random_state, n_trees)[n_earlier:]
@@ -225,10 +222,9 @@ class RandomForest(Forest):
         means = means.reshape(n_rows, -1)
         always_drawn = np.isnan(means[:, 0])
         if always_drawn.any():
-            warnings.warn(
+            warn(
                 f"{always_drawn.sum()} of {n_rows} rows were drawn by every tree. Their out-of-bag "
-                "predictions are NaN and the scores leave them out; more trees would cover them.",
-                stacklevel=4,
+                "predictions are NaN and the scores leave them out; more trees would cover them."
             )
         self._record_out_of_bag(data, means, ~always_drawn & (data.weights > 0))
 

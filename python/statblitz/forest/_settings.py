@@ -2,13 +2,13 @@
 
 import math
 import numbers
-import warnings
 from typing import Any
 
 import numpy as np
 
 from statblitz._parameters import check_bool, check_choice, check_float, check_int
 from statblitz._typing import FloatArray, IntArray
+from statblitz._warnings import warn
 
 MOST_BINS = 255
 #: The least share of the trees that leave out a row, however heavy it is.
@@ -71,7 +71,7 @@ def _draws_per_bag(max_samples: Any, n_units: int, total_weight: float) -> int:
     if wanted > limit:
         raise ValueError(f"{meaning} Give max_samples as an integer of at most {limit}.")
     if wanted < 10 and total_weight < n_units / 2:
-        warnings.warn(f"{meaning} Give max_samples as an integer to draw more.", UserWarning, stacklevel=5)
+        warn(f"{meaning} Give max_samples as an integer to draw more.", UserWarning)
     return max(1, int(wanted))
 
 

@@ -2,7 +2,6 @@
 
 import graphlib
 import math
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +12,7 @@ from statblitz._memory import memory_limit, require_memory
 from statblitz._runtime import native_context
 from statblitz._statblitz import graphical as _core
 from statblitz._typing import FloatArray, IntArray
+from statblitz._warnings import warn
 from statblitz.graphical._domain import UNOBSERVED, Domain
 from statblitz.graphical._factors import Factors, logs
 
@@ -47,11 +47,7 @@ def _fixed_point(step: Callable[[FloatArray], tuple[FloatArray, float]], start: 
             length = (length + 1) / 2
         settled, reached = step(leap) if length > 1.01 else (second, objective)
         tables = settled if reached >= objective else second
-    warnings.warn(
-        "EM did not converge: the data barely determine a table. Raise pseudo_count.",
-        ConvergenceWarning,
-        stacklevel=4,
-    )
+    warn("EM did not converge: the data barely determine a table. Raise pseudo_count.", ConvergenceWarning)
     return tables
 
 

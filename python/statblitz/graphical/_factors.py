@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._input import as_float64
 from statblitz._typing import FloatArray, IntArray
-from statblitz._validation import as_float64
 
 
 class Factors(NamedTuple):

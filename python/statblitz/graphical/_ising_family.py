@@ -6,10 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from statblitz._input import check_matrix
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool
 from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz._validation import check_matrix
 from statblitz.graphical._pairwise import IsingModel, check_edges
 
 

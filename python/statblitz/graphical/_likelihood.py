@@ -1,7 +1,6 @@
 """Ising parameters from the full likelihood, whose partition function is replaced by simulation."""
 
 import itertools
-import warnings
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +13,7 @@ from statblitz._parameters import check_float, check_generator, check_int, draw_
 from statblitz._runtime import native_context
 from statblitz._statblitz import graphical as _core
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._warnings import warn
 from statblitz.graphical._domain import UNOBSERVED
 from statblitz.graphical._ising_family import IsingFamily
 from statblitz.graphical._pairwise import IsingModel
@@ -92,10 +92,9 @@ def _enough_sweeps(family: IsingFamily, theta: FloatArray, rng: np.random.Genera
         # Over 384 pairs a correlation has a standard error of 0.05.
         if ((deviations[1:] * deviations[:-1]).mean(axis=(0, 1)) <= 0.25 * deviations.var(axis=(0, 1))).all():
             return n_sweeps, block
-    warnings.warn(
+    warn(
         f"Simulated data still depend on their start after {n_sweeps} sweeps, so the posterior is too wide.",
         ConvergenceWarning,
-        stacklevel=3,
     )
     return n_sweeps, block
 
@@ -155,10 +154,8 @@ def ising_maximum_likelihood(
     _, means, covariance = _simulate(family, theta, chains, n_draws, rng)
     allowed = 6 * means.std(axis=0, ddof=1) / np.sqrt(_CHAINS) + 0.3 * np.sqrt(covariance.diagonal() / n)
     if (np.abs(target - means.mean(axis=0)) > allowed).any():
-        warnings.warn(
-            "The model's moments do not yet match the data's. Raise n_steps and n_draws.",
-            ConvergenceWarning,
-            stacklevel=2,
+        warn(
+            "The model's moments do not yet match the data's. Raise n_steps and n_draws.", ConvergenceWarning
         )
     return family.model(theta)
 

@@ -1,6 +1,5 @@
 """The model that all others extend, with its approximate inference."""
 
-import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +14,7 @@ from statblitz._results import Result
 from statblitz._runtime import native_context
 from statblitz._statblitz import graphical as _core
 from statblitz._typing import FloatArray, RandomStateLike
+from statblitz._warnings import warn
 from statblitz.graphical._domain import IMPOSSIBLE_EVIDENCE, Domain, Evidence, Marginals, States
 from statblitz.graphical._factors import Factors, check_table, logs
 from statblitz.graphical._sampling import DiscreteSamples, sample
@@ -196,11 +196,7 @@ class MarkovRandomField(Versioned):
             raise ValueError(IMPOSSIBLE_EVIDENCE)
         if not converged:
             advice = "Raise max_iter or damping." if method is _core.belief_propagation else "Raise max_iter."
-            warnings.warn(
-                f"The approximation did not converge in {max_iter} sweeps. {advice}",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+            warn(f"The approximation did not converge in {max_iter} sweeps. {advice}", ConvergenceWarning)
         return Approximation(self._domain.marginals(marginals), log_partition, n_iter, converged)
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._input import as_array, check_matrix, check_vector
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_int
 from statblitz._typing import FloatArray, IntArray
-from statblitz._validation import as_array, check_matrix, check_vector
 from statblitz.graphical._domain import MAX_STATES, Domain
 from statblitz.graphical._factors import Factors
 from statblitz.graphical._model import MarkovRandomField

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +13,7 @@ from statblitz._parameters import check_float, check_int
 from statblitz._results import Result
 from statblitz._runtime import serial_blas
 from statblitz._typing import FloatArray, MatrixLike
+from statblitz._warnings import warn
 from statblitz.graphical._ising_family import IsingFamily
 from statblitz.graphical._pairwise import IsingModel
 
@@ -76,9 +76,7 @@ def fit_parameters(
             options={"ftol": 1e-14, "gtol": 1e-7},
         )
     if result.status == 1:
-        warnings.warn(
-            f"The pseudo-likelihood did not converge: {result.message}", ConvergenceWarning, stacklevel=3
-        )
+        warn(f"The pseudo-likelihood did not converge: {result.message}", ConvergenceWarning)
     return combine(result.x)
 
 
@@ -95,11 +93,10 @@ def warn_unless_finite(family: IsingFamily, theta: FloatArray, penalized: bool =
     if penalized:
         runaway[family.n_fields :] = False
     if runaway.any():
-        warnings.warn(
+        warn(
             f"The data allow no finite estimate of {family.names()[runaway.argmax()]}: some spin is "
             "constant or predicted without error. Use more samples, a penalty, or ising_posterior.",
             ConvergenceWarning,
-            stacklevel=3,
         )
 
 

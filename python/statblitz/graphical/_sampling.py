@@ -135,5 +135,5 @@ def sample(
         if (found := _shortfall(result, factors, counts, trapping >= trapped)) is None:
             return result
     if found:
-        _convergence.warn(found, result.thin, "Raise thin, or use JunctionTree.", 3)
+        _convergence.warn_of(found, result.thin, "Raise thin, or use JunctionTree.")
     return result

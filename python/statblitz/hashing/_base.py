@@ -1,7 +1,6 @@
 """What the hashed classifier and regressor share."""
 
 import functools
-import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -10,16 +9,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._column_names import check_column_count, check_column_names
 from statblitz._estimator import Estimator
 from statblitz._idle import refuse_idle
+from statblitz._input import check_column_count, check_column_names, check_sample_weight
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int, draw_seed
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
 from statblitz._typing import FloatArray, RandomStateLike
-from statblitz._validation import check_sample_weight
+from statblitz._warnings import warn
 from statblitz.hashing._columns import LEVELS, NUMBERS, Table, read_table
 from statblitz.hashing._layout import (
     HASHES,
@@ -281,12 +280,11 @@ class HashedModel(Estimator):
         )
         self.dual_gap_ = gap / objective if objective else 0.0
         if not self.dual_gap_ <= self.tol:
-            warnings.warn(
+            warn(
                 f"Dual coordinate descent stopped after {max_iter} epochs at a relative duality gap of "
                 f"{self.dual_gap_:.2g}, above tol={self.tol}. List identifiers in "
                 "categorical_features, strengthen the penalty or raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
     def _units(self) -> tuple[float, float]:

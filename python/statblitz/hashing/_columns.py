@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 
+from statblitz._input import refuse_hidden_gaps
 from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
-from statblitz._validation import refuse_hidden_gaps
 
 #: Flags of what a column was seen to hold.
 LEVELS, NUMBERS = 1, 2

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._input import as_array
 from statblitz._parameters import check_bool, check_choice, check_int
 from statblitz._runtime import native_context
 from statblitz._statblitz import hashing as core
-from statblitz._validation import as_array
 from statblitz.hashing._columns import is_frame, read_column
 
 _MURMUR3_32, _FNV1A_32, _FNV1A_64 = range(3)

@@ -11,10 +11,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
+from statblitz._input import as_array
 from statblitz._memory import require_memory
 from statblitz._parameters import check_generator, check_int, draw_seed
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._validation import as_array
 from statblitz.forest import RandomForestClassifier
 from statblitz.kernels._embedding import read_samples, waves
 from statblitz.kernels._samples import standardize

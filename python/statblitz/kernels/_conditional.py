@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 from contextlib import nullcontext
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from statblitz._parameters import check_bool, check_choice, check_float
 from statblitz._runtime import serial_blas
 from statblitz._typing import FloatArray, MatrixLike
+from statblitz._warnings import warn
 from statblitz.kernels._conditioning import condition
 from statblitz.kernels._kernel import Gamma, Kernel, for_each
 from statblitz.kernels._matrix import KernelMatrix, product_matrix, sample_matrix, table_matrix
@@ -236,5 +236,5 @@ def conditional_hsic_test(
         else:
             result = _learnt_test(tables, ridge, method)
     if result.note:
-        warnings.warn(result.note, stacklevel=2)
+        warn(result.note)
     return result

@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._chunks import row_chunks
 from statblitz._estimator import Estimator
+from statblitz._input import check_features
 from statblitz._memory import require_memory
 from statblitz._parameters import check_generator, check_int
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_features
 from statblitz.kernels._kernel import STATIONARY, Gamma, Kernel, KernelLike, chosen_kernel, fitted_gamma
 from statblitz.kernels._matrix import KernelMatrix
 from statblitz.kernels._samples import Sample, read

@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from statblitz._chunks import row_chunks
+from statblitz._input import check_matrix
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context
 from statblitz._statblitz import kernels as core
 from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz._validation import check_matrix
 from statblitz.kernels._kernel import STATIONARY, Kernel, fitted_gamma
 from statblitz.kernels._samples import Sample, Table, as_sample, number_rows, read
 from statblitz.kernels._scaling import scaled_sample

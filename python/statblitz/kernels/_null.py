@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import gammainc, gammaincc
 
+from statblitz._input import check_vector
 from statblitz._parameters import check_choice, check_int
 from statblitz._results import Result
 from statblitz._typing import FloatArray
-from statblitz._validation import check_vector
 from statblitz.kernels._matrix import KernelMatrix
 
 SMALLEST_PVALUE = float(np.finfo(np.float64).tiny)

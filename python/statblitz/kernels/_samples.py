@@ -8,9 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from statblitz._tables import Categories, read_table
+from statblitz._input import Categories, check_matrix, read_table
 from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz._validation import check_matrix
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from statblitz._estimator import Estimator
+from statblitz._input import check_features, check_numeric_target, check_sample_weight, require_squarable
 from statblitz._typing import FloatArray, Matrix, MatrixLike
-from statblitz._validation import check_features, check_numeric_target, check_sample_weight, require_squarable
 
 #: How many entries of X are widened or centred at a time.
 BLOCK_ENTRIES = 2**18

@@ -1,7 +1,6 @@
 """Best-subset selection."""
 
 import math
-import warnings
 from typing import Self
 
 from numpy.typing import ArrayLike
@@ -11,6 +10,7 @@ from statblitz._memory import require_memory
 from statblitz._parameters import check_int
 from statblitz._statblitz import linear as _core
 from statblitz._typing import MatrixLike
+from statblitz._warnings import warn
 from statblitz.linear._base import per_target
 from statblitz.linear._subset import SubsetRegressor
 
@@ -78,11 +78,10 @@ class BestSubset(SubsetRegressor):
             solutions = self._solve(data, _core.best_subset(size, max_nodes))
             self.is_optimal_ = per_target([solution.converged for solution in solutions])
             if max_nodes and not all(solution.converged for solution in solutions):
-                warnings.warn(
+                warn(
                     f"The subset is not proved optimal: branch and bound ran out of its {max_nodes:,} nodes, "
                     "or the columns are too nearly dependent. "
                     "Raise max_nodes, or set it to 0 to skip the proof.",
                     ConvergenceWarning,
-                    stacklevel=2,
                 )
         return self

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statblitz._background import lapack
+from statblitz._input import check_matrix, check_vector
 from statblitz._parameters import check_float, check_int
 from statblitz._results import Result
 from statblitz._typing import MatrixLike
-from statblitz._validation import check_matrix, check_vector
 from statblitz.linear._eigenvalues import check_design, check_support, sparse_eigenvalues
 from statblitz.linear._elastic_net import Lasso
 

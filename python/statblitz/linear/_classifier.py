@@ -11,9 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
 from statblitz._estimator import Estimator
+from statblitz._input import check_features, check_labels, check_sample_weight
 from statblitz._parameters import check_float
 from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz._validation import check_features, check_labels, check_sample_weight
 from statblitz.linear._base import wide_product
 
 

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from sklearn.utils import Tags
 
+from statblitz._input import check_features, check_matrix, check_numeric_target
 from statblitz._parameters import check_bool, check_choice, check_float, check_int
 from statblitz._plotting import get_axes
 from statblitz._results import Result
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._typing import FloatArray, Matrix, MatrixLike
-from statblitz._validation import check_features, check_matrix, check_numeric_target
 from statblitz.linear._base import LinearRegressor, TrainingData
 from statblitz.linear._least_squares import LeastSquares
 from statblitz.linear._solver import Grid, Solver

@@ -9,9 +9,9 @@ from scipy.optimize import linprog
 from sklearn.utils import Tags
 
 from statblitz._background import interruptibly
+from statblitz._input import check_features
 from statblitz._parameters import check_bool, check_float
 from statblitz._typing import FloatArray, MatrixLike
-from statblitz._validation import check_features
 from statblitz.linear._base import LinearRegressor, TrainingData
 
 _TOLERANCE = 1e-9

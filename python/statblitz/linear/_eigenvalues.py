@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statblitz._background import lapack
+from statblitz._input import as_array, check_matrix
 from statblitz._large_squares import row_products
 from statblitz._parameters import check_float, check_generator, check_int
 from statblitz._results import Result
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._validation import as_array, check_matrix
 
 _ENUMERATED_ENTRIES = 2_000_000
 _STARTS = 8

@@ -7,10 +7,10 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from statblitz._estimator import constructor_arguments
+from statblitz._input import check_vector
 from statblitz._parameters import check_bool, check_float
 from statblitz._runtime import native_context
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_vector
 from statblitz.linear._base import LinearRegressor, TrainingData, per_target
 from statblitz.linear._path import enet_path, lasso_path
 from statblitz.linear._solver import Fit, Grid, Solver

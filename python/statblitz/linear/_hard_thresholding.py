@@ -1,16 +1,16 @@
 """Projection on sparse vectors, and gradient descent under it."""
 
-import warnings
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._input import check_vector
 from statblitz._parameters import check_bool, check_choice, check_float, check_int
 from statblitz._statblitz import linear as _core
 from statblitz._typing import FloatArray, MatrixLike
-from statblitz._validation import check_vector
+from statblitz._warnings import warn
 from statblitz.linear._base import per_target
 from statblitz.linear._subset import SubsetRegressor
 
@@ -119,10 +119,9 @@ class IterativeHardThresholding(SubsetRegressor):
             self.step_ = per_target([solution.step for solution in solutions])
             self.n_iter_ = per_target([solution.iterations for solution in solutions])
             if not all(solution.converged for solution in solutions):
-                warnings.warn(
+                warn(
                     f"Hard thresholding was still moving after max_iter={self.max_iter} iterations. Raise "
                     "max_iter, or pass standardize=True if the columns differ in scale.",
                     ConvergenceWarning,
-                    stacklevel=2,
                 )
         return self

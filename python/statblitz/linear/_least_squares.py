@@ -1,7 +1,6 @@
 """Least squares with a ridge term, by the cheapest factorisation that is accurate for the data."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from statblitz._statblitz import Context
 from statblitz._statblitz import design as _core
 from statblitz._triangles import cholesky_triangle, qr_triangle, triangle_inverse
 from statblitz._typing import FloatArray
+from statblitz._warnings import warn
 from statblitz.linear._base import BLOCK_ENTRIES, TrainingData
 from statblitz.linear._solver import Grid, Solver
 
@@ -206,7 +206,7 @@ class LeastSquares:
             message = (
                 f"LSQR did not converge in {limit} iterations. Rescale the columns, or raise max_iter or tol."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+            warn(message, ConvergenceWarning)
         return size * scales * solution
 
     def solve_nonnegative(self, alphas: FloatArray, max_iter: int | None = None) -> FloatArray:

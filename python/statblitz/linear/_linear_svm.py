@@ -1,7 +1,6 @@
 """The linear support vector machine, with a soft or a hard margin."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +10,13 @@ from scipy.optimize import linprog
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._background import interruptibly
+from statblitz._input import check_features
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_float, check_int
 from statblitz._runtime import native_context
 from statblitz._statblitz import margins as _core
 from statblitz._typing import FloatArray, Matrix, MatrixLike
-from statblitz._validation import check_features
+from statblitz._warnings import warn
 from statblitz.linear._base import per_target, wide_product
 from statblitz.linear._classifier import Labels, LinearClassifier
 from statblitz.linear._logistic_solver import check_cost
@@ -132,7 +132,7 @@ class LinearSVM(LinearClassifier):
                     f"The margin was not found to tol={tol:g} in max_iter={max_iter} steps. Raise either, "
                     f"or lower C."
                 )
-                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+                warn(message, ConvergenceWarning)
 
             def spread(values: FloatArray, fill: float) -> FloatArray:
                 result = np.full((len(present), *values.shape[1:]), fill)

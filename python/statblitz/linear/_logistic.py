@@ -1,7 +1,6 @@
 """Logistic regression at one penalty and along a path."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +9,11 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._input import check_features, check_matrix, check_vector
 from statblitz._parameters import check_bool, check_choice, check_float, progress_label
 from statblitz._runtime import native_context
 from statblitz._typing import FloatArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._validation import check_features, check_matrix, check_vector
+from statblitz._warnings import warn
 from statblitz.linear._classifier import Labels, LinearClassifier
 from statblitz.linear._logistic_solver import LogisticSolver, Task, check_cost, check_costs
 from statblitz.linear._solver import check_seed_hint
@@ -168,9 +168,9 @@ class LogisticRegression(LogisticModel):
         )
         implied = {"l1": 1.0, "l2": 0.0}.get(str(penalty), ratio)
         if ratio not in (0, implied):
-            warnings.warn(f"penalty={penalty!r} overrides l1_ratio={ratio:g}.", stacklevel=3)
+            warn(f"penalty={penalty!r} overrides l1_ratio={ratio:g}.")
         if penalty is None and cost not in (1, math.inf):
-            warnings.warn(f"penalty=None overrides C={cost:g}.", stacklevel=3)
+            warn(f"penalty=None overrides C={cost:g}.")
         return cost if penalty else math.inf, implied
 
     def _starting_coefs(self, X: Matrix, labels: Labels) -> FloatArray | None:

@@ -8,10 +8,10 @@ from scipy.special import log_expit, log_softmax
 
 from statblitz._estimator import constructor_arguments
 from statblitz._folds import check_scorer, check_splitter, weighted_splits
+from statblitz._input import check_features, check_labels, check_sample_weight
 from statblitz._parameters import check_bool, check_choice, check_float, check_int, progress_label
 from statblitz._runtime import native_context
 from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._validation import check_features, check_labels, check_sample_weight
 from statblitz.linear._base import wide_product
 from statblitz.linear._classifier import Labels
 from statblitz.linear._logistic import PENALTIES, LogisticModel, LogisticRegression

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from statblitz._parameters import check_bool, check_float, check_int
 from statblitz._statblitz import Context
 from statblitz._statblitz import logistic as _core
 from statblitz._typing import FloatArray, IntArray, Matrix
+from statblitz._warnings import warn
 from statblitz.linear._classifier import Labels
 
 
@@ -114,4 +114,4 @@ class LogisticSolver:
             )
         else:
             return
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warn(message, ConvergenceWarning)

@@ -1,7 +1,6 @@
 """Maximum likelihood and maximum a posteriori estimates for y = A x + v."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from statblitz._background import lapack
+from statblitz._input import check_features, check_matrix, check_vector
 from statblitz._large_squares import row_products
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float
@@ -18,7 +18,7 @@ from statblitz._statblitz import Context
 from statblitz._statblitz import margins as _core
 from statblitz._triangles import qr_triangle, triangle_inverse
 from statblitz._typing import FloatArray, MatrixLike
-from statblitz._validation import check_features, check_matrix, check_vector
+from statblitz._warnings import warn
 from statblitz.linear._base import LinearRegressor, TrainingData
 from statblitz.linear._constrained import single_target
 from statblitz.linear._deviations import NO_FIT_WITHIN_BOUNDS, least_absolute, minimax, sparsest_within
@@ -111,9 +111,7 @@ class _Standardized:
             self.context,
         )
         if not converged:
-            warnings.warn(
-                "The posterior's mode was not found to full accuracy.", ConvergenceWarning, stacklevel=3
-            )
+            warn("The posterior's mode was not found to full accuracy.", ConvergenceWarning)
         return np.append(fit[:-1], fit[-1] * scale)
 
     def _residuals(self, fit: FloatArray) -> FloatArray:

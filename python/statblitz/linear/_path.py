@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._input import check_matrix, check_vector
 from statblitz._parameters import check_bool, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._statblitz import linear as _core
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_matrix, check_vector
 from statblitz.linear._base import TrainingData
 from statblitz.linear._solver import Grid, Path, Solver, check_grid
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._input import check_matrix, check_vector
 from statblitz._parameters import check_type
 from statblitz._plotting import get_axes
 from statblitz._typing import FloatArray
-from statblitz._validation import check_matrix, check_vector
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from statblitz._folds import check_scorer, weighted_splits
+from statblitz._input import check_vector
 from statblitz._parameters import check_bool, check_choice, check_float, check_int
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_vector
 from statblitz.linear._base import LinearRegressor, TrainingData
 from statblitz.linear._least_squares import LeastSquares
 from statblitz.linear._solver import check_seed_hint

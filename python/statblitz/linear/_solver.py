@@ -1,6 +1,5 @@
 """The bridge to the core's elastic-net solver."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._input import as_array, check_vector
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._statblitz import Context
 from statblitz._statblitz import linear as _core
 from statblitz._typing import FloatArray, IntArray
-from statblitz._validation import as_array, check_vector
+from statblitz._warnings import warn
 from statblitz.linear._base import TrainingData
 
 _MAX_ALPHAS = 10**6
@@ -95,12 +95,11 @@ class Solver:
     def warn_unless_converged(self, paths: Iterable[Path]) -> None:
         gaps = [gap for path in paths if not path.converged.all() for gap in path.gaps[path.converged == 0]]
         if gaps:
-            warnings.warn(
+            warn(
                 f"Objective did not converge in {len(gaps)} fit(s): after max_iter={self.max_iter} "
                 f"iterations the duality gap is up to {max(gaps):.3g}, above tol={self.tol:g} times the "
                 "mean square of y. Raise max_iter, tol or alpha.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
 

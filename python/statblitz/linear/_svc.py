@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from statblitz._estimator import Estimator, constructor_arguments
+from statblitz._input import check_features, check_matrix
 from statblitz._memory import require_memory
 from statblitz._parameters import (
     check_bool,
@@ -27,7 +27,7 @@ from statblitz._runtime import native_context
 from statblitz._statblitz import kernels as _tiles
 from statblitz._statblitz import margins as _core
 from statblitz._typing import FloatArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._validation import check_features, check_matrix
+from statblitz._warnings import warn
 from statblitz.linear._base import BLOCK_ENTRIES
 from statblitz.linear._classifier import Labels
 from statblitz.linear._logistic_solver import check_cost
@@ -191,7 +191,7 @@ class SVC(ClassifierMixin, Estimator):
         self.fit_status_ = int(not all(fit[3] for fit in fits))
         if self.fit_status_:
             message = f"SMO did not converge in {limit} steps. Standardise X, lower C, or raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
 
     def _check_options(self) -> None:
         check_bool("probability", self.probability)

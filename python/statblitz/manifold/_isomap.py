@@ -13,6 +13,7 @@ from statblitz._chunks import chunks
 from statblitz._geometry.arrays import read_rows, with_short_indices
 from statblitz._geometry.graph import warn_if_disconnected
 from statblitz._geometry.neighbors import ALGORITHMS, Neighbors, as_matrix
+from statblitz._input import check_matrix
 from statblitz._large_squares import safe_threads
 from statblitz._memory import require_memory
 from statblitz._parameters import check_choice, check_float, check_generator, check_int
@@ -20,7 +21,6 @@ from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._statblitz import geometry as core
 from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._validation import check_matrix
 from statblitz.manifold._base import GraphEmbedding, center_in_place, choose_landmarks, scikit_learn_index
 from statblitz.manifold._kernel_pca import KernelPCA
 

@@ -1,7 +1,6 @@
 """Kernel principal component analysis."""
 
 import contextlib
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,12 +11,13 @@ from statblitz._chunks import chunks
 from statblitz._geometry.arrays import dense, inverse, is_symmetric, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
 from statblitz._idle import refuse_idle
+from statblitz._input import check_matrix
 from statblitz._large_squares import factorization, safe_threads
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._runtime import serial_blas, thread_count
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_matrix
+from statblitz._warnings import warn
 from statblitz.kernels._matrix import require_finite
 from statblitz.manifold._base import Embedding, center_in_place, check_iterated_power, choose_landmarks
 from statblitz.manifold._feature_space import FeatureSpace
@@ -198,7 +198,7 @@ class KernelPCA(Embedding):
                 f"The landmarks miss {self.landmark_error_:.0%} of the variance in the feature space, so the "
                 "components are approximate. Raise n_landmarks, or pass eigen_solver='matrix_free'."
             )
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         if self.fit_inverse_transform:
             self._fit_inverse(X)
         return self
@@ -314,7 +314,7 @@ def _exactly(
             values, vectors = largest_eigenpairs(centered, start, count, tol, max_iter, rounding).checked()
     if values[-1] < -1e-5 * values[0] - 1e-6 * n * np.abs(means).max():
         message = "The kernel is not positive semidefinite; components of negative eigenvalue are set to 0."
-        warnings.warn(message, stacklevel=4)
+        warn(message)
     # Weights that sum to 0 centre a new row's kernel values by themselves.
     weights = (vectors - vectors.mean(axis=0)) * inverse(np.sqrt(np.maximum(values, 0)))
     return _Components(values, vectors, X, weights, means @ weights, float(means.mean()))

@@ -10,10 +10,10 @@ from statblitz._background import interruptibly
 from statblitz._chunks import chunks
 from statblitz._geometry.arrays import inverse, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
+from statblitz._input import check_matrix
 from statblitz._large_squares import safe_threads
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_matrix
 from statblitz.manifold._base import Embedding, check_iterated_power
 
 _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")

@@ -1,6 +1,5 @@
 """Ridges of a kernel density estimate."""
 
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,11 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
 from statblitz._geometry.neighbors import Neighbors
+from statblitz._input import check_features, check_matrix, check_sample_weight
 from statblitz._parameters import check_float, check_int, draw_seed
 from statblitz._runtime import native_context
 from statblitz._statblitz import geometry as core
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_features, check_matrix, check_sample_weight
+from statblitz._warnings import warn
 
 _MAX_FEATURES = 32
 _UNSETTLED_SHARE = 0.01
@@ -209,7 +209,7 @@ class DensityRidge(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """Where two curvatures are equal, the directions flip and a few rows may circle for ever."""
         if (unsettled := np.count_nonzero(~climb.settled)) > _UNSETTLED_SHARE * len(climb.settled):
             message = f"{unsettled} of {len(climb.settled)} rows reached no ridge. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
 
     def _bootstrap(self, ridge: FloatArray, size: int, rng: np.random.Generator) -> None:
         """Each resample's ridge is traced from the ridge points, so that both are sampled alike."""

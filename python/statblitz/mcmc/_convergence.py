@@ -1,6 +1,5 @@
 """When chains have run long enough, by the figures that a summary shows."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._parameters import check_int
 from statblitz._typing import FloatArray
+from statblitz._warnings import warn
 from statblitz.mcmc._result import MCMCResult
 
 MAX_STEPS = 2**31 - 1
@@ -74,9 +74,6 @@ def shortfall(result: MCMCResult) -> Shortfall | None:
     return None
 
 
-def warn(found: Shortfall, thin: int, advice: str, stacklevel: int) -> None:
-    warnings.warn(
-        f"The draws may not represent the target: at thin={thin}, {found.problem}. {advice}",
-        ConvergenceWarning,
-        stacklevel=stacklevel + 1,
-    )
+def warn_of(found: Shortfall, thin: int, advice: str) -> None:
+    message = f"The draws may not represent the target: at thin={thin}, {found.problem}. {advice}"
+    warn(message, ConvergenceWarning)

@@ -3,7 +3,6 @@
 Each takes draws of shape (quantities, chains, draws) and gives NaN where no chain varies.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._runtime import native_context
 from statblitz._statblitz import mcmc as _core
 from statblitz._typing import FloatArray
+from statblitz._warnings import warn
 
 
 def _split(draws: FloatArray) -> FloatArray:
@@ -105,6 +105,4 @@ def warn_unless_mixed(rhats: FloatArray, frozen: Sequence[Any], advice: str) -> 
         problem = f"the chains disagree: split R-hat is up to {worst:.3g}"
     else:
         return
-    warnings.warn(
-        f"The draws may not represent the target: {problem}. {advice}", ConvergenceWarning, stacklevel=4
-    )
+    warn(f"The draws may not represent the target: {problem}. {advice}", ConvergenceWarning)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import LowLevelCallable
 
+from statblitz._input import as_array, check_matrix, check_vector
 from statblitz._memory import require_memory
 from statblitz._parameters import (
     check_bool,
@@ -20,7 +21,6 @@ from statblitz._parameters import (
 from statblitz._runtime import native_context
 from statblitz._statblitz import mcmc as _core
 from statblitz._typing import FloatArray, RandomStateLike
-from statblitz._validation import as_array, check_matrix, check_vector
 from statblitz.mcmc import _convergence, _proposals
 from statblitz.mcmc._convergence import MAX_STEPS, Shortfall
 from statblitz.mcmc._result import MCMCResult, check_names
@@ -239,5 +239,5 @@ def metropolis_hastings(
             if (found := _shortfall(result, chains.lost_a_mode())) is None:
                 return result
     if found:
-        _convergence.warn(found, result.thin, "Raise thin, reparametrise, or change the proposal.", 2)
+        _convergence.warn_of(found, result.thin, "Raise thin, reparametrise, or change the proposal.")
     return result

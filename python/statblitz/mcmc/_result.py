@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statblitz._background import lapack
+from statblitz._input import as_array
 from statblitz._plotting import get_axes
 from statblitz._results import Result, text_table
 from statblitz._typing import FloatArray
-from statblitz._validation import as_array
 from statblitz.mcmc import _diagnostics
 
 if TYPE_CHECKING:

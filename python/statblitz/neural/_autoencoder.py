@@ -9,10 +9,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._idle import refuse_idle
+from statblitz._input import check_features, check_matrix
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_int
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_features, check_matrix
 from statblitz.neural._base import NetworkEstimator, Scaling, check_hidden_sizes
 
 if TYPE_CHECKING:

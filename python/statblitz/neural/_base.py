@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
+from statblitz._input import check_features
 from statblitz._parameters import ParameterTypeError, check_float, check_int, draw_seed, progress_label
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_features
 
 if TYPE_CHECKING:
     from statblitz.neural._backend import Backend

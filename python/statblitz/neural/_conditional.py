@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp, softmax
 from sklearn.base import ClassifierMixin
 
+from statblitz._input import as_array, check_labels
 from statblitz._parameters import check_float, check_generator
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._validation import as_array, check_labels
 from statblitz.neural._base import check_hidden_sizes
 from statblitz.neural._vae import CodeLength, VariationalAutoencoder
 

@@ -1,7 +1,6 @@
 """The evidence by importance sampling, and whether to trust it."""
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._results import Result
 from statblitz._typing import FloatArray
+from statblitz._warnings import warn
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,10 +64,9 @@ def estimate_evidence(log_ratios: FloatArray, strata: list[FloatArray]) -> Evide
     shape, effective = pareto_shape(weights), float(weights.sum() ** 2 / (weights @ weights))
     # Weights that are nearly equal can have any shape, and do no harm.
     if shape > 0.7 and effective < 0.5 * len(weights):
-        warnings.warn(
+        warn(
             f"The importance weights have a heavy tail (Pareto k = {shape:.2f}), so the evidence is probably "
             "too low. Fit a richer family.",
             ConvergenceWarning,
-            stacklevel=3,
         )
     return Evidence(estimate, stderr, elbo, estimate - elbo, effective, shape)

@@ -13,11 +13,11 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from statblitz._background import interruptibly
 from statblitz._idle import refuse_idle
+from statblitz._input import check_features, check_numeric_target
 from statblitz._memory import require_memory
 from statblitz._parameters import check_choice, check_float
 from statblitz._results import Result
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_features, check_numeric_target
 from statblitz.neural._base import NetworkEstimator, Scaling, check_hidden_sizes
 from statblitz.neural._surface import LossSurface
 

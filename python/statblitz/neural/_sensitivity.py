@@ -1,7 +1,6 @@
 """The sensitivity of a posterior mean to contamination of the prior. It needs no PyTorch."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._input import as_array, check_matrix, check_sample_weight, check_vector
 from statblitz._parameters import check_float
 from statblitz._results import Result
 from statblitz._typing import FloatArray
-from statblitz._validation import as_array, check_matrix, check_sample_weight, check_vector
+from statblitz._warnings import warn
 from statblitz.mcmc import MCMCResult
 
 
@@ -97,7 +97,7 @@ def prior_sensitivity(
     masses = weights * np.abs(score)
     if len(g) >= 100 and masses.max() > 0.25 * masses.sum():
         message = "One draw carries over a quarter of the derivative. Use more draws, or an epsilon above 0."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     mean = g[0] + weights @ (g - g[0])
     products = (g - mean) * (score - weights @ score)[:, None]
     derivative, spread = weights @ products, weights @ np.abs(g - mean)

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,11 +11,12 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._estimator import Versioned
+from statblitz._input import check_matrix, check_numeric_target, check_vector
 from statblitz._memory import require_memory
 from statblitz._parameters import ParameterTypeError, check_float, check_generator, check_int
 from statblitz._results import Result
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_matrix, check_numeric_target, check_vector
+from statblitz._warnings import warn
 from statblitz.neural._lanczos import Lanczos
 
 if TYPE_CHECKING:
@@ -222,7 +222,7 @@ class LossSurface(Versioned):
                 break
         else:
             message = f"Lanczos stopped with a residual of {residual:.2g}. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning)
         low, high = vectors[:, [0, -1]].T @ lanczos.basis[: len(values)]
         return ExtremeEigenvalues(float(values[0]), float(values[-1]), low, high, residual)
 
@@ -274,7 +274,7 @@ class LossSurface(Versioned):
         points, losses, spectra = map(np.concatenate, zip(*found, strict=True))
         if not len(points):
             message = "No search converged. Raise n_init, max_iter or alpha, or lower scale."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning)
         kept: list[int] = []
         for row in losses.argsort():
             if not (np.abs(points[kept] - points[row]).max(axis=1) < 1e-5 * scale).any():

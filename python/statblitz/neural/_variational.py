@@ -1,6 +1,5 @@
 """Variational inference for a log density written in PyTorch."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -12,11 +11,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
+from statblitz._input import check_matrix, check_vector
 from statblitz._memory import require_memory
 from statblitz._parameters import check_choice, check_float, check_int, draw_seed, progress_label
 from statblitz._results import Result
 from statblitz._typing import FloatArray, RandomStateLike
-from statblitz._validation import check_matrix, check_vector
+from statblitz._warnings import warn
 from statblitz.neural._base import Schedule
 from statblitz.neural._importance import Evidence, estimate_evidence
 
@@ -165,11 +165,10 @@ class VariationalInference(Estimator):
             self.elbo_, self.elbo_curve_ = elbo, np.concatenate(curves)
             self._posterior, self._seed = posterior.cpu(), draw_seed(backend.rng)
             if not slope < 0.15:
-                warnings.warn(
+                warn(
                     "The ELBO is not at a maximum. Raise n_steps or n_draws, and check for an "
                     "improper density.",
                     ConvergenceWarning,
-                    stacklevel=2,
                 )
         return self
 

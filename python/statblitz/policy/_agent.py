@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 
 from statblitz._estimator import Estimator
 from statblitz._idle import refuse_idle
+from statblitz._input import check_vector
 from statblitz._parameters import (
     check_bool,
     check_choice,
@@ -24,7 +25,6 @@ from statblitz._parameters import (
 )
 from statblitz._plotting import get_axes
 from statblitz._typing import FloatArray, RandomStateLike
-from statblitz._validation import check_vector
 from statblitz.neural._base import check_hidden_sizes
 
 if TYPE_CHECKING:

@@ -10,12 +10,12 @@ from scipy.optimize import minimize_scalar
 from scipy.special import kl_div
 
 from statblitz._estimator import Versioned
+from statblitz._input import check_vector
 from statblitz._large_squares import factorization
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_generator, check_int
 from statblitz._results import Result
 from statblitz._typing import FloatArray, IntArray, RandomStateLike
-from statblitz._validation import check_vector
 
 
 def _array(values: ArrayLike, name: str, shape: tuple[int, ...]) -> FloatArray:

@@ -8,13 +8,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._coefficients import CoefficientTable, tabulate
+from statblitz._input import check_features, check_matrix, check_numeric_target, check_sample_weight
 from statblitz._parameters import check_bool
 from statblitz._plotting import get_axes
 from statblitz._runtime import native_context
 from statblitz._sandwich import NO_ERROR_NOTE, check_covariance, method_name
 from statblitz._statblitz import Context
 from statblitz._typing import BoolArray, FloatArray, MatrixLike
-from statblitz._validation import check_features, check_matrix, check_numeric_target, check_sample_weight
 from statblitz.linear._base import LinearRegressor
 from statblitz.robust._distances import robust_distances
 from statblitz.robust._errors import Design, Errors

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._estimator import check_estimator, seeded_copy
+from statblitz._input import check_matrix, check_numeric_target, check_vector
 from statblitz._parameters import check_choice, check_generator
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_matrix, check_numeric_target, check_vector
 
 
 def _predictions(estimator: Any, X: FloatArray, y: FloatArray, at: FloatArray) -> FloatArray:

@@ -1,7 +1,5 @@
 """A regression in well-conditioned coordinates that outliers do not spoil, and the core's fits to it."""
 
-import warnings
-
 import numpy as np
 from scipy.linalg import solve_triangular
 from sklearn.exceptions import ConvergenceWarning
@@ -12,6 +10,7 @@ from statblitz._statblitz import Context
 from statblitz._statblitz import robust as _core
 from statblitz._triangles import independent_columns, qr_triangle
 from statblitz._typing import FloatArray
+from statblitz._warnings import warn
 
 #: In the core's order, with the constants for 95% efficiency under normal noise.
 PSI_TUNING = {"huber": 1.345, "tukey": 4.685, "andrews": 1.339}
@@ -177,8 +176,4 @@ class Sample:
 
 def _warn_unless(converged: bool, max_iter: int) -> None:
     if not converged:
-        warnings.warn(
-            f"The fit did not converge in {max_iter} steps. Raise max_iter or tol.",
-            ConvergenceWarning,
-            stacklevel=4,
-        )
+        warn(f"The fit did not converge in {max_iter} steps. Raise max_iter or tol.", ConvergenceWarning)

@@ -1,6 +1,5 @@
 """What the learners on a graph share."""
 
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,9 +9,10 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from statblitz._estimator import Estimator
 from statblitz._geometry.arrays import read_rows
 from statblitz._geometry.graph import Similarity, component_labels, degrees_of, is_pairwise, without_loops
+from statblitz._input import refuse_hidden_gaps
 from statblitz._parameters import check_choice, check_float, check_int
 from statblitz._typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike
-from statblitz._validation import refuse_hidden_gaps
+from statblitz._warnings import warn
 from statblitz.semi_supervised._solver import Solver
 
 _KERNELS = ("knn", "mutual_neighbors", "self_tuning", "radius", "rbf", "precomputed")
@@ -86,7 +86,7 @@ class GraphLearner(Estimator):
                     f"{graph.components.max() + 1} connected components. Label a row in each, or connect "
                     "them with more neighbours, a larger radius or a smaller gamma."
                 )
-                warnings.warn(message, stacklevel=2)
+                warn(message)
         return self
 
     def __sklearn_tags__(self) -> Any:

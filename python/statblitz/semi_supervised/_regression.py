@@ -8,9 +8,9 @@ from sklearn.base import RegressorMixin
 
 from statblitz._geometry.arrays import plus_diagonal, submatrix
 from statblitz._geometry.laplacian import laplacian_matrix
+from statblitz._input import check_matrix
 from statblitz._parameters import check_choice, check_float
 from statblitz._typing import BoolArray, FloatArray, Matrix, MatrixLike
-from statblitz._validation import check_matrix
 from statblitz.semi_supervised._base import GROUNDING, Graph, GraphLearner, read_column
 from statblitz.semi_supervised._solver import ConjugateGradients, Solver
 from statblitz.semi_supervised._spectra import diffuse

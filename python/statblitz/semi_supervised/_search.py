@@ -12,9 +12,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
+from statblitz._input import check_features, check_labels, check_numeric_target
 from statblitz._parameters import check_generator, check_int
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_features, check_labels, check_numeric_target
 from statblitz.semi_supervised._base import GraphLearner
 
 

@@ -1,6 +1,5 @@
 """Linear systems in a Laplacian plus a diagonal, by preconditioned conjugate gradients or relaxation."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +11,7 @@ from statblitz._geometry.factorization import Operator, factorize, outline
 from statblitz._runtime import native_context
 from statblitz._statblitz import geometry as core
 from statblitz._typing import FloatArray, Matrix
+from statblitz._warnings import warn
 
 _FIRST_TRY = 40  # iterations before the graph's shape is worth a look
 _STAGES_BEFORE_FACTOR = 10
@@ -126,4 +126,4 @@ class Solver:
     def warn_unless_converged(self) -> None:
         if not self.converged:
             message = f"The solver did not converge in max_iter={self.max_iter} steps. Raise it."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)

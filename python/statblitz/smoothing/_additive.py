@@ -1,7 +1,6 @@
 """Sparse additive regression."""
 
 import numbers
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,12 +10,18 @@ from sklearn.base import RegressorMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._column_names import column_position, fitted_column_names
 from statblitz._estimator import Estimator
+from statblitz._input import (
+    check_features,
+    check_numeric_target,
+    check_sample_weight,
+    column_position,
+    fitted_column_names,
+)
 from statblitz._parameters import ParameterTypeError, check_float, check_int
 from statblitz._plotting import get_axes
 from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz._validation import check_features, check_numeric_target, check_sample_weight
+from statblitz._warnings import warn
 from statblitz.smoothing._additive_problem import AdditiveProblem, Step
 from statblitz.smoothing._screening import FeatureScreening
 
@@ -88,7 +93,7 @@ class AdditiveModel(RegressorMixin, Estimator):
         *_, step = self._path(problem, np.r_[warm_up[warm_up > alpha], alpha], smoothness)
         if step.gap > self.tol:
             message = f"The duality gap is {step.gap:.2g}, above tol={self.tol}. Raise max_iter or alpha."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         self._function = function = problem.function(step.theta)
         self.dual_gap_, self.n_iter_, self.intercept_ = step.gap, max(step.n_iter, 1), function.intercept
         places = [*function.singles[:, None], *function.pairs]

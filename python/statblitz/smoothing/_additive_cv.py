@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statblitz._folds import fold_weights, mean_and_stderr
+from statblitz._input import check_vector
 from statblitz._parameters import check_choice, check_float, check_int
 from statblitz._typing import FloatArray, MatrixLike
-from statblitz._validation import check_vector
 from statblitz.smoothing._additive import AdditiveModel, Interactions
 from statblitz.smoothing._screening import FeatureScreening
 

@@ -10,12 +10,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._coefficients import critical_value
-from statblitz._column_names import check_column_names
 from statblitz._estimator import Estimator
+from statblitz._input import (
+    check_column_names,
+    check_matrix,
+    check_numeric_target,
+    check_sample_weight,
+    check_vector,
+)
 from statblitz._parameters import check_choice, check_float, check_int
 from statblitz._plotting import get_axes
 from statblitz._typing import FloatArray, MatrixLike
-from statblitz._validation import check_matrix, check_numeric_target, check_sample_weight, check_vector
 from statblitz.smoothing import _criteria, _pieces
 from statblitz.smoothing._noise import noise_factors
 from statblitz.smoothing._problem import SplineProblem

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statblitz._estimator import Versioned
+from statblitz._input import check_vector
 from statblitz._typing import FloatArray
-from statblitz._validation import check_vector
 
 
 class StepFunction(Versioned):

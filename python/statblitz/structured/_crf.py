@@ -1,6 +1,5 @@
 """Training by conditional likelihood."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._statblitz import structured as native
 from statblitz._typing import FloatArray, IntArray
+from statblitz._warnings import warn
 from statblitz.structured._custom import StructuredModel
 from statblitz.structured._input import as_list
 from statblitz.structured._learner import Learner, is_built_in
@@ -131,10 +131,9 @@ class CRF(Learner):
                 if self.n_iter_ == max_iter
                 else "No step lowers the objective; approximate inference can cause that. Raise l2"
             )
-            warnings.warn(
+            warn(
                 f"The CRF did not converge in {self.n_iter_} iterations. {cure}, or centre the features.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
     def predict_marginals(self, X: Any) -> Any:

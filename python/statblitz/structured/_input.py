@@ -8,10 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from statblitz._column_names import check_column_count, check_column_names
+from statblitz._input import check_column_count, check_column_names, check_matrix, refuse_hidden_gaps
 from statblitz._statblitz import structured as native
 from statblitz._typing import IntArray, Matrix
-from statblitz._validation import check_matrix, refuse_hidden_gaps
 
 
 def _is_list(items: Any) -> bool:

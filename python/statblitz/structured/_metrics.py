@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statblitz._validation import as_array
+from statblitz._input import as_array
 from statblitz.structured._input import as_list
 
 

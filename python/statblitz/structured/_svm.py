@@ -1,7 +1,6 @@
 """Training by maximum margin."""
 
 import math
-import warnings
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
@@ -10,6 +9,7 @@ from statblitz._parameters import check_choice, check_float, check_int, draw_see
 from statblitz._statblitz import Context
 from statblitz._statblitz import structured as native
 from statblitz._typing import RandomStateLike
+from statblitz._warnings import warn
 from statblitz.structured._custom import StructuredModel
 from statblitz.structured._learner import Learner
 from statblitz.structured._parts import Batch
@@ -98,9 +98,8 @@ class StructuredSVM(Learner):
         )
         self.duality_gap_ = gap if has_dual else math.nan
         if has_dual and not converged:
-            warnings.warn(
+            warn(
                 f"After {self.n_iter_} passes the duality gap is {gap:.3g}, for an objective of "
                 f"{self.objective_:.3g}. Raise max_iter or tol, lower C, or scale the features.",
                 ConvergenceWarning,
-                stacklevel=4,
             )

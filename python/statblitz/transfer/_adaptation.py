@@ -11,14 +11,18 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from statblitz._background import lapack
-from statblitz._column_names import check_column_count, check_column_names
 from statblitz._estimator import Estimator, check_estimator, seeded_copy
+from statblitz._input import (
+    check_column_count,
+    check_column_names,
+    check_features,
+    check_sample_weight,
+    take_rows,
+)
 from statblitz._large_squares import safe_threads
 from statblitz._memory import require_memory
 from statblitz._parameters import check_choice, check_float, check_generator
-from statblitz._tables import take_rows
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_features, check_sample_weight
 from statblitz.transfer._domains import (
     column_means,
     column_names,

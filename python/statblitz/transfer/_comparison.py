@@ -1,7 +1,6 @@
 """Cross-validates proxy transfer against no transfer."""
 
 import copy
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from statblitz._folds import check_splitter
 from statblitz._parameters import check_choice, check_generator, check_int
 from statblitz._results import text_table
 from statblitz._typing import FloatArray, MatrixLike
+from statblitz._warnings import warn
 from statblitz.transfer._proxy import _ProxyTransfer
 
 
@@ -147,10 +147,9 @@ def compare_transfer(
         cv = splitter(check_int("cv", cv, 2), shuffle=True, random_state=int(rng.integers(2**31)))
     folds = list(check_splitter(cv, groups, response, classifier=classes).split(X, response, groups))
     if classes and any(len(set(response[test])) < len(set(response)) for _, test in folds):
-        warnings.warn(
+        warn(
             "A held-out fold lacks a class, which distorts F1, precision and recall. Use fewer or stratified "
-            "folds.",
-            stacklevel=2,
+            "folds."
         )
     pretrained._pretrain(X_proxy, y_proxy, rng)
     found: dict[str, list[dict[str, float]]] = {}

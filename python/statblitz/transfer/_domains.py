@@ -1,6 +1,5 @@
 """Reads a source and a target sample, and checks that they can be compared."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from statblitz._chunks import row_chunks
+from statblitz._input import check_matrix, refuse_hidden_gaps
 from statblitz._typing import BoolArray, FloatArray, MatrixLike
-from statblitz._validation import check_matrix, refuse_hidden_gaps
+from statblitz._warnings import warn
 from statblitz.kernels._samples import require_rows, spread_rows, standardize
 
 _PROBES, _NEIGHBOR, _UNCOVERED_TO_WARN = 200, 10, 0.25
@@ -123,9 +123,8 @@ def check_overlap(domains: Domains) -> float:
     scaled = standardize(domains.rows)
     uncovered = _uncovered_share(scaled[:n], scaled[n:])
     if enough_rows and uncovered > _UNCOVERED_TO_WARN:
-        warnings.warn(
+        warn(
             f"The domains overlap poorly or not at all: {uncovered:.0%} of the target's rows have no source "
-            "row nearby, and no weighting makes up for that. h_delta_h_divergence shows the cause.",
-            stacklevel=3,
+            "row nearby, and no weighting makes up for that. h_delta_h_divergence shows the cause."
         )
     return uncovered

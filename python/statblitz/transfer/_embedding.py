@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.utils import Tags
 
 from statblitz._estimator import Estimator
+from statblitz._input import check_features
 from statblitz._parameters import check_float, check_int
 from statblitz._typing import FloatArray, MatrixLike
-from statblitz._validation import check_features
 from statblitz.neural._base import check_hidden_sizes
 from statblitz.transfer._domains import column_means, column_spreads
 

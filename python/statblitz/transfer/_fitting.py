@@ -10,10 +10,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from statblitz._estimator import check_estimator, seeded_copy
+from statblitz._input import check_labels, check_numeric_target, take_rows
 from statblitz._parameters import check_int
-from statblitz._tables import take_rows
 from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz._validation import check_labels, check_numeric_target
 from statblitz.transfer._domains import require_same_columns, stack_rows
 
 

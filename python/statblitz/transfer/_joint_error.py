@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._input import take_rows
 from statblitz._parameters import check_generator
 from statblitz._results import Result
-from statblitz._tables import take_rows
 from statblitz._typing import MatrixLike, RandomStateLike
 from statblitz.transfer._fitting import (
     check_classifier,

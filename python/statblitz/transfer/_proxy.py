@@ -10,9 +10,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 
 from statblitz._estimator import check_estimator, seeded_copy
+from statblitz._input import check_features, check_matrix
 from statblitz._parameters import check_choice, check_generator, check_int
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._validation import check_features, check_matrix
 from statblitz.linear import LogisticRegression, RidgeCV
 from statblitz.transfer._domains import column_means, column_spreads, require_same_columns
 from statblitz.transfer._embedding import EmbeddingEstimator, Schedule

@@ -1,6 +1,5 @@
 """Importance weights, which make a source sample stand for a target."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from statblitz._parameters import check_bool, check_choice, check_float, check_g
 from statblitz._results import Result
 from statblitz._runtime import serial_blas
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._warnings import warn
 from statblitz.kernels import _samples
 from statblitz.kernels._kernel import STATIONARY, Gamma, KernelLike, as_kernel
 from statblitz.kernels._matrix import sample_matrix
@@ -58,10 +58,9 @@ def effective_sample_size(weights: FloatArray) -> float:
 
 def _checked_size(weights: FloatArray) -> float:
     if (size := effective_sample_size(weights)) < min(10, len(weights) / 10):
-        warnings.warn(
+        warn(
             f"The weights rest on a few rows: the effective sample size is {size:.1f} of {len(weights):,}. "
-            "The domains may overlap poorly; a lower max_weight spreads the weights.",
-            stacklevel=3,
+            "The domains may overlap poorly; a lower max_weight spreads the weights."
         )
     return size
 
@@ -136,11 +135,10 @@ def kernel_mean_matching(
         pull = n * whole.take(slice(n), slice(n, None)).row_means() + alpha
         weights, gap, n_iter = solve(whole.take(slice(n), slice(n)), pull, alpha, limits, tol, max_iter)
     if gap > tol:
-        warnings.warn(
+        warn(
             f"Kernel mean matching reached max_iter={max_iter} with a gap of {gap:.3g}, over tol={tol:g}. "
             "Raise alpha, tol or max_iter.",
             ConvergenceWarning,
-            stacklevel=2,
         )
     return WeightsResult(weights, _checked_size(weights), uncovered, gap, n_iter)
 

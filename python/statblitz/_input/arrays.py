@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from statblitz import _statblitz
-from statblitz._column_names import check_column_count, check_column_names
+from statblitz._input.names import check_column_count, check_column_names
 from statblitz._runtime import thread_count
 from statblitz._typing import FloatArray, Matrix, MatrixLike
 

@@ -4,7 +4,6 @@ The rules and the key phrases of the messages are scikit-learn's. Its own check 
 out of order, and in older releases it does not see the names of a recent polars frame at all.
 """
 
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._typing import MatrixLike
+from statblitz._warnings import warn
 
 
 def _names_of(X: MatrixLike) -> list[str] | None:
@@ -39,10 +39,10 @@ def check_column_names(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) 
     check_is_fitted(estimator)
     if not hasattr(estimator, "feature_names_in_"):
         if given is not None:
-            warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=4)
+            warn(f"X has feature names, but {owner} was fitted without feature names")
     elif given is None:
         message = f"X does not have valid feature names, but {owner} was fitted with feature names"
-        warnings.warn(message, stacklevel=4)
+        warn(message)
     elif given != (fitted := list(estimator.feature_names_in_)):
         unseen = _listed("Feature names unseen at fit time:\n", sorted(set(given) - set(fitted)))
         missing = _listed(

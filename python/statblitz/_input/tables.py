@@ -16,9 +16,9 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from statblitz._column_names import check_column_count, check_column_names
+from statblitz._input.arrays import SparseFormat, as_array, check_features, check_matrix
+from statblitz._input.names import check_column_count, check_column_names
 from statblitz._typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike
-from statblitz._validation import SparseFormat, as_array, check_features, check_matrix
 
 #: Maps the position of each categorical column to its levels, an object array of strings and numbers.
 Categories: TypeAlias = dict[int, NDArray[np.object_]]

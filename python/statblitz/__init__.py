@@ -5,16 +5,19 @@ The methods live in families, such as :mod:`statblitz.linear`, each imported on 
 
 import importlib
 import importlib.metadata
-import pkgutil
 from types import ModuleType
 
 from statblitz._config import get_include, show_config
+from statblitz._storage import names as _names
+from statblitz._storage import old_modules as _old_modules
+from statblitz._storage import reconstruct
 
 __version__ = importlib.metadata.version("statblitz")
 
-_FAMILIES = sorted({module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"})
+_FAMILIES = _names.FAMILIES
+_old_modules.install()
 
-__all__ = ["get_include", "show_config"]
+__all__ = ["get_include", "reconstruct", "show_config"]
 __all__ += _FAMILIES
 
 

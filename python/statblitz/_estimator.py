@@ -1,4 +1,4 @@
-"""The bases of every estimator and model."""
+"""The base of every estimator."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,30 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-#: The layout of pickled estimators. When stored attributes change, raise it and convert the older layouts in
-#: the ``_migrate`` of the classes concerned.
-FORMAT_VERSION = 2
-
-
-class Versioned:
-    """An object whose pickles carry their format version."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_format_version": FORMAT_VERSION}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (stored := state.pop("_format_version")) > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was stored in format {stored} by a newer statblitz; this one "
-                f"reads formats up to {FORMAT_VERSION}. Upgrade statblitz."
-            )
-        self.__dict__.update(state)
-        if stored < FORMAT_VERSION:
-            self._migrate(stored)
-
-    def _migrate(self, stored: int) -> None:
-        """Brings attributes loaded from an older format to the present one, keeping the model's answers."""
+from statblitz._storage import Versioned
 
 
 class Estimator(Versioned, BaseEstimator):

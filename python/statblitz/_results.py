@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from statblitz._storage import Versioned
+
 
 def _describe(value: Any) -> str:
     if isinstance(value, np.ndarray) and (value.size > 6 or value.ndim > 1):
@@ -15,7 +17,7 @@ def _describe(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float | np.floating) else repr(value)
 
 
-class Result:
+class Result(Versioned):
     """A short ``repr``, for subclasses declared with ``@dataclass(frozen=True, repr=False, eq=False)``."""
 
     def __repr__(self) -> str:

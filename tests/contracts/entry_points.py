@@ -19,6 +19,8 @@ from tests.contracts.plain_arguments import DEFAULT, RULES, Either
 from tests.contracts.public_api import current
 
 _PROFILES = {subject.cls: subject.profile.params for subject in SUBJECTS}
+#: These take any object or file, and have their own trials in tests/storage.
+_STORAGE = ("load", "reconstruct", "save")
 _FITS, _ANSWERS = (
     ("fit", "learn"),
     ("predict_proba", "predict", "transform", "marginals", "evaluate", "mean_field"),
@@ -129,7 +131,7 @@ def _instance(owner):
 def entry_points():
     """Maps each public name to its calls. Those left out take no input: records, properties and warnings."""
     found = {}
-    for path in current():
+    for path in (path for path in current() if path not in _STORAGE):
         name = ".".join(path.split(".")[:2])
         owner, item = _resolve(name), _resolve(path) if _exists(path) else None
         is_class = inspect.isclass(owner)

@@ -7,6 +7,7 @@ import statblitz
 from tests.contracts.discovery import families
 
 RECORD = Path(__file__).with_name("public_api.txt")
+TOP_LEVEL = [name for name in statblitz.__all__ if name not in statblitz._FAMILIES]
 
 
 def _parameters(function):
@@ -32,7 +33,7 @@ def _members(cls):
 
 
 def current():
-    found = {name: _parameters(getattr(statblitz, name)) for name in ("get_include", "show_config")}
+    found = {name: _parameters(getattr(statblitz, name)) for name in TOP_LEVEL}
     for family in families():
         for name in family.__all__:
             item, path = getattr(family, name), f"{family.__name__.removeprefix('statblitz.')}.{name}"

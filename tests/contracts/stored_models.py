@@ -27,7 +27,7 @@ from statblitz import (
     structured,
     transfer,
 )
-from statblitz._estimator import FORMAT_VERSION
+from statblitz._storage import FORMAT_VERSION
 from tests.contracts.discovery import SUBJECTS
 
 FOLDER = Path(__file__).with_name("stored")

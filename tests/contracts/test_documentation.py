@@ -12,10 +12,11 @@ import pytest
 
 import statblitz
 from tests.contracts.discovery import families
+from tests.contracts.public_api import TOP_LEVEL
 
 ROOT = Path(__file__).parents[2]
 PUBLIC = {f"{f.__name__}.{name}": getattr(f, name) for f in families() for name in f.__all__}
-PUBLIC |= {f"statblitz.{name}": getattr(statblitz, name) for name in ("get_include", "show_config")}
+PUBLIC |= {f"statblitz.{name}": getattr(statblitz, name) for name in TOP_LEVEL}
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
     page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if PYTHON_BLOCK.search(page.read_text())

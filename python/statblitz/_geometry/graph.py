@@ -15,6 +15,7 @@ from statblitz._input import check_matrix
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_int
 from statblitz._runtime import thread_count
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike
 from statblitz._warnings import warn
 from statblitz.kernels import gram
@@ -82,6 +83,7 @@ def warn_if_disconnected(labels: IntArray, consequence: str) -> None:
         warn(message)
 
 
+@stored("geometry.Similarity")
 @dataclass
 class Similarity:
     """A rule that weighs pairs of rows. ``n_neighbors`` counts a row itself, as in scikit-learn."""

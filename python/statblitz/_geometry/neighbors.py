@@ -14,6 +14,7 @@ from statblitz._chunks import chunks
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context, thread_count
 from statblitz._statblitz import geometry as core
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray, Matrix
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
@@ -33,6 +34,7 @@ def as_matrix(values: FloatArray, indices: IntArray, n_columns: int) -> Matrix:
     return sp.csr_array((values.ravel(), indices.astype(np.int32).ravel(), starts), (n, n_columns))
 
 
+@stored("geometry.Neighbors")
 @dataclass
 class Neighbors:
     """Searches among ``points``. Without queries it answers for those points, and none is its own neighbour.

@@ -8,6 +8,7 @@ import numpy as np
 
 from statblitz._input import UNSEEN, Categories
 from statblitz._memory import require_memory
+from statblitz._storage import stored
 from statblitz._typing import FloatArray
 
 
@@ -17,6 +18,7 @@ def safe_scale(values: FloatArray) -> float:
     return span * float(np.std((values - values[0]) / span)) if span else 1.0
 
 
+@stored("causal.Design")
 @dataclass(frozen=True)
 class Design:
     """Categories become indicators, and an unseen level is a gap.

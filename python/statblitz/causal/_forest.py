@@ -151,11 +151,6 @@ class CausalForest(CentredEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _migrate(self, stored: int) -> None:
-        super()._migrate(stored)
-        if stored == 1 and hasattr(self, "_trees"):
-            self._trend = None
-
     def fit(
         self,
         X: MatrixLike,

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._storage import stored
 from statblitz._typing import BoolArray, FloatArray, IntArray
 from statblitz.causal._design import Design, safe_scale
 from statblitz.causal._study import Study
@@ -17,6 +18,7 @@ _MOST_LEVELS, _N_ALPHAS = 100, 24
 _L1_RATIOS = [0.03, 1.0]
 
 
+@stored("causal.Terms")
 @dataclass(frozen=True)
 class Terms:
     """Standardised columns, held to their training range, and the squares of the numeric ones."""

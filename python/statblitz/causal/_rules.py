@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from statblitz._storage import stored
+
 _MISSING_GOES_LEFT = 1
 
 
@@ -28,6 +30,7 @@ def either(name: str, parts: list[str], missing: bool) -> str:
     return parts[0] if len(parts) == 1 else f"({' or '.join(parts)})"
 
 
+@stored("causal.Condition")
 @dataclass(frozen=True)
 class Condition:
     """The values that reach a node: a set of levels or the range (low, high], and perhaps the missing."""

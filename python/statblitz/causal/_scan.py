@@ -12,6 +12,7 @@ from statblitz._input import check_vector, fitted_column_names
 from statblitz._parameters import check_choice, check_int, draw_seed, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
+from statblitz._storage import stored
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._warnings import warn
 from statblitz.causal._design import safe_scale
@@ -23,6 +24,7 @@ _LOWER_SHARES = {"two-sided": 0.5, "less": 1.0, "greater": 0.0}
 _LEAST_MATCHED_SHARE, _MOST_TIES, _ADJUSTING_TREES = 0.5, 0.05, 100
 
 
+@stored("causal.Values")
 class _Values:
     """The values that the scan tells apart in one column. The last two codes are missing and unseen."""
 

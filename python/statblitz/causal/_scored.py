@@ -33,11 +33,6 @@ class ScoredEstimator(TreatmentEstimator):
     _prognosis: FloatArray | None
     _corrects_small_samples = True
 
-    def _migrate(self, stored: int) -> None:
-        super()._migrate(stored)
-        if stored == 1 and hasattr(self, "_study"):
-            self._corrects_small_samples, self._prognosis = False, None  # so that it answers as it did
-
     def _read_study(self, *data: Any, **options: Any) -> Study:
         self.__dict__.pop("_corrects_small_samples", None)
         self._study = super()._read_study(*data, **options)

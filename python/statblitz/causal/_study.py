@@ -19,6 +19,7 @@ from statblitz._input import (
     refuse_hidden_gaps,
 )
 from statblitz._parameters import check_choice, check_float
+from statblitz._storage import stored
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike
 from statblitz._warnings import warn
 from statblitz.causal._design import Design
@@ -38,6 +39,7 @@ class PositivityWarning(UserWarning):
     """
 
 
+@stored("causal.Study")
 @dataclass(frozen=True)
 class Study:
     matrix: FloatArray

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from statblitz._storage import stored
 from statblitz._typing import FloatArray
 from statblitz.causal._linear_fits import Terms, by_fold, cross_fit
 from statblitz.causal._nuisance import OutOfBag
@@ -30,6 +31,7 @@ def slopes(moments: FloatArray) -> tuple[FloatArray, FloatArray]:
     return (wy - w * y) / spread, spread
 
 
+@stored("causal.Trend")
 @dataclass(frozen=True)
 class Trend:
     terms: Terms

@@ -236,11 +236,6 @@ class ChoiceModel(Estimator):
         self._method += ", at least the Hessian's"
         return covariance * factors * factors[:, None]
 
-    def _migrate(self, stored: int) -> None:
-        if stored < 2:
-            self.frequency_weights, self._df = True, np.inf
-            self._method = "inverse Hessian" if self.covariance_type == "hessian" else "sandwich"
-
     def _store(self, names: list[str], params: FloatArray, covariance: FloatArray, n_free: int) -> None:
         self.param_names_, self.params_, self.params_covariance_ = names, params, covariance
         self.coef_ = params[: len(self.terms_)]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from statblitz._input import check_vector
 from statblitz._parameters import check_float
+from statblitz._storage import stored
 from statblitz._typing import FloatArray
 
 #: A function of the array of outcomes, or its value at each outcome.
@@ -28,6 +29,7 @@ def _indicator(event: Statistic, values: NDArray[Any], name: str) -> FloatArray:
     return marks
 
 
+@stored("density.Quantity")
 @dataclass(frozen=True, eq=False)
 class Quantity:
     kind: str
@@ -61,6 +63,7 @@ class Quantity:
         return statistic, given
 
 
+@stored("density.Constraint")
 @dataclass(frozen=True, eq=False)
 class Constraint:
     quantity: Quantity

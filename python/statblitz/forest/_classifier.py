@@ -15,10 +15,12 @@ from statblitz._memory import require_memory
 from statblitz._parameters import check_choice
 from statblitz._results import Result
 from statblitz._statblitz import forest as core
+from statblitz._storage import stored
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.forest._random import OutOfBag, RandomForest, Targets
 
 
+@stored("forest.ForestDiagnostics")
 @dataclass(frozen=True, repr=False, eq=False)
 class ForestDiagnostics(Result):
     """Breiman's (2001) account of a forest's error, from the trees' out-of-bag votes."""

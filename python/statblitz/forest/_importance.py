@@ -25,11 +25,3 @@ def importance_shares(cells: FloatArray, n_features: int) -> FloatArray:
         if (totals := np.bincount(features, amounts, n_features)).any():
             return totals / totals.sum()
     return np.zeros(n_features)
-
-
-def certain_gains(gains: FloatArray) -> FloatArray:
-    """Cells that give each feature its gain in full, in an octave that no tree has."""
-    features = np.flatnonzero(gains)
-    return np.column_stack(
-        np.broadcast_arrays(_OCTAVES * features + _OCTAVES - 1, gains[features], 1, 0)
-    ).ravel()

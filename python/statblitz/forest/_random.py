@@ -19,7 +19,7 @@ from statblitz._statblitz import forest as core
 from statblitz._typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._warnings import warn
 from statblitz.forest._base import MOST_TREES, Forest, draw_tree_seeds
-from statblitz.forest._importance import certain_gains, importance_shares
+from statblitz.forest._importance import importance_shares
 from statblitz.forest._settings import describe_bags, growth_settings, in_safe_range
 from statblitz.forest._tree import Trees
 
@@ -81,11 +81,6 @@ class RandomForest(Forest):
     _seeds: IntArray
     _bag_runs: list[tuple[int, dict[str, Any]]]  # how many trees in a row were drawn by each recipe
     _gains: FloatArray
-
-    def _migrate(self, stored: int) -> None:
-        if stored < 2 and hasattr(self, "trees_"):
-            self._bag_runs = [(count, bags | {"least_out": 0.0}) for count, bags in self._bag_runs]
-            self._gains = certain_gains(self.__dict__.pop("_importance_sums"))
 
     def _read_targets(self, y: Any, n_rows: int, weights: FloatArray | None, resuming: bool) -> Targets:
         raise NotImplementedError

@@ -209,16 +209,6 @@ class RandomForestRegressor(RegressorMixin, RandomForest):
             self._calibration()
         return super().__getstate__()
 
-    def _migrate(self, stored: int) -> None:
-        super()._migrate(stored)
-        if stored < 2 and hasattr(self, "trees_"):
-            self._least, self._oob_plain_quantiles = -np.inf, True
-            if calibration := getattr(self, "_oob_calibration", None):
-                calibration.update(n_trees=len(self._seeds), scaled=True)
-                count = len(calibration["scores"])
-                if calibration["levels"] is None:
-                    calibration["levels"] = np.arange(1, count + 1) / (count + 1)
-
     def predict(self, X: MatrixLike) -> FloatArray:
         """The mean of the trees' predictions, of shape (n_samples,) or (n_samples, n_outputs)."""
         means = self._means(self._read(X), self.trees_)

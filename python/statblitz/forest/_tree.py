@@ -13,6 +13,7 @@ from scipy.special import rel_entr
 
 from statblitz._results import Result
 from statblitz._statblitz import forest as core
+from statblitz._storage import stored
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike
 
 #: The stored arrays of a forest; src_cpp/statblitz/forest/trees.hpp defines them.
@@ -47,6 +48,7 @@ def _one_tree(trees: Trees, index: int) -> Trees:
     return tree
 
 
+@stored("forest.TreeArrays")
 @dataclass(frozen=True, repr=False, eq=False)
 class TreeArrays(Result):
     """One entry for each node, under scikit-learn's names. Splits come first, then leaves."""
@@ -136,6 +138,7 @@ def _expand(tree: Trees, slots_per_output: list[int], categories: dict[int, Any]
     )
 
 
+@stored("forest.ForestTree")
 class ForestTree:
     """One tree of a forest. It takes the same input as the forest and predicts the same labels."""
 
@@ -184,6 +187,7 @@ class ForestTree:
         return self._forest.predict_proba(X)
 
 
+@stored("forest.TreeList")
 class TreeList(Sequence[ForestTree]):
     """The trees of a forest, read-only."""
 

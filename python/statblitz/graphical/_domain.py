@@ -11,6 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from statblitz._parameters import check_int, check_type
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray
 
 Evidence: TypeAlias = Mapping[Any, Hashable] | None
@@ -67,6 +68,7 @@ def frame_columns(data: Any) -> dict[Hashable, list[Any]]:
     return {name: [None if _is_missing(cell) else cell for cell in cells] for name, cells in columns.items()}
 
 
+@stored("graphical.Domain")
 class Domain:
     def __init__(self, variables: Sequence[Hashable], states: Sequence[Sequence[Hashable]]) -> None:
         self.variables, self.states = variables, states
@@ -82,8 +84,8 @@ class Domain:
             )
         return domain
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Domain, (self.variables, self.states)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"variables": self.variables, "states": self.states}
 
     @property
     def cardinalities(self) -> list[int]:

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statblitz._input import as_float64
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray
 
 
+@stored("graphical.Factors")
 class Factors(NamedTuple):
     """In a table, the last variable of the scope varies fastest. Factors may share a table."""
 

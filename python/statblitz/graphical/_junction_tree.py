@@ -7,12 +7,12 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from statblitz._estimator import Versioned
 from statblitz._memory import memory_limit, require_memory
 from statblitz._parameters import check_float, check_type, draw_seed
 from statblitz._results import Result
 from statblitz._runtime import native_context
 from statblitz._statblitz import graphical as _core
+from statblitz._storage import Versioned, stored
 from statblitz._typing import FloatArray, IntArray, RandomStateLike
 from statblitz.graphical._bayesian_network import BayesianNetwork
 from statblitz.graphical._domain import IMPOSSIBLE_EVIDENCE, Evidence, Marginals, frame_columns
@@ -22,6 +22,7 @@ from statblitz.graphical._model import MarkovRandomField, check_model
 SoftEvidence: TypeAlias = Mapping[Any, Any] | None
 
 
+@stored("graphical.Explanation")
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation(Result):
     """The most probable states, and the log of their probability given the evidence."""
@@ -30,6 +31,7 @@ class Explanation(Result):
     log_probability: float
 
 
+@stored("graphical.BatchPosteriors")
 @dataclass(frozen=True, repr=False, eq=False)
 class BatchPosteriors(Result):
     """For each variable an array of shape (n_rows, n_states), and each row's log evidence."""

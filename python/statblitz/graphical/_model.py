@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._estimator import Versioned
 from statblitz._parameters import check_bool, check_float, check_int, check_type, draw_seed
 from statblitz._results import Result
 from statblitz._runtime import native_context
 from statblitz._statblitz import graphical as _core
+from statblitz._storage import Versioned, stored
 from statblitz._typing import FloatArray, RandomStateLike
 from statblitz._warnings import warn
 from statblitz.graphical._domain import IMPOSSIBLE_EVIDENCE, Domain, Evidence, Marginals, States
@@ -20,6 +20,7 @@ from statblitz.graphical._factors import Factors, check_table, logs
 from statblitz.graphical._sampling import DiscreteSamples, sample
 
 
+@stored("graphical.Approximation")
 @dataclass(frozen=True, repr=False, eq=False)
 class Approximation(Result):
     """Approximate marginals, and the log of the total weight of the states that agree with the evidence."""

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._parameters import check_float, check_int
 from statblitz._results import Result
 from statblitz._runtime import serial_blas
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, MatrixLike
 from statblitz._warnings import warn
 from statblitz.graphical._ising_family import IsingFamily
@@ -21,6 +22,7 @@ from statblitz.graphical._pairwise import IsingModel
 LARGEST_PARAMETER = 10.0
 
 
+@stored("graphical.GraphSelection")
 @dataclass(frozen=True, repr=False, eq=False)
 class GraphSelection(Result):
     """The ``model`` at the ``alpha`` of least EBIC, and the path that led to it."""

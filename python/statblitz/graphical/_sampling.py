@@ -12,6 +12,7 @@ from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_int, draw_seed, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import graphical as _core
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray, RandomStateLike
 from statblitz.graphical._domain import Domain, Evidence, Marginals
 from statblitz.graphical._factors import Factors
@@ -25,6 +26,7 @@ _MOST_RANKED = 2**19
 _STRONG_COUPLING = 6
 
 
+@stored("graphical.DiscreteSamples")
 @dataclass(frozen=True, repr=False, eq=False)
 class DiscreteSamples(MCMCResult):
     """An `MCMCResult` that also has the share of draws in each state, even if the draws are not stored."""

@@ -105,14 +105,6 @@ class HashedModel(Estimator):
                     self.n_iter_ = n_passes
         return self
 
-    def _migrate(self, stored: int) -> None:
-        if stored < 2 and self.__sklearn_is_fitted__():
-            # Its numbers were only divided by a scale. They stay so, since its weights are in those units.
-            width = len(self.scale_)
-            self.center_, self._bounds = np.zeros(width), np.tile([-np.inf, np.inf], (width, 1))
-            self._summaries = np.zeros((width, core.SUMMARY_SIZE))
-            self._summaries[:, 0] = np.where(self.scale_ > 0, np.inf, 0)
-
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         self._check_parameters()
         if self.hash not in HASHES:

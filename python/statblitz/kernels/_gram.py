@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from statblitz._parameters import check_bool, check_float, check_int
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, MatrixLike
 from statblitz.kernels._cholesky import CholeskyResult, factorize
 from statblitz.kernels._kernel import Gamma, Kernel, KernelLike, as_kernel
@@ -79,6 +80,7 @@ def gram(
     return matrix.dense(dtype)
 
 
+@stored("kernels.GramOperator")
 class _GramOperator(LinearOperator):
     def __init__(self, matrix: KernelMatrix) -> None:
         super().__init__(np.float64, (len(matrix.rows), len(matrix.columns)))

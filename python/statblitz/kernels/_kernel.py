@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 from statblitz._parameters import check_choice, check_float, check_int
+from statblitz._storage import stored
 from statblitz._typing import FloatArray
 from statblitz.kernels._samples import spread_rows
 
@@ -18,6 +19,7 @@ MEDIAN_ROWS = 500
 Gamma: TypeAlias = float | Literal["median"] | None
 
 
+@stored("kernels.Kernel")
 @dataclass(frozen=True)
 class Kernel:
     """A kernel with its parameters, for any ``kernel`` argument where a name is not enough.

@@ -11,6 +11,7 @@ from statblitz._input import check_matrix
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context
 from statblitz._statblitz import kernels as core
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 from statblitz.kernels._kernel import STATIONARY, Kernel, fitted_gamma
 from statblitz.kernels._samples import Sample, Table, as_sample, number_rows, read
@@ -31,6 +32,7 @@ class RoughKernel(NamedTuple):
     error: float  # in the Frobenius norm
 
 
+@stored("kernels.KernelMatrix")
 @dataclass(frozen=True)
 class KernelMatrix:
     """Entry (i, j) is k(row i, column j), or 0 across groups, plus the offsets of its row and its column."""

@@ -9,9 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from statblitz._input import Categories, check_matrix, read_table
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 
 
+@stored("kernels.Sample")
 @dataclass(frozen=True)
 class Sample:
     points: FloatArray  # float64, n x d, where d may be 0

@@ -10,11 +10,13 @@ from statblitz._background import lapack
 from statblitz._input import check_matrix, check_vector
 from statblitz._parameters import check_float, check_int
 from statblitz._results import Result
+from statblitz._storage import stored
 from statblitz._typing import MatrixLike
 from statblitz.linear._eigenvalues import check_design, check_support, sparse_eigenvalues
 from statblitz.linear._elastic_net import Lasso
 
 
+@stored("linear.LassoBound")
 @dataclass(frozen=True, repr=False, eq=False)
 class LassoBound(Result):
     """At this ``alpha``, the prediction error is at most ``bound`` with at least this ``probability``."""
@@ -24,6 +26,7 @@ class LassoBound(Result):
     probability: float
 
 
+@stored("linear.ThresholdingBound")
 @dataclass(frozen=True, repr=False, eq=False)
 class ThresholdingBound(Result):
     """The Euclidean error of the coefficients is at most ``bound`` with at least this ``probability``."""

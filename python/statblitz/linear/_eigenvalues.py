@@ -12,12 +12,14 @@ from statblitz._input import as_array, check_matrix
 from statblitz._large_squares import row_products
 from statblitz._parameters import check_float, check_generator, check_int
 from statblitz._results import Result
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 
 _ENUMERATED_ENTRIES = 2_000_000
 _STARTS = 8
 
 
+@stored("linear.SparseEigenvalues")
 @dataclass(frozen=True, repr=False, eq=False)
 class SparseEigenvalues(Result):
     """Unless ``is_exact``, the true extremes may lie outside ``smallest`` and ``largest``."""
@@ -27,6 +29,7 @@ class SparseEigenvalues(Result):
     is_exact: bool
 
 
+@stored("linear.RestrictedEigenvalue")
 @dataclass(frozen=True, repr=False, eq=False)
 class RestrictedEigenvalue(Result):
     """The restricted eigenvalue lies between ``lower`` and ``upper``, which ``direction`` attains."""

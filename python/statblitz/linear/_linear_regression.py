@@ -125,14 +125,6 @@ class LinearRegression(LinearRegressor):
             self._errors()
         return super().__getstate__()
 
-    def _migrate(self, stored: int) -> None:
-        if stored < 2:
-            self.covariance_type, self.frequency_weights = "hessian", True
-            if old := self.__dict__.get("_inference"):
-                stderr, scales, df = old
-                errors = np.outer(scales, stderr), df
-                self._inference = {"errors": errors, "method": "classical", "scales": scales, "df": df}
-
     def coef_table(self, target: int = 0) -> CoefficientTable:
         """The coefficients for one column of y, with the standard errors of ``covariance_type``."""
         check_is_fitted(self)

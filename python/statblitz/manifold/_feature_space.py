@@ -12,6 +12,7 @@ from statblitz._large_squares import safe_threads
 from statblitz._parameters import check_choice, check_float
 from statblitz._runtime import native_context
 from statblitz._statblitz import geometry as core
+from statblitz._storage import stored
 from statblitz._typing import FloatArray
 from statblitz.kernels import Kernel, gram, gram_operator
 from statblitz.kernels._kernel import STATIONARY, as_kernel, fitted_gamma, has_gamma
@@ -24,6 +25,7 @@ _OURS |= {name: name for name in STATIONARY}
 _MOST_BOXED_COLUMNS = 16
 
 
+@stored("manifold.FeatureSpace")
 class FeatureSpace:
     """Kernels that the core computes in tiles, and scikit-learn's others, which can only be stored."""
 

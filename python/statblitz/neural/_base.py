@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._estimator import Estimator
 from statblitz._input import check_features
 from statblitz._parameters import ParameterTypeError, check_float, check_int, draw_seed, progress_label
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Schedule:
     label: str | None
 
 
+@stored("neural.Scaling")
 @dataclass(frozen=True)
 class Scaling:
     """x -> (x - origin - mean) / scale. The origin is a row of the data, so an offset cancels exactly."""

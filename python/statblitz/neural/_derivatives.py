@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from statblitz._storage import stored
 from statblitz._typing import FloatArray
 from statblitz.neural._backend import Backend, to_numpy
 from statblitz.neural._torch import Tensor, nn, torch
@@ -80,6 +81,7 @@ def newton_search(loss: Loss, starts: Tensor, scale: float, max_iter: int) -> tu
     return points[converged], torch.vmap(loss)(points)[converged], spectra[converged]
 
 
+@stored("neural.Perturbed")
 class Perturbed(nn.Module):
     """Dense layers whose hidden units are multiplied by factors, which follow the features in the input."""
 

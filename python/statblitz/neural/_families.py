@@ -3,6 +3,7 @@
 import copy
 import math
 
+from statblitz._storage import stored
 from statblitz.neural._backend import Backend
 from statblitz.neural._layers import planar, planar_inverse
 from statblitz.neural._torch import Tensor, nn, torch
@@ -33,6 +34,7 @@ class Family(nn.Module):
         return None
 
 
+@stored("neural.Gaussian")
 class Gaussian(Family):
     """mean + diag(scale) (I + strictly lower triangle) noise, which also serves as an affine map."""
 
@@ -89,6 +91,7 @@ class Gaussian(Family):
         return self.mean, self.root()
 
 
+@stored("neural.PlanarFlow")
 class PlanarFlow(Family):
     """Standard normal noise, planar maps, and then an affine one."""
 
@@ -117,6 +120,7 @@ class PlanarFlow(Family):
         return _standard_log_density(z) - volume
 
 
+@stored("neural.Mixture")
 class Mixture(Family):
     def __init__(self, first: Gaussian) -> None:
         super().__init__()
@@ -149,6 +153,7 @@ class Mixture(Family):
         return (each + self.logits.log_softmax(0)).logsumexp(1)
 
 
+@stored("neural.Posterior")
 class Posterior(nn.Module):
     """A family in standard coordinates, and the fixed affine ``frame`` that leads to the user's."""
 

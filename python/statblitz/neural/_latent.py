@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from statblitz._storage import stored
 from statblitz.neural._backend import Backend
 from statblitz.neural._layers import linear, on_last_axis, planar
 from statblitz.neural._torch import Tensor, functional, nn, torch
 from statblitz.neural._training import Objective
 
 
+@stored("neural.Autoregression")
 class Autoregression(nn.Module):
     """A masked network whose output j sees the code and the columns before j."""
 
@@ -43,6 +45,7 @@ class Autoregression(nn.Module):
         return x
 
 
+@stored("neural.Observation")
 class Observation(nn.Module):
     """p(x | code): Bernoulli logits, or Gaussian means with one learned variance."""
 
@@ -92,6 +95,7 @@ def _warmth(elapsed: float, warmup: int) -> float:
     return min(1.0, elapsed / warmup) if warmup else 1.0
 
 
+@stored("neural.VariationalModel")
 class VariationalModel(Autoencoder):
     """The encoder gives the means, the log standard deviations, and then u, w and b of each flow."""
 
@@ -152,6 +156,7 @@ def _join(values: Tensor, label: Tensor) -> Tensor:
     return torch.cat([values, label.expand(*values.shape[:-1], -1)], -1)
 
 
+@stored("neural.ConditionalModel")
 class ConditionalModel(VariationalModel):
     """p(y) p(z) p(x | y, z), with q(z | x, y) and q(y | x). Labels follow the other inputs, one-hot."""
 
@@ -224,6 +229,7 @@ class ConditionalModel(VariationalModel):
         return Objective(self.parameters(), loss)
 
 
+@stored("neural.AdversarialModel")
 class AdversarialModel(Autoencoder):
     def encode(self, x: Tensor) -> Tensor:
         return self.encoder(x)

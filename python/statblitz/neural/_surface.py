@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._estimator import Versioned
 from statblitz._input import check_matrix, check_numeric_target, check_vector
 from statblitz._memory import require_memory
 from statblitz._parameters import ParameterTypeError, check_float, check_generator, check_int
 from statblitz._results import Result
+from statblitz._storage import Versioned
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._warnings import warn
 from statblitz.neural._lanczos import Lanczos

@@ -58,10 +58,6 @@ class Agent(Estimator):
     def _policy_step(self, networks: "Networks") -> Callable[["Batch"], None]:
         raise NotImplementedError
 
-    def _migrate(self, stored: int) -> None:
-        if stored < 2 and hasattr(self, "_networks"):
-            self._networks.action_frame = 0, 1
-
     def _fitted(self) -> "Networks":
         if not hasattr(self, "history_"):
             raise NotFittedError(f"This {type(self).__name__} has not learnt yet. Call learn first.")

@@ -9,12 +9,12 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.optimize import minimize_scalar
 from scipy.special import kl_div
 
-from statblitz._estimator import Versioned
 from statblitz._input import check_vector
 from statblitz._large_squares import factorization
 from statblitz._memory import require_memory
 from statblitz._parameters import check_float, check_generator, check_int
 from statblitz._results import Result
+from statblitz._storage import Versioned
 from statblitz._typing import FloatArray, IntArray, RandomStateLike
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from statblitz import _moments
 from statblitz._extras import needs_extra
+from statblitz._storage import stored
 from statblitz._typing import FloatArray
 from statblitz.neural._layers import module_copy, require_mapping
 from statblitz.policy._spaces import Space
@@ -21,6 +22,7 @@ with needs_extra("neural"):
     from torch.distributions import Categorical, Distribution, Independent, Normal
 
 
+@stored("policy.Moments")
 class Moments:
     """The mean and standard deviation of all rows so far; 0 and 1 before any, and 1 for a constant."""
 
@@ -67,6 +69,7 @@ def _absorbing_layer(module: nn.Module) -> nn.Linear | None:
     return first if is_plain else None
 
 
+@stored("policy.Networks")
 class Networks:
     def __init__(
         self,

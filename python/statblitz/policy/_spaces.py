@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._storage import stored
 from statblitz._typing import FloatArray
 
 #: Environments often spell an open side as the largest number of its type.
 _OPEN = 1e18
 
 
+@stored("policy.Space")
 class Space(NamedTuple):
     """Whole numbers from ``low`` to ``high`` if ``discrete``, and otherwise a box."""
 

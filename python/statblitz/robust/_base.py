@@ -98,12 +98,6 @@ class RobustRegressor(LinearRegressor):
             self._df, own = np.full(len(self._stderr), np.nan), self._df
             self._df[sample.kept] = own
 
-    def _migrate(self, stored: int) -> None:
-        if stored < 2:
-            self._method = next(iter(self._CLASSICAL.values()), "")
-            if "covariance_type" in self._get_param_names():
-                self.covariance_type = next(iter(self._CLASSICAL), "robust")
-
     def coef_table(self) -> CoefficientTable:
         """The coefficients with their standard errors, which are NaN where theory gives none."""
         check_is_fitted(self)

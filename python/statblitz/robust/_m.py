@@ -136,11 +136,6 @@ class MEstimator(_Reweighted):
         """
         return self._fit_rows(X, y, sample_weight, groups)
 
-    def _migrate(self, stored: int) -> None:
-        super()._migrate(stored)
-        if stored < 2:
-            self.frequency_weights = False
-
     def _fit(self, sample: Sample, X: FloatArray, design: Design, context: Context) -> RobustFit:
         factors = np.ones(sample.n) if sample.weights is None else sample.weights
         fit, slopes = self._solve(

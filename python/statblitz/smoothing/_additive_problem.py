@@ -11,6 +11,7 @@ from statblitz._large_squares import row_products
 from statblitz._memory import require_memory
 from statblitz._runtime import native_context
 from statblitz._statblitz import smoothing as core
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray
 from statblitz.smoothing import _components
 from statblitz.smoothing._components import PAIR_SIDE, Bases
@@ -24,6 +25,7 @@ class Step(NamedTuple):
     n_iter: int
 
 
+@stored("smoothing.AdditiveFunction")
 class AdditiveFunction(NamedTuple):
     """A sum of components. ``singles`` and ``pairs`` are places in ``columns``."""
 

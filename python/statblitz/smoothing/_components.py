@@ -11,12 +11,14 @@ import numpy as np
 from statblitz._chunks import chunks
 from statblitz._runtime import native_context
 from statblitz._statblitz import smoothing as core
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray
 
 #: A pair's functions are the products of this many of each column's smoothest.
 PAIR_SIDE = 4
 
 
+@stored("smoothing.Bases")
 class Bases(NamedTuple):
     """Component c has the functions ``maps[c] @ (raw - means[c])`` of its raw ones. Unused ones are zero."""
 

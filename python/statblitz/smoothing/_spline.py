@@ -45,11 +45,6 @@ class SplineRegressor(RegressorMixin, Estimator):
     #: Whether bands take the noise as even, whatever the residuals show.
     _even_noise = False
 
-    def _migrate(self, stored: int) -> None:
-        if stored < 2:
-            self._even_noise = True
-            self.weight_type = "precisions" if self.weight_type == "auto" else self.weight_type
-
     def _read(self, X: MatrixLike, *, reset: bool) -> FloatArray:
         check_column_names(self, X, reset=reset)
         if np.ndim(X) < 2:

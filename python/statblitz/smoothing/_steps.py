@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._estimator import Versioned
 from statblitz._input import check_vector
+from statblitz._storage import Versioned
 from statblitz._typing import FloatArray
 
 

@@ -12,6 +12,7 @@ from statblitz._input import refuse_hidden_gaps
 from statblitz._parameters import check_bool, check_choice, check_int
 from statblitz._statblitz import Context
 from statblitz._statblitz import structured as native
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray, Matrix
 from statblitz.graphical._pairwise import check_edges
 from statblitz.structured._input import (
@@ -29,6 +30,7 @@ from statblitz.structured._parts import NO_LABELS, Batch, LabelModel, PartModel
 _MAX_ENTRIES = {"auto": 2.0**18, "exact": 2.0**26, "loopy": 0.0}
 
 
+@stored("structured.MulticlassModel")
 @dataclass(frozen=True)
 class MulticlassModel(LabelModel):
     """One label for each row. ``X`` is a matrix, or a list of rows of named features.
@@ -70,6 +72,7 @@ class MulticlassModel(LabelModel):
         return table
 
 
+@stored("structured.ChainModel")
 @dataclass(frozen=True)
 class ChainModel(LabelModel):
     """A label for each token of a sequence, by Viterbi's algorithm and forward-backward.
@@ -98,6 +101,7 @@ class ChainModel(LabelModel):
     """
 
 
+@stored("structured.GraphModel")
 @dataclass(frozen=True)
 class GraphModel(LabelModel):
     """A label for each node of a graph, with a score for the two labels of each edge.
@@ -173,6 +177,7 @@ class GraphModel(LabelModel):
         )
 
 
+@stored("structured.TreeModel")
 @dataclass(frozen=True)
 class TreeModel(PartModel):
     """A head for each word of a sentence, such that the arcs form a tree; they may cross.

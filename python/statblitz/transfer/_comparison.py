@@ -13,11 +13,13 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from statblitz._folds import check_splitter
 from statblitz._parameters import check_choice, check_generator, check_int
 from statblitz._results import text_table
+from statblitz._storage import stored
 from statblitz._typing import FloatArray, MatrixLike
 from statblitz._warnings import warn
 from statblitz.transfer._proxy import _ProxyTransfer
 
 
+@stored("transfer.TransferComparison")
 @dataclass(frozen=True, repr=False, eq=False)
 class TransferComparison:
     """What `compare_transfer` returns.

@@ -1,17 +1,22 @@
 """The table of a regression's coefficients, and the reach of a confidence interval."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
+from statblitz._display import Cells, Table, cell_text, labelled
 from statblitz._input import fitted_column_names
-from statblitz._parameters import check_float
-from statblitz._results import Result, text_table
+from statblitz._parameters import check_float, check_type
+from statblitz._plotting import plot_intervals
+from statblitz._results import Estimates
 from statblitz._typing import FloatArray
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def critical_value(level: float, df: float = math.inf) -> float:
@@ -20,8 +25,48 @@ def critical_value(level: float, df: float = math.inf) -> float:
     return float(ndtri(tail) if df > 1e12 else stdtrit(df, tail))
 
 
+def pvalue_text(pvalue: float) -> str:
+    """A p-value that has underflowed is not 0."""
+    return "< 1e-300" if pvalue < 1e-300 else cell_text(pvalue, ".4g")
+
+
+def estimate_table(
+    labels: Mapping[str, Cells],
+    estimate: FloatArray,
+    stderr: FloatArray,
+    tests: tuple[FloatArray, FloatArray],
+    limits: FloatArray,
+    level: float,
+    df: float | FloatArray = math.nan,
+    notes: Sequence[str] = (),
+) -> Table:
+    """The columns that all tables of estimates have. ``tests`` are the statistics and their p-values.
+
+    ``df`` is printed if each row has its own.
+    """
+    first = {"estimate": estimate, "stderr": stderr, "statistic": tests[0]}
+    columns = {**labels, **first, "pvalue": tests[1], "lower": limits[:, 0], "upper": limits[:, 1]}
+    last = {
+        "df": np.broadcast_to(df if np.ndim(df) else np.nan, len(estimate)),
+        "pvalue": tests[1],
+        f"lower {100 * level:g}%": limits[:, 0],
+        f"upper {100 * level:g}%": limits[:, 1],
+    }
+    shown = labelled({"": next(iter(labels.values()))} | first | last)
+    return Table(columns, notes, shown, {"statistic": ".4g", "df": ".1f", "pvalue": ".4g"})
+
+
+def two_sided(
+    estimate: FloatArray, stderr: FloatArray, df: float | FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """The t statistics against 0, and their p-values."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = estimate / stderr
+    return statistic, 2 * stdtr(df, -np.abs(statistic))
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class CoefficientTable(Result):
+class CoefficientTable(Estimates):
     """Estimates with their standard errors and t tests, as a model's ``coef_table()`` returns them.
 
     Attributes
@@ -35,7 +80,9 @@ class CoefficientTable(Result):
     method : str
         How the standard errors were computed.
     note : str
-        Why some of them are NaN, if any are.
+        What else a reader must know, such as why some errors are NaN.
+    logarithms : tuple of str
+        The terms that are on the log scale.
 
     Examples
     --------
@@ -53,24 +100,39 @@ class CoefficientTable(Result):
     df: float | FloatArray
     method: str = ""
     note: str = field(default="", repr=False)
+    logarithms: tuple[str, ...] = field(default=(), repr=False)
 
     def conf_int(self, level: float = 0.95) -> FloatArray:
         """The lower and upper limit for each term."""
         reach = np.array([critical_value(level, df) for df in np.ravel(self.df)]) * self.stderr
         return np.column_stack([self.estimate - reach, self.estimate + reach])
 
-    def summary(self) -> str:
-        """The table as text. Columns that hold nothing are left out."""
-        columns = {
-            "estimate": self.estimate,
-            "stderr": self.stderr,
-            "t": self.statistic,
-            "df": np.asarray(self.df if np.ndim(self.df) else np.nan),
-            "pvalue": self.pvalue,
-        }
-        shown = {name: (values, ".5g") for name, values in columns.items() if not np.isnan(values).all()}
-        footer = [self.method and f"Standard errors: {self.method}", self.note]
-        return "\n".join([text_table(self.terms, shown, 13), *filter(None, footer)])
+    def _table(self, level: float = 0.95) -> Table:
+        notes = [self.method and f"Standard errors: {self.method}", self.note]
+        notes += [f"On the log scale: {', '.join(self.logarithms)}"] * bool(self.logarithms)
+        figures = self.estimate, self.stderr, (self.statistic, self.pvalue), self.conf_int(level)
+        return estimate_table({"term": self.terms}, *figures, level, self.df, notes)
+
+    def plot(
+        self, terms: Iterable[str] | None = None, *, level: float = 0.95, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw the estimate and interval of each of ``terms``; by default all but the intercept.
+
+        Of over 40 terms, those furthest from zero in standard errors are drawn.
+        """
+        if terms is None:
+            rows = list(range(len(self.terms) > 1 and self.terms[0] == "intercept", len(self.terms)))
+        else:
+            places = {term: row for row, term in enumerate(self.terms)}
+            names = (
+                [terms] if isinstance(terms, str) else list(check_type("terms", terms, Iterable, "a list"))
+            )
+            if unknown := [name for name in names if not isinstance(name, str) or name not in places]:
+                raise ValueError(f"terms lists {unknown[0]!r}, which is not in the table.")
+            rows = [places[name] for name in names]
+        limits = self.conf_int(level)[rows]
+        labels = [self.terms[row] + " (log scale)" * (self.terms[row] in self.logarithms) for row in rows]
+        return plot_intervals(labels, self.estimate[rows], limits, f"estimate, {100 * level:g}% interval", ax)
 
 
 def t_tests(
@@ -82,9 +144,7 @@ def t_tests(
     note: str = "",
 ) -> CoefficientTable:
     """The ``note`` is kept only if a standard error is NaN."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        statistic = estimate / stderr
-    pvalue, note = 2 * stdtr(df, -np.abs(statistic)), note if np.isnan(stderr).any() else ""
+    (statistic, pvalue), note = two_sided(estimate, stderr, df), note if np.isnan(stderr).any() else ""
     return CoefficientTable(tuple(terms), estimate, stderr, statistic, pvalue, df, method, note)
 
 

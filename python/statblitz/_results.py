@@ -1,15 +1,98 @@
-"""The base of the result objects that functions return, and the layout of their summaries."""
+"""The bases of the results that functions and models return. Each is a table, or has one."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any
+import math
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from statblitz._storage import Versioned
+from statblitz._display import Table, record
+from statblitz._storage import FORMAT_VERSION, Versioned, reconstruct
+from statblitz._storage.names import register
+
+Value = TypeVar("Value")
 
 
-def _describe(value: Any) -> str:
+class Tabular:
+    """A subclass states its rows and columns in ``_table``."""
+
+    def _table(self) -> Table:
+        raise NotImplementedError
+
+    def to_frame(self, library: str = "pandas") -> Any:
+        """The table as a data frame of ``library``, "pandas" or "polars"."""
+        return self._table().frame(library)
+
+    def _repr_html_(self) -> str | None:
+        return self._table().html()
+
+
+class Summary(Tabular, str):
+    """Text to print. It is a string that also has ``to_frame()``, and that a notebook shows as a table.
+
+    Attributes
+    ----------
+    statistics : dict
+        For a fitted model, the measures of fit that are printed below the table.
+    """
+
+    statistics: dict[str, float]
+    _rows: Table
+
+    def __new__(
+        cls, table: Table, text: str | None = None, statistics: Mapping[str, float] | None = None
+    ) -> Self:
+        summary = super().__new__(cls, table.text() if text is None else text)
+        summary._rows, summary.statistics = table, {k: float(v) for k, v in (statistics or {}).items()}
+        return summary
+
+    def extended(self, lines: list[str], statistics: Mapping[str, float]) -> Self:
+        """With more lines below the table."""
+        table = dataclasses.replace(self._rows, notes=[*self._rows.notes, *lines])
+        return type(self)(table, None, {**self.statistics, **statistics})
+
+    def _table(self) -> Table:
+        return self._rows
+
+    def _repr_html_(self) -> str:
+        return self._rows.html(math.inf)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __reduce__(self) -> Any:
+        fields = {"table": self._rows, "text": str(self), "statistics": self.statistics}
+        return reconstruct, ("results.Summary", FORMAT_VERSION, fields)
+
+
+class TabularDict(Tabular, dict[Any, Value]):
+    """A dict, perhaps of dicts. Its table has a column for the keys at each depth and one for the values."""
+
+    def __init__(self, values: Any = (), names: tuple[str, ...] = ("key", "value")) -> None:
+        super().__init__(values)
+        self._names = names
+
+    def _table(self) -> Table:
+        rows: list[tuple[Any, ...]] = list(self.items())
+        for _ in self._names[2:]:
+            rows = [(*keys, *item) for *keys, inner in rows for item in inner.items()]
+        return Table({name: [row[k] for row in rows] for k, name in enumerate(self._names)})
+
+    def __reduce__(self) -> Any:
+        return reconstruct, (
+            "results.TabularDict",
+            FORMAT_VERSION,
+            {"values": dict(self), "names": self._names},
+        )
+
+
+# Subclasses of str and dict are not filled as other objects are, so they are stored by their arguments.
+register("results.Summary", Summary)
+register("results.TabularDict", TabularDict)
+
+
+def describe(value: Any) -> str:
     if isinstance(value, np.ndarray) and (value.size > 6 or value.ndim > 1):
         return f"<{value.dtype} array of shape {value.shape}>"
     if isinstance(value, np.ndarray):
@@ -17,21 +100,42 @@ def _describe(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float | np.floating) else repr(value)
 
 
-class Result(Versioned):
-    """A short ``repr``, for subclasses declared with ``@dataclass(frozen=True, repr=False, eq=False)``."""
+class Result(Tabular, Versioned):
+    """For subclasses declared with ``@dataclass(frozen=True, repr=False, eq=False)``.
+
+    Unless ``_table`` says otherwise, the table is one row of the fields that hold a single value.
+    """
+
+    def _fields(self) -> dict[str, Any]:
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        return {field.name: getattr(self, field.name) for field in fields if field.repr}
+
+    def _scalars(self) -> dict[str, Any]:
+        return {name: value for name, value in self._fields().items() if value is None or np.isscalar(value)}
+
+    def _scalar_line(self) -> str:
+        """To print below a table of the other fields."""
+        scalars = self._scalars().items()
+        return ", ".join(f"{name} = {describe(value)}" for name, value in scalars if value is not None)
+
+    def _table(self) -> Table:
+        return record(self._scalars())
+
+    def summary(self) -> Summary:
+        """The table as text."""
+        return Summary(self._table())
 
     def __repr__(self) -> str:
-        fields = dataclasses.fields(self)  # type: ignore[arg-type]
-        shown = (f"{field.name}={_describe(getattr(self, field.name))}" for field in fields if field.repr)
+        shown = (f"{name}={describe(value)}" for name, value in self._fields().items())
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def text_table(labels: Iterable[object], columns: Mapping[str, tuple[Iterable[Any], str]], width: int) -> str:
-    """A row for each label, of cells ``width`` wide. ``columns`` maps a title to values and their format."""
-    names = ["", *map(str, labels)]
-    cells = [[title, *(format(value, form) for value in values)] for title, (values, form) in columns.items()]
-    margin = max(map(len, names))
-    return "\n".join(
-        name.ljust(margin) + "".join(cell.rjust(width) for cell in row)
-        for name, *row in zip(names, *cells, strict=True)
-    )
+class Estimates(Result):
+    """A result whose table has confidence limits."""
+
+    def _table(self, level: float = 0.95) -> Table:
+        raise NotImplementedError
+
+    def to_frame(self, library: str = "pandas", *, level: float = 0.95) -> Any:
+        """The table as a "pandas" or "polars" frame, with the ``lower`` and ``upper`` limits at ``level``."""
+        return self._table(level).frame(library)

@@ -166,11 +166,10 @@ def test_balance_and_overlap():
     pooled = np.sqrt((x[treated].var(ddof=1) + x[~treated].var(ddof=1)) / 2)
     assert table.unweighted[0] == pytest.approx((x[treated].mean() - x[~treated].mean()) / pooled)
     assert np.abs(table.weighted).max() < 0.1
-    assert table.summary().count("\n") == 3
-    assert [patch.get_data().values.sum() for patch in forest.plot_overlap().patches] == [
-        treated.sum(),
-        -(~treated).sum(),
-    ]
+    assert table.summary().count("\n") == 4
+    assert [patch.get_data().values.sum() for patch in forest.plot_overlap().patches] == pytest.approx(
+        [1, -1]
+    )
 
 
 def test_the_tree_names_its_subgroups():

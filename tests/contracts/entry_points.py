@@ -14,6 +14,7 @@ from scipy.sparse.linalg import LinearOperator
 from sklearn.base import BaseEstimator
 
 import statblitz
+from statblitz._results import Result
 from tests.contracts.discovery import SUBJECTS
 from tests.contracts.plain_arguments import DEFAULT, RULES, Either
 from tests.contracts.public_api import current
@@ -136,6 +137,8 @@ def entry_points():
         owner, item = _resolve(name), _resolve(path) if _exists(path) else None
         is_class = inspect.isclass(owner)
         if is_class and (inspect.isabstract(owner) or issubclass(owner, Warning)):
+            continue
+        if item in (Result.to_frame, Result.summary):  # test_results.py tries them on every kind of result
             continue
         if callable(item) and not (item is owner and _is_record(item)):
             found.setdefault(name, []).append(EntryPoint(path))

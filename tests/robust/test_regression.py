@@ -229,3 +229,12 @@ def test_lms_ends_on_the_minimax_fit_of_the_rows_that_it_covers(n, rounded):
     sides = np.c_[np.r_[design, -design], -np.ones(2 * model.h_)]
     width = linprog(np.eye(6)[-1], sides, np.r_[y[rows], -y[rows]], bounds=(None, None)).fun
     assert model.objective_ == pytest.approx(width**2, rel=1e-9)
+
+
+@pytest.mark.parametrize("kind", [robust.MMEstimator, robust.LeastTrimmedSquares])
+def test_the_robust_r_squared_is_that_of_the_clean_rows(kind):
+    x, noise = np.random.default_rng(0).normal(size=(2, 1500))
+    y = 1e6 + 2 * x + noise + 100 * (np.arange(1500) < 30)
+    figures = kind(random_state=0).fit(x[:, None], y).summary().statistics
+    assert figures["r_squared"] == pytest.approx(4 / 5, abs=0.025)
+    assert figures["df_residual"] == 1498

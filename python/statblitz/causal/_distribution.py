@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from statblitz._display import Table
 from statblitz._results import Result
 from statblitz._typing import BoolArray, FloatArray, IntArray
 from statblitz.causal._design import safe_scale
@@ -52,6 +53,10 @@ class DistributionalEffect(Result):
     quantiles: FloatArray
     quantile_effects: FloatArray
     quantile_stderrs: FloatArray
+
+    def _table(self) -> Table:
+        columns = {"quantile": self.quantiles, "estimate": self.quantile_effects}
+        return Table(columns | {"stderr": self.quantile_stderrs}, [self._scalar_line()])
 
 
 def _mmd(values: FloatArray, y: FloatArray, excess: FloatArray) -> float:

@@ -1,6 +1,7 @@
 """An estimate with its error, and the sandwich formulas that give errors."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,9 +10,10 @@ import scipy.linalg
 from scipy.special import stdtr
 
 from statblitz._background import lapack
-from statblitz._coefficients import CoefficientTable, critical_value, t_tests
+from statblitz._coefficients import CoefficientTable, critical_value, estimate_table, t_tests
+from statblitz._display import Table
 from statblitz._large_squares import safe_threads
-from statblitz._results import Result
+from statblitz._results import Estimates, describe
 from statblitz._sandwich import NO_ERROR_NOTE, method_name, sandwich_errors
 from statblitz._triangles import independent_columns, qr_triangle
 from statblitz._typing import FloatArray, IntArray
@@ -19,7 +21,7 @@ from statblitz.causal._small_samples import Arms
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Effect(Result):
+class Effect(Estimates):
     """An estimated effect.
 
     Attributes
@@ -54,6 +56,31 @@ class Effect(Result):
         """The lower and upper limit."""
         reach = critical_value(level, self.df) * self.stderr * np.array([-1, 1])
         return self.estimate * np.exp(reach) if self.is_ratio else self.estimate + reach
+
+    def _table(self, level: float = 0.95) -> Table:
+        return effect_table("term", ["ratio" if self.is_ratio else "effect"], [self], level)
+
+    def __repr__(self) -> str:
+        name = "stderr of log" if self.is_ratio else "stderr"
+        return f"Effect(estimate={describe(self.estimate)}, {name}={describe(self.stderr)})"
+
+
+def effect_table(title: str, labels: Sequence[str], effects: Sequence[Effect], level: float = 0.95) -> Table:
+    """A row for each effect. ``stderr_scale`` is "log" for a ratio, and otherwise "linear"."""
+    figures = [(each.estimate, each.stderr, each.pvalue, *each.conf_int(level)) for each in effects]
+    estimate, stderr, pvalue, *limits = np.array(figures, np.float64).T
+    ratios = np.array([each.is_ratio for each in effects])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = np.where(ratios, np.log(estimate), estimate) / stderr
+    table = estimate_table(
+        {title: labels}, estimate, stderr, (statistic, pvalue), np.transpose(limits), level
+    )
+    table = replace(table, columns={**table.columns, "stderr_scale": np.where(ratios, "log", "linear")})
+    if not ratios.any():
+        return table
+    marked = [label + " *" * ratio for label, ratio in zip(labels, ratios.tolist(), strict=True)]
+    note = "* The stderr and the statistic of a ratio are on the log scale."
+    return replace(table, shown={**(table.shown or {}), "": marked}, notes=[note])
 
 
 def standard_error(shares: FloatArray, units: IntArray) -> tuple[float, int]:

@@ -244,4 +244,5 @@ class CausalForest(CentredEstimator):
         X = np.column_stack([self._w * effects.mean(), self._w * (effects - effects.mean())])
         arms = Arms(self._study, np.ones(len(X))) if self._corrects_small_samples else None
         table = robust_regression(("mean", "differential"), X, self._y, self._study.units, False, arms)
-        return dataclasses.replace(table, pvalue=stdtr(table.df, -table.statistic))
+        note = f"The p-values are one-sided. {table.note}".strip()
+        return dataclasses.replace(table, pvalue=stdtr(table.df, -table.statistic), note=note)

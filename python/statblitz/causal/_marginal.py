@@ -1,26 +1,31 @@
 """The effect given a few covariates, by regressing doubly robust scores on them."""
 
 import itertools
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statblitz._coefficients import critical_value
+from statblitz._coefficients import critical_value, estimate_table, two_sided
+from statblitz._display import Table
 from statblitz._input import refuse_hidden_gaps
 from statblitz._parameters import check_float
-from statblitz._results import Result, text_table
+from statblitz._results import Estimates
 from statblitz._typing import BoolArray, FloatArray, IntArray
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import standard_error
+from statblitz.causal._marginal_plot import draw_marginal, point_labels
 from statblitz.causal._small_samples import Arms
 from statblitz.causal._study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_DISCRETE_VALUES, _MOST_POINTS, _LEAST_EFFECTIVE_ROWS = 10, 10_000, 5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MarginalEffect(Result):
+class MarginalEffect(Estimates):
     """The average effect among the rows that have given values of some covariates.
 
     Attributes
@@ -55,16 +60,29 @@ class MarginalEffect(Result):
         reach = np.array([critical_value(level, df) for df in self.df]) * self.stderr
         return np.column_stack([self.estimate - reach, self.estimate + reach])
 
-    def summary(self) -> str:
-        """The table as text."""
-        labels = [
-            ", ".join(
-                f"{name} = {value:.6g}" if isinstance(value, float) else f"{name} = {value}"
-                for name, value in zip(self.columns, point, strict=True)
-            )
-            for point in self.points
-        ]
-        return text_table(labels, {"estimate": (self.estimate, ".5g"), "stderr": (self.stderr, ".5g")}, 13)
+    def _table(self, level: float = 0.95) -> Table:
+        figures = (
+            self.estimate,
+            self.stderr,
+            two_sided(self.estimate, self.stderr, self.df),
+            self.conf_int(level),
+        )
+        table = estimate_table({"": point_labels(self.columns, self.points)}, *figures, level)
+        own = {title: cells for title, cells in table.columns.items() if title}
+        covariates: dict[str, list[Any]] = {}
+        for k, name in enumerate(map(str, self.columns)):
+            while name in own or name in covariates:  # a covariate may be called "estimate" too
+                name += "_"
+            covariates[name] = [point[k] for point in self.points]
+        return replace(table, columns=covariates | own)
+
+    def plot(self, *, level: float = 0.95, ax: "Axes | None" = None) -> "Axes":
+        """Draw the effect with its pointwise intervals.
+
+        Against a number it is a curve, one for each value of the other columns; at categories, a dot. Over
+        two smoothed columns it is a map of the estimate alone.
+        """
+        return draw_marginal(self.columns, self.points, self.estimate, self.conf_int(level), level, ax)
 
 
 def _code(study: Study, column: int, value: Any) -> float:

@@ -1,12 +1,13 @@
 """How alike the two arms are, before and after weighting."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statblitz._plotting import get_axes
-from statblitz._results import Result, text_table
+from statblitz._display import Cells, Table, labelled
+from statblitz._plotting import get_axes, legend_beside, row_axes
+from statblitz._results import Result
 from statblitz._typing import BoolArray, FloatArray
 from statblitz.causal._study import Study
 
@@ -43,10 +44,36 @@ class BalanceTable(Result):
     weighted: FloatArray
     effective_sample_sizes: FloatArray
 
-    def summary(self) -> str:
-        """The table as text."""
-        columns = {"unweighted": (self.unweighted, ".3f"), "weighted": (self.weighted, ".3f")}
-        return text_table(self.terms, columns, 12)
+    def _table(self) -> Table:
+        columns: dict[str, Cells] = {
+            "term": self.terms,
+            "unweighted": self.unweighted,
+            "weighted": self.weighted,
+        }
+        note = "Effective rows: {:,.0f} controls, {:,.0f} treated".format(*self.effective_sample_sizes)
+        return Table(columns, [note], labelled(columns), {"unweighted": ".3f", "weighted": ".3f"})
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Love's plot of both differences, with lines at 0.1. Of over 40 terms it has the least balanced.
+
+        A term that is constant in each arm has an infinite difference, marked by an arrow at the edge.
+        """
+        ax, rows = row_axes(self.terms, np.fmax(np.abs(self.unweighted), np.abs(self.weighted)), ax)
+        places, handles = np.arange(len(rows)), []
+        for values, fill in ((self.unweighted[rows], "none"), (self.weighted[rows], "full")):
+            handles += ax.plot(values, places, "o", markersize=5, fillstyle=fill)
+            style: dict[str, Any] = {
+                "color": handles[-1].get_color(),
+                "transform": ax.get_yaxis_transform(),
+                "clip_on": False,
+            }
+            for place in places[np.isinf(values)]:
+                ax.plot(int(values[place] > 0), place, ">" if values[place] > 0 else "<", **style)
+        for limit in (-0.1, 0.1):
+            ax.axvline(limit, color="0.5", linestyle="--", linewidth=0.8)
+        ax.set_xlabel("treated less controls, in standard deviations")
+        legend_beside(ax, handles, ["unweighted", "weighted"])
+        return ax
 
 
 def balance(study: Study, propensity: FloatArray) -> BalanceTable:
@@ -67,10 +94,15 @@ def balance(study: Study, propensity: FloatArray) -> BalanceTable:
 
 
 def draw_overlap(propensity: FloatArray, treated: BoolArray, ax: "Axes | None") -> "Axes":
-    ax, edges = get_axes(ax), np.linspace(0, 1, 41)
-    for label, rows, sign in (("treated", treated, 1), ("control", ~treated, -1)):
-        ax.stairs(sign * np.histogram(propensity[rows], edges)[0], edges, fill=True, label=label)
-    ax.yaxis.set_major_formatter(lambda count, _: f"{abs(count):g}")
-    ax.set(xlabel="propensity", ylabel="rows", xlim=(0, 1))
-    ax.legend()
+    """Each arm is drawn as shares of itself, over the range in use, so that a rare one is as plain."""
+    low, high = (propensity.min(), propensity.max()) if np.ptp(propensity) > 1e-6 else (0, 1)
+    ax, edges = get_axes(ax), np.linspace(low, high, 41)
+    arms = {"treated": (treated, 1), "control": (~treated, -1)}
+    bars = [
+        ax.stairs(sign * np.histogram(propensity[rows], edges)[0] / rows.sum(), edges, fill=True)
+        for rows, sign in arms.values()
+    ]
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * abs(share):.3g}%")
+    ax.set(xlabel="propensity", ylabel="share of the arm")
+    legend_beside(ax, bars, [f"{name} ({rows.sum():,})" for name, (rows, _) in arms.items()])
     return ax

@@ -9,9 +9,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from statblitz._display import Table, one_line
 from statblitz._input import as_array, read_table
 from statblitz._parameters import check_choice, check_float, check_int
-from statblitz._results import Result
+from statblitz._results import Result, Summary
 from statblitz._typing import BoolArray, MatrixLike
 from statblitz.causal._independence import Test, one_by_one, table_test
 
@@ -49,11 +50,25 @@ class CausalGraph(Result):
     adjacency: BoolArray = field(repr=False)
     n_tests: int
 
-    def summary(self) -> str:
+    def _table(self) -> Table:
+        edges, conflicts = self.directed + self.undirected, set(self.conflicts)
+        return Table(
+            {
+                "source": [a for a, _ in edges],
+                "target": [b for _, b in edges],
+                "directed": np.arange(len(edges)) < len(self.directed),
+                "conflict": np.array([edge in conflicts for edge in edges], bool),
+            }
+        )
+
+    def summary(self) -> Summary:
         """One line for each edge."""
-        lines = [f"{a} -> {b}" for a, b in self.directed]
-        lines += [f"{a} -- {b}" + " (conflict)" * ((a, b) in self.conflicts) for a, b in self.undirected]
-        return "\n".join(lines) or "no edges"
+        table = self._table()
+        lines = [
+            one_line(f"{a} {'->' if directed else '--'} {b}{' (conflict)' if conflict else ''}")
+            for a, b, directed, conflict in zip(*table.columns.values(), strict=True)
+        ]
+        return Summary(table, "\n".join(lines) or "no edges")
 
 
 class _Search:

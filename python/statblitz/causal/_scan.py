@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._display import one_line, record
 from statblitz._input import check_vector, fitted_column_names
 from statblitz._parameters import check_choice, check_int, draw_seed, progress_label
+from statblitz._results import Summary
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
 from statblitz._storage import stored
@@ -221,11 +223,15 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
         """Whether each row meets the rule."""
         return self._meets_rule(self._codes(self._read(X)))
 
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         """The subgroup and the evidence, as text."""
         check_is_fitted(self)
-        return (
-            f"{self.rule_}\n{self.subgroup_.sum():,} rows; {self.extreme_share_:.1%} of the treated "
-            f"are extreme, where {self.alpha_:.1%} would be expected\n"
+        values: dict[str, object] = {"subgroup": self.rule_, "n_rows": int(self.subgroup_.sum())}
+        values |= {"extreme_share": self.extreme_share_, "expected_share": self.alpha_}
+        values |= {"statistic": self.statistic_, "pvalue": self.pvalue_}
+        text = (
+            f"{one_line(self.rule_)}\n{self.subgroup_.sum():,} rows; {self.extreme_share_:.1%} of the "
+            f"treated are extreme, where {self.alpha_:.1%} would be expected\n"
             f"Berk-Jones statistic {self.statistic_:.4g}, p-value {self.pvalue_:.3g}"
         )
+        return Summary(record(values), text)

@@ -128,6 +128,6 @@ class ScoredEstimator(TreatmentEstimator):
         return balance(self._study, self.propensity_)
 
     def plot_overlap(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the histogram of the propensity in each arm."""
+        """Draw the histogram of the propensity in each arm, as shares of that arm."""
         check_is_fitted(self)
         return draw_overlap(self.propensity_, self._study.treated, ax)

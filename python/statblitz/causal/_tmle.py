@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._input import check_vector
 from statblitz._parameters import check_generator
+from statblitz._results import Summary
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz.causal._effect import Effect, corrected, from_influence, mean_effect
+from statblitz.causal._effect import Effect, corrected, effect_table, from_influence, mean_effect
 from statblitz.causal._matching import matching_effect
 from statblitz.causal._models import check_model
 from statblitz.causal._nuisance import CrossFitter, doubly_robust_scores
@@ -244,14 +245,12 @@ class TMLE(ScoredEstimator):
             "matching": corrected(matching, arms, 1 / len(y)),
         }
 
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         """All the estimates with their 95% intervals, and the truncation, as text."""
         check_is_fitted(self)
         rows = {f"ATE, {name}": effect for name, effect in self.estimates_.items()}
         others = {"ATT": self.att_, "risk ratio": self.risk_ratio_, "odds ratio": self.odds_ratio_}
         rows |= {name: effect for name, effect in others.items() if effect is not None}
-        lines = [" " * 16 + "".join(f"{title:>12}" for title in ("estimate", "stderr", "2.5%", "97.5%"))]
-        for name, effect in rows.items():
-            values = effect.estimate, effect.stderr, *effect.conf_int()
-            lines.append(f"{name:<16}" + "".join(f"{v:>12.5g}" for v in values if not math.isnan(v)))
-        return "\n".join([*lines, f"{self.truncated_share_:.1%} of rows truncated at {self.truncation_:.3g}"])
+        line = f"{self.truncated_share_:.1%} of rows truncated at {self.truncation_:.3g}"
+        figures = {"truncation": self.truncation_, "truncated_share": self.truncated_share_}
+        return Summary(effect_table("term", list(rows), list(rows.values()))).extended([line], figures)

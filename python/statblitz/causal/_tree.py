@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._display import Cells, Table
 from statblitz._input import level_counts
 from statblitz._parameters import check_generator, check_int, draw_seed
+from statblitz._results import Summary
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.causal._design import safe_scale
-from statblitz.causal._effect import Effect, mean_effect
+from statblitz.causal._effect import Effect, effect_table, mean_effect
 from statblitz.causal._forest import CentredEstimator
 from statblitz.causal._models import random_folds
 from statblitz.causal._nuisance import OutOfBag
@@ -152,12 +154,12 @@ class CausalTree(CentredEstimator):
         subgroups = self.apply(X)
         return np.array([effect.conf_int(level) for effect in self.effects_])[subgroups]
 
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         """The subgroups with their effects, 95% intervals and numbers of training rows, as text."""
         check_is_fitted(self)
         sizes = np.bincount(self._subgroup_of_leaf[self._leaves(self._study.matrix)])
-        lines = [f"{'effect':>11}{'2.5%':>11}{'97.5%':>11}{'rows':>9}  subgroup"]
-        for rule, effect, size in zip(self.rules_, self.effects_, sizes, strict=True):
-            figures = "".join(f"{value:>11.4g}" for value in (effect.estimate, *effect.conf_int()))
-            lines.append(f"{figures}{size:>9}  {rule}")
-        return "\n".join(lines)
+        table = effect_table("subgroup", self.rules_, self.effects_)
+        # The rules are long, so they are printed last.
+        shown = {title: cells for title, cells in (table.shown or {}).items() if title}
+        more: dict[str, Cells] = {"n_rows": sizes, "subgroup": self.rules_}
+        return Summary(Table({**table.columns, **more}, (), shown | more, table.formats))

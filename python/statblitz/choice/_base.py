@@ -12,10 +12,12 @@ from statblitz._coefficients import CoefficientTable, t_tests
 from statblitz._estimator import Estimator
 from statblitz._input import check_features, column_position, fitted_column_names
 from statblitz._parameters import check_bool, check_choice
+from statblitz._results import Summary, TabularDict
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 from statblitz._warnings import warn
 from statblitz.choice._data import Choices, Column, number_labels, split_columns
 from statblitz.choice._logit import LogitFit, derivatives, fit_logit, logit
+from statblitz.choice._null import fit_statistics, null_log_likelihood
 from statblitz.choice._willingness import WillingnessToPay, willingness_to_pay
 
 
@@ -35,6 +37,7 @@ class ChoiceModel(Estimator):
     coef_: FloatArray
     _reuses_labels: bool
     log_likelihood_: float
+    _selects_terms = _has_ratio_test = False
 
     def _fit(self, choices: Choices, design: FloatArray, clusters: IntArray | None) -> None:
         """``design`` holds differences from the chosen alternative over ``_scales``."""
@@ -162,6 +165,11 @@ class ChoiceModel(Estimator):
                 )
             self._scales = self._identified_scales(choices, design)
             self._fit(choices, design / self._scales, clusters)
+            n_constants = len(self._alternatives) - 1 if self.constants else 0
+            self._null = null_log_likelihood(choices, values[:, values.shape[1] - n_constants :]), n_constants
+            # Sampling weights, and the selection of terms, take the ratio's chi-squared law away.
+            is_weighted = not self.frequency_weights and bool(np.ptp(choices.weights))
+            self._has_ratio_test = not (is_weighted or self._selects_terms)
         return self
 
     def _identified_scales(self, choices: Choices, design: FloatArray) -> FloatArray:
@@ -250,12 +258,9 @@ class ChoiceModel(Estimator):
         note = "NaN: the estimate is infinite, or the likelihood is flat."
         return t_tests(self.param_names_, self.params_, stderr, self._df, self._method, note)
 
-    def summary(self) -> str:
-        """The table of parameters and the measures of fit, as text."""
-        return (
-            f"{self.coef_table().summary()}\n{self.n_situations_:g} situations, log-likelihood "
-            f"{self.log_likelihood_:.3f}, AIC {self.aic_:.1f}, BIC {self.bic_:.1f}"
-        )
+    def summary(self) -> Summary:
+        """The table of parameters as text, with the likelihood, McFadden's R-squared and the ratio test."""
+        return self.coef_table().summary().extended(*fit_statistics(self, self._has_ratio_test))
 
     def willingness_to_pay(self, price: int | str) -> WillingnessToPay:
         """Minus each other term's mean taste over that for ``price``, a column's name or position."""
@@ -312,14 +317,15 @@ class ChoiceModel(Estimator):
         weights = choices.spread(choices.weights / choices.weights.sum())
         return np.bincount(codes, weights * self._probabilities(choices, values), count).astype(np.float64)
 
-    def predict_shares(self, X: MatrixLike, **roles: Column) -> dict[Any, float]:
+    def predict_shares(self, X: MatrixLike, **roles: Column) -> TabularDict[float]:
         """Each alternative's mean probability. ``roles`` are as in `predict_proba`, with ``alternative``."""
         choices, values, labels, codes = self._market(X, roles)
-        return dict(zip(labels, self._shares(choices, values, codes, len(labels)).tolist(), strict=True))
+        shares = self._shares(choices, values, codes, len(labels)).tolist()
+        return TabularDict(zip(labels, shares, strict=True), ("alternative", "share"))
 
     def elasticities(
         self, X: MatrixLike, attribute: int | str, **roles: Column
-    ) -> dict[Any, dict[Any, float]]:
+    ) -> TabularDict[dict[Any, float]]:
         """``result[a][b]`` is the percentage by which b's share changes when a's ``attribute`` rises by 1%.
 
         ``roles`` are as in `predict_shares`. The share of an alternative that is never available has NaN.
@@ -336,7 +342,7 @@ class ChoiceModel(Estimator):
                 sides.append(self._shares(choices, values, codes, len(labels)))
             slopes = (sides[0] - sides[1]) / (2 * step * np.where(shares > 0, shares, np.nan))
             result[label] = dict(zip(labels, slopes.tolist(), strict=True))
-        return result
+        return TabularDict(result, ("changed", "alternative", "elasticity"))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,11 +1,13 @@
 """The mixed logit."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._coefficients import CoefficientTable
 from statblitz._parameters import (
     ParameterTypeError,
     check_bool,
@@ -14,6 +16,7 @@ from statblitz._parameters import (
     check_int,
     draw_seed,
 )
+from statblitz._results import Summary
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._warnings import warn
 from statblitz.choice._base import ChoiceModel
@@ -283,9 +286,19 @@ class MixedLogit(ChoiceModel):
         tastes[:, random] = simulator(self._params).tastes / self._scales[random]
         return tastes
 
-    def summary(self) -> str:
+    def coef_table(self) -> CoefficientTable:
+        """Every parameter with its standard error and t test. A lognormal taste's describe its logarithm."""
+        table, mixing = super().coef_table(), Mixing(*self._mixing)
+        exponential = np.array(mixing.random, int)[mixing.signs != 0]
+        spreads = mixing.n_terms + np.flatnonzero(mixing.signs[mixing.entries[0]])
+        return dataclasses.replace(table, logarithms=tuple(table.terms[j] for j in [*exponential, *spreads]))
+
+    def summary(self) -> Summary:
         """The table of parameters, the measures of fit and the simulation error, as text."""
-        return (
-            f"{super().summary()}\n{self._drawing[1]} {self._drawing[0]} draws: the log-likelihood has "
-            f"standard error {self.simulation_stderr_:.2f} and bias {self.simulation_bias_:.2f}"
+        summary, (kind, count, *_) = super().summary(), self._drawing
+        line = (
+            f"{count} {kind} draws: the log-likelihood has standard error {self.simulation_stderr_:.2f} and "
+            f"bias {self.simulation_bias_:.2f}"
         )
+        figures = {"simulation_stderr": self.simulation_stderr_, "simulation_bias": self.simulation_bias_}
+        return summary.extended([line], figures)

@@ -82,6 +82,8 @@ class SparseMixedLogit(MixedLogit):
     ['x1', 'chol.x0:x1']
     """
 
+    _selects_terms = True
+
     def __init__(
         self,
         random: Mapping[int | str, str] | None = None,

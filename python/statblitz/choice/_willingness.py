@@ -1,16 +1,22 @@
 """Willingness to pay: minus the ratio of two tastes."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from statblitz._coefficients import critical_value
-from statblitz._results import Result
+from statblitz._coefficients import critical_value, estimate_table, two_sided
+from statblitz._display import Table
+from statblitz._plotting import plot_intervals
+from statblitz._results import Estimates
 from statblitz._typing import FloatArray
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class WillingnessToPay(Result):
+class WillingnessToPay(Estimates):
     """What one more unit of each attribute is worth, in units of the price, at the mean tastes.
 
     Attributes
@@ -53,6 +59,21 @@ class WillingnessToPay(Result):
         reach = np.sqrt(tilt**2 + leading * square * self.stderr**2)
         limits = self.estimate[:, None] + np.column_stack([tilt - reach, tilt + reach]) / leading[:, None]
         return np.where(unbounded[:, None], [-np.inf, np.inf], limits)
+
+    def _table(self, level: float = 0.95) -> Table:
+        # Fieller's test of no worth is that of the taste itself, so it agrees with his intervals.
+        own = self.stderr**2 + self.estimate * (
+            2 * self.price_covariances - self.estimate * self.price_variance
+        )
+        tests = two_sided(self.estimate, np.sqrt(np.maximum(own, 0)), self.df)
+        notes = ["Standard errors: delta method. Tests and intervals: Fieller's."]
+        figures = self.estimate, self.stderr, tests, self.conf_int(level)
+        return estimate_table({"term": self.terms}, *figures, level, notes=notes)
+
+    def plot(self, *, level: float = 0.95, ax: "Axes | None" = None) -> "Axes":
+        """Draw each estimate with its interval, which is dotted if it has no ends."""
+        limits = self.conf_int(level)
+        return plot_intervals(self.terms, self.estimate, limits, f"worth, {100 * level:g}% interval", ax)
 
 
 def willingness_to_pay(

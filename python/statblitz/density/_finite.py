@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr
 
+from statblitz._display import Table
 from statblitz._input import as_array, check_vector
 from statblitz._parameters import check_type
 from statblitz._results import Result
@@ -46,6 +47,11 @@ class FiniteDistribution(Result):
             raise ValueError("The given event holds for no outcome.")
         mean = np.average(statistic, weights=self.probabilities * given)
         return float(self.probabilities @ (statistic - mean) ** 2 if quantity.kind == "variance" else mean)
+
+    def _table(self) -> Table:
+        parts = self.values.reshape(len(self.values), -1).T
+        columns = {"value" + f"_{k}" * (self.values.ndim > 1): part for k, part in enumerate(parts)}
+        return Table(columns | {"probability": self.probabilities}, [f"Entropy {self.entropy:.5g} nats"])
 
 
 def _check_values(values: ArrayLike) -> NDArray[Any]:

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.special import rel_entr
 
+from statblitz._display import Table
 from statblitz._results import Result
 from statblitz._statblitz import forest as core
 from statblitz._storage import stored
@@ -80,6 +81,20 @@ class TreeArrays(Result):
             nodes.append(parents[nodes[-1][below_root]])
         places = np.concatenate(rows), np.concatenate(nodes)
         return sp.csr_matrix((np.ones(len(places[0]), np.int64), places), shape=(len(ends), self.node_count))
+
+    def _table(self) -> Table:
+        columns: dict[str, Any] = {"node": np.arange(self.node_count)}
+        for name in ("children_left", "children_right", "feature", "threshold", "missing_go_to_left"):
+            columns[name] = getattr(self, name)
+        if self.left_categories:
+            levels = {node: str(each.tolist()) for node, each in self.left_categories.items()}
+            columns["left_categories"] = [levels.get(node) for node in range(self.node_count)]
+        columns["n_node_samples"] = self.n_node_samples
+        columns["weighted_n_node_samples"] = self.weighted_n_node_samples
+        for place in np.ndindex(self.value.shape[1:]):
+            suffix = "".join(f"_{k}" for k, size in zip(place, self.value.shape[1:], strict=True) if size > 1)
+            columns[f"value{suffix}"] = self.value[:, *place]
+        return Table(columns, [self._scalar_line()])
 
 
 def _leaf_sums(tree: Trees) -> tuple[FloatArray, FloatArray]:

@@ -11,13 +11,15 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from statblitz._parameters import check_int, check_type
+from statblitz._results import TabularDict
 from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray
 
 Evidence: TypeAlias = Mapping[Any, Hashable] | None
-Marginals: TypeAlias = dict[Hashable, dict[Hashable, float]]
+Marginals: TypeAlias = TabularDict[dict[Hashable, float]]
 States: TypeAlias = Mapping[Any, int | Iterable[Hashable]] | Sequence[int | Iterable[Hashable]]
 
+MARGINAL_COLUMNS = ("variable", "state", "probability")
 UNOBSERVED = -1
 MAX_STATES = 50_000_000
 IMPOSSIBLE_EVIDENCE = "The evidence has probability zero under this model."
@@ -153,7 +155,5 @@ class Domain:
     def marginals(self, probabilities: FloatArray) -> Marginals:
         """From one probability for each state of each variable."""
         values = iter(probabilities.tolist())
-        return {
-            variable: dict(zip(labels, values, strict=False))
-            for variable, labels in zip(self.variables, self.states, strict=True)
-        }
+        shares = (dict(zip(labels, values, strict=False)) for labels in self.states)
+        return TabularDict(zip(self.variables, shares, strict=True), MARGINAL_COLUMNS)

@@ -1,12 +1,14 @@
 """Exact inference."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from statblitz._display import Table, objects
+from statblitz._estimator import Versioned
 from statblitz._memory import memory_limit, require_memory
 from statblitz._parameters import check_float, check_type, draw_seed
 from statblitz._results import Result
@@ -21,6 +23,8 @@ from statblitz.graphical._model import MarkovRandomField, check_model
 
 SoftEvidence: TypeAlias = Mapping[Any, Any] | None
 
+_ROWS_SHOWN = 10
+
 
 @stored("graphical.Explanation")
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,6 +34,10 @@ class Explanation(Result):
     assignment: dict[Hashable, Hashable]
     log_probability: float
 
+    def _table(self) -> Table:
+        columns = {"variable": list(self.assignment), "state": list(self.assignment.values())}
+        return Table(columns, [self._scalar_line()])
+
 
 @stored("graphical.BatchPosteriors")
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,6 +46,28 @@ class BatchPosteriors(Result):
 
     marginals: dict[Hashable, FloatArray] = field(repr=False)
     log_evidence: FloatArray
+    #: Of each variable, in the order of its array's columns.
+    states: dict[Hashable, Sequence[Hashable]] | None = field(default=None, repr=False)
+
+    def _table(self, rows: slice = slice(None)) -> Table:
+        """A line for each state of each variable in each of the ``rows``."""
+        states = self.states or {name: range(array.shape[1]) for name, array in self.marginals.items()}
+        variables = objects(name for name, labels in states.items() for _ in labels)
+        numbers = np.arange(len(self.log_evidence))[rows]
+        columns = {
+            "row": numbers.repeat(len(variables)),
+            "variable": np.tile(variables, len(numbers)),
+            "state": np.tile(objects(label for labels in states.values() for label in labels), len(numbers)),
+            "probability": np.hstack([array[rows] for array in self.marginals.values()]).ravel(),
+            "log_evidence": self.log_evidence[rows].repeat(len(variables)),
+        }
+        return Table(columns)
+
+    def _repr_html_(self) -> str:
+        """The whole table may be far larger than the arrays, and a notebook shows few lines."""
+        count = len(self.log_evidence)
+        notes = [f"The first {_ROWS_SHOWN} of {count:,} rows of evidence"] * (count > _ROWS_SHOWN)
+        return Table(self._table(slice(_ROWS_SHOWN)).columns, notes).html()
 
 
 class JunctionTree(Versioned):
@@ -215,4 +245,4 @@ class JunctionTree(Versioned):
         rows = self.model._domain.encode_columns(columns)
         log_weights, marginals = self._query(self.model._factors, rows, "marginals", n_jobs=n_jobs)
         by_variable = dict(zip(self.model.variables, np.split(marginals, starts[1:-1], axis=1), strict=True))
-        return BatchPosteriors(by_variable, log_weights - self._log_normalizer())
+        return BatchPosteriors(by_variable, log_weights - self._log_normalizer(), self.model.states)

@@ -8,14 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._display import Table
+from statblitz._estimator import Versioned
 from statblitz._parameters import check_bool, check_float, check_int, check_type, draw_seed
-from statblitz._results import Result
+from statblitz._results import Result, TabularDict
 from statblitz._runtime import native_context
 from statblitz._statblitz import graphical as _core
 from statblitz._storage import Versioned, stored
 from statblitz._typing import FloatArray, RandomStateLike
 from statblitz._warnings import warn
-from statblitz.graphical._domain import IMPOSSIBLE_EVIDENCE, Domain, Evidence, Marginals, States
+from statblitz.graphical._domain import (
+    IMPOSSIBLE_EVIDENCE,
+    MARGINAL_COLUMNS,
+    Domain,
+    Evidence,
+    Marginals,
+    States,
+)
 from statblitz.graphical._factors import Factors, check_table, logs
 from statblitz.graphical._sampling import DiscreteSamples, sample
 
@@ -29,6 +38,9 @@ class Approximation(Result):
     log_partition: float
     n_iter: int
     converged: bool
+
+    def _table(self) -> Table:
+        return Table(TabularDict(self.marginals, MARGINAL_COLUMNS)._table().columns, [self._scalar_line()])
 
 
 class MarkovRandomField(Versioned):

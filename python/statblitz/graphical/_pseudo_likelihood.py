@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, minimize
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._display import Table
 from statblitz._parameters import check_float, check_int
 from statblitz._results import Result
 from statblitz._runtime import serial_blas
@@ -31,6 +32,9 @@ class GraphSelection(Result):
     alpha: float
     alphas: FloatArray
     ebic: FloatArray
+
+    def _table(self) -> Table:
+        return Table({"alpha": self.alphas, "ebic": self.ebic}, [f"Chosen: alpha = {self.alpha:.5g}"])
 
 
 def _loss(family: IsingFamily, theta: FloatArray) -> tuple[float, FloatArray]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from statblitz._display import Table
 from statblitz._memory import require_memory
 from statblitz._parameters import check_choice, check_generator, check_int
 from statblitz._results import Result
@@ -69,9 +70,10 @@ class CollisionReport(Result):
     unsigned_stderr: FloatArray
     unsigned_variance: FloatArray
 
-    def summary(self) -> str:
-        """The report as a table of text."""
-        columns = {
+    def _table(self) -> Table:
+        columns = {name: value for name, value in self._fields().items() if isinstance(value, np.ndarray)}
+        shown = {
+            "slots": self.n_features,
             "load": self.load,
             "colliding": self.colliding,
             "if random": self.expected_colliding,
@@ -81,13 +83,8 @@ class CollisionReport(Result):
             "unsigned bias": self.unsigned_bias,
             "unsigned var": self.unsigned_variance,
         }
-        lines = [
-            f"{self.n_terms:,} distinct terms; mean inner product {self.mean_product:.4g}",
-            f"{'slots':>13}" + "".join(f"{name:>14}" for name in columns),
-        ]
-        for k, size in enumerate(self.n_features):
-            lines.append(f"{size:>13,}" + "".join(f"{values[k]:>14.3g}" for values in columns.values()))
-        return "\n".join(lines)
+        note = f"{self.n_terms:,} distinct terms; mean inner product {self.mean_product:.4g}"
+        return Table(columns, [note], shown, dict.fromkeys(shown, ".3g"))
 
 
 def _codes(

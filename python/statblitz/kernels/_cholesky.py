@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from statblitz._chunks import row_chunks
+from statblitz._display import Table
 from statblitz._memory import require_memory
 from statblitz._results import Result
 from statblitz._typing import FloatArray, IntArray
@@ -35,6 +36,10 @@ class CholeskyResult(Result):
     factor: FloatArray
     pivots: IntArray
     error: float
+
+    def _table(self) -> Table:
+        residuals = self.factor[self.pivots, np.arange(len(self.pivots))] ** 2
+        return Table({"pivot": self.pivots, "residual": residuals}, [self._scalar_line()])
 
 
 def _candidates(residual: FloatArray, count: int) -> IntArray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammainc, gammaincc
 
+from statblitz._display import Table, record
 from statblitz._input import check_vector
 from statblitz._parameters import check_choice, check_int
 from statblitz._results import Result
@@ -46,6 +47,9 @@ class KernelTestResult(Result):
     method: str
     n_permutations: int | None = None
     note: str = field(default="", repr=False)
+
+    def _table(self) -> Table:
+        return record(self._scalars(), [self.note])
 
 
 def choose_method(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from sklearn.utils import Tags
 
+from statblitz._display import Table
 from statblitz._input import check_features, check_matrix, check_numeric_target
 from statblitz._parameters import check_bool, check_choice, check_float, check_int
 from statblitz._plotting import get_axes
@@ -158,6 +159,10 @@ class TradeoffCurve(Result):
         ax.plot(self.radii, self.rss)
         ax.set(xlabel="L1 norm" if self.norm == "l1" else "squared L2 norm", ylabel="residual sum of squares")
         return ax
+
+    def _table(self) -> Table:
+        columns = {"alpha": self.alphas, "radius": self.radii, "rss": self.rss}
+        return Table(columns | {"n_nonzero": np.count_nonzero(self.coefs, axis=0)}, [self._scalar_line()])
 
 
 def tradeoff_curve(

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import fdtrc
 
+from statblitz._coefficients import pvalue_text
 from statblitz._large_squares import row_products
 from statblitz._sandwich import Regression, method_name
 from statblitz._typing import BoolArray, FloatArray, IntArray
@@ -71,7 +73,8 @@ def infer(
     n_rows = len(problem.rows) if counts is None else problem.unit * total
     df = max(0.0, float(n_rows - terms.rank - problem.fit_intercept))
     residuals = terms.regression.residuals
-    noise = np.sqrt(np.einsum("ti,ti->t", residuals, residuals) / (df or np.nan))
+    squares, totals = (np.einsum("ti,ti->t", values, values) for values in (residuals, problem.targets))
+    noise = np.sqrt(squares / (df or np.nan))
     errors: Any
     if classical:
         errors, method = (np.outer(noise, terms.unit_errors()), df), "classical"
@@ -87,7 +90,36 @@ def infer(
         "scales": noise * np.sqrt(n_rows / total),
         "df": df,
         "rank": terms.rank,
+        # The share of the variation that is left, which keeps its digits where R-squared is nearly 1.
+        "unexplained": np.minimum(squares / np.where(totals > 0, totals, np.nan), 1),
+        "n_rows": float(n_rows),
     }
+
+
+def fit_statistics(
+    inference: dict[str, Any], target: int, rank: int, has_intercept: bool
+) -> tuple[list[str], dict[str, float]]:
+    """The lines that end R's ``summary.lm``, and their figures."""
+    scale, df = inference["scales"][target], inference["df"]
+    lines = [f"Residual standard error {scale:.5g} on {df:.10g} degrees of freedom"]
+    figures = {"sigma": scale, "df_residual": df}
+    if "unexplained" not in inference:  # format 1 did not store it
+        return lines, figures
+    left, n_rows = inference["unexplained"][target], inference["n_rows"]
+    adjusted = 1 - left * (n_rows - has_intercept) / (df or np.nan)
+    figures |= {"n_rows": n_rows, "r_squared": 1 - left, "adjusted_r_squared": adjusted}
+    lines.append(f"R-squared{'' if has_intercept else ' about zero'} {1 - left:.4g}, adjusted {adjusted:.4g}")
+    # The F test takes the rows as independent, which clusters are not.
+    if rank and df and inference["method"] in ("classical", "HC3"):
+        statistic = (1 - left) / left * df / rank if left else np.inf
+        pvalue = fdtrc(rank, df, statistic)
+        figures |= {"f_statistic": statistic, "df_model": rank, "f_pvalue": pvalue}
+        lines.append(
+            f"F statistic {statistic:.5g} on {rank} and {df:.10g} degrees of freedom, p-value "
+            + pvalue_text(pvalue)
+            + " if the noise is even" * (inference["method"] != "classical")
+        )
+    return lines, figures
 
 
 def slope_covariance(problem: LeastSquares, coefs: FloatArray, scale: float | None) -> FloatArray:

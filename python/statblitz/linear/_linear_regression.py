@@ -8,11 +8,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._coefficients import CoefficientTable, tabulate
 from statblitz._parameters import check_bool, check_float, check_int
+from statblitz._results import Summary
 from statblitz._runtime import native_context
 from statblitz._sandwich import NO_ERROR_NOTE, check_covariance
 from statblitz._typing import MatrixLike
 from statblitz.linear._base import LinearRegressor
-from statblitz.linear._inference import infer
+from statblitz.linear._inference import fit_statistics, infer
 from statblitz.linear._least_squares import LeastSquares
 
 _NO_TABLE = "There are no standard errors with positive=True, or for a sparse X of over 1,000 columns."
@@ -54,11 +55,13 @@ class LinearRegression(LinearRegressor):
     --------
     >>> from statblitz.linear import LinearRegression
     >>> print(LinearRegression().fit([[0], [1], [2], [3], [4], [5]], [0, 1, 1, 3, 5, 5]).summary())
-                  estimate       stderr            t           df       pvalue
-    intercept     -0.28571      0.44579     -0.64092       1.1437      0.62589
-    x0              1.1143      0.16239       6.8619       1.4685     0.043243
+                estimate    stderr   statistic    df    pvalue   lower 95%   upper 95%
+    intercept   -0.28571   0.44579     -0.6409   1.1    0.6259     -4.5165      3.9451
+    x0            1.1143   0.16239       6.862   1.5   0.04324     0.10733      2.1212
     Standard errors: HC3
     Residual standard error 0.66548 on 4 degrees of freedom
+    R-squared 0.9246, adjusted 0.9058
+    F statistic 49.065 on 1 and 4 degrees of freedom, p-value 0.002187 if the noise is even
     """
 
     # Where metadata is routed, groups that are meant for a splitter need not be declined.
@@ -136,8 +139,8 @@ class LinearRegression(LinearRegressor):
         errors = stderr[target].copy(), df, self._inference["method"], NO_ERROR_NOTE
         return tabulate(self, estimate[-stderr.shape[1] :], *errors)
 
-    def summary(self, target: int = 0) -> str:
-        """:meth:`coef_table` as text."""
+    def summary(self, target: int = 0) -> Summary:
+        """:meth:`coef_table` as text, with the residual standard error, R-squared and the F test."""
         table = self.coef_table(target)
-        scale, df = self._inference["scales"][target], self._inference["df"]
-        return f"{table.summary()}\nResidual standard error {scale:.5g} on {df:g} degrees of freedom"
+        has_intercept = len(table.terms) > self.coef_.shape[-1]
+        return table.summary().extended(*fit_statistics(self._inference, target, self.rank_, has_intercept))

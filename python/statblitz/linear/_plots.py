@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from statblitz._input import check_matrix, check_vector
 from statblitz._parameters import check_type
-from statblitz._plotting import get_axes
+from statblitz._plotting import get_axes, legend_beside
 from statblitz._typing import FloatArray
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _NAMED_CURVES = 10
 
 def _alpha_axes(ax: "Axes | None", ylabel: str) -> "Axes":
     ax = get_axes(ax)
-    ax.set(xscale="log", xlabel="alpha", ylabel=ylabel)
+    ax.set(xscale="log", xlabel="alpha (log scale)", ylabel=ylabel)
     ax.xaxis.set_inverted(True)
     return ax
 
@@ -62,10 +62,7 @@ def plot_path(
     ax = _alpha_axes(ax, "coefficient")
     ax.plot(penalties, curves[others].T, color="0.8", linewidth=0.6)
     if lines := ax.plot(penalties, curves[named].T):
-        # Set afterwards, as a legend may drop a label that begins with an underscore.
-        texts = ax.legend(lines, ["name"] * len(lines), fontsize="small").get_texts()
-        for text, j in zip(texts, named, strict=True):
-            text.set(text=str(names[j]), parse_math=False)
+        legend_beside(ax, lines, [names[j] for j in named])
     return ax
 
 

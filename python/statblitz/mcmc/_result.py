@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statblitz._background import lapack
+from statblitz._display import Table
 from statblitz._input import as_array
 from statblitz._plotting import get_axes
-from statblitz._results import Result, text_table
+from statblitz._results import Result, Summary
 from statblitz._typing import FloatArray
 from statblitz.mcmc import _diagnostics
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BLOCK_VALUES = 2**20
+_MOST_VALUES_SHOWN = 2**22
 
 
 def check_names(names: Any, count: int) -> Sequence[Hashable]:
@@ -132,20 +134,21 @@ class MCMCResult(Result):
         """The Monte Carlo standard error of `mean`."""
         return self._unless_frozen(_diagnostics.mcse_mean)
 
-    def summary(self) -> str:
-        """A table of each dimension's mean, spread, 90% interval and diagnostics."""
+    def _table(self) -> Table:
         lower, upper = self._by_dimension(lambda draws: np.quantile(draws, [0.05, 0.95], axis=(1, 2)))
-        columns = {
-            "mean": (self.mean, ".5g"),
-            "std": (self.std, ".4g"),
-            "5%": (lower, ".5g"),
-            "95%": (upper, ".5g"),
-            "mcse": (self.mcse, ".2g"),
-            "ess_bulk": (self.ess_bulk, ".0f"),
-            "ess_tail": (self.ess_tail, ".0f"),
-            "rhat": (self.rhat, ".3f"),
-        }
-        return text_table(self.names, columns, 12)
+        columns = {"mean": self.mean, "std": self.std, "5%": lower, "95%": upper, "mcse": self.mcse}
+        columns |= {"ess_bulk": self.ess_bulk, "ess_tail": self.ess_tail, "rhat": self.rhat}
+        formats = {"std": ".4g", "mcse": ".2g", "ess_bulk": ".0f", "ess_tail": ".0f", "rhat": ".3f"}
+        return Table({"name": self.names, **columns}, (), {"": self.names, **columns}, formats)
+
+    def summary(self) -> Summary:
+        """A table of each dimension's mean, spread, 90% interval and diagnostics."""
+        return super().summary()
+
+    def _repr_html_(self) -> str | None:
+        """None, for the plain ``repr``, if there are no diagnostics or they would keep a notebook waiting."""
+        is_quick = self.draws.shape[1] >= 4 and self.draws.size <= _MOST_VALUES_SHOWN
+        return super()._repr_html_() if is_quick and np.isfinite(self.draws).all() else None
 
     def to_dict(self) -> dict[str, NDArray[Any]]:
         """Maps each name to its draws of shape (n_chains, n_draws): a posterior for ``arviz.from_dict``."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._display import Table, record
 from statblitz._results import Result
 from statblitz._typing import FloatArray
 from statblitz._warnings import warn
@@ -35,6 +36,9 @@ class Evidence(Result):
     effective_sample_size: float
     #: The shape of the weights' tail. Above 0.7, with few effective draws, ``estimate`` is unsafe.
     pareto_k: float
+
+    def _table(self) -> Table:
+        return record(self._scalars(), ["The estimate, its stderr and the ELBO are on the log scale."])
 
 
 def pareto_shape(weights: FloatArray) -> float:

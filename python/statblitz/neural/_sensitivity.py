@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._display import Table
 from statblitz._input import as_array, check_matrix, check_sample_weight, check_vector
 from statblitz._parameters import check_float
 from statblitz._results import Result
@@ -35,6 +36,9 @@ class PriorSensitivity(Result):
     stderr: Any
     #: max(1 / epsilon, 1 / (1 - epsilon)) E|g - E g|, which the derivative obeys whatever the contaminant.
     bound: Any
+
+    def _table(self) -> Table:
+        return Table({name: np.atleast_1d(value) for name, value in self._fields().items()})
 
 
 def _log_densities(values: ArrayLike, name: str, length: int) -> FloatArray:

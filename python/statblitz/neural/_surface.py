@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._display import Table
+from statblitz._estimator import Versioned
 from statblitz._input import check_matrix, check_numeric_target, check_vector
 from statblitz._memory import require_memory
 from statblitz._parameters import ParameterTypeError, check_float, check_generator, check_int
@@ -71,6 +73,9 @@ class SpectralDensity(Result):
         distances = (check_vector(at, "at")[:, None] - self.nodes) / width
         return np.exp(-(distances**2) / 2) @ self.weights / (width * math.sqrt(2 * math.pi))
 
+    def _table(self) -> Table:
+        return Table({"node": self.nodes, "weight": self.weights})
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CriticalPoints(Result):
@@ -93,6 +98,11 @@ class CriticalPoints(Result):
     nullity: IntArray
     #: How many searches ended elsewhere.
     n_failed: int
+
+    def _table(self) -> Table:
+        return Table(
+            {"loss": self.losses, "index": self.index, "nullity": self.nullity}, [self._scalar_line()]
+        )
 
 
 class LossSurface(Versioned):

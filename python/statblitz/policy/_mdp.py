@@ -9,6 +9,8 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.optimize import minimize_scalar
 from scipy.special import kl_div
 
+from statblitz._display import Cells, Table
+from statblitz._estimator import Versioned
 from statblitz._input import check_vector
 from statblitz._large_squares import factorization
 from statblitz._memory import require_memory
@@ -70,6 +72,14 @@ class PolicyEvaluation(Result):
     gradient: FloatArray
     natural_gradient: FloatArray
 
+    def _table(self) -> Table:
+        states, actions = np.indices(self.q_values.shape).reshape(2, -1)
+        columns: dict[str, Cells] = {"state": states, "action": actions}
+        columns |= {"value": self.values[states], "visitation": self.visitation[states]}
+        columns |= {"q_value": self.q_values.ravel(), "advantage": self.advantages.ravel()}
+        columns |= {"gradient": self.gradient.ravel(), "natural_gradient": self.natural_gradient.ravel()}
+        return Table(columns, [self._scalar_line()])
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PolicyIterationResult(Result):
@@ -93,6 +103,11 @@ class PolicyIterationResult(Result):
     policy: FloatArray
     returns: FloatArray
     regret_bound: float
+
+    def _table(self) -> Table:
+        states, actions = np.indices(self.policy.shape).reshape(2, -1)
+        note = f"Return {self.returns[-1]:.6g}, within {self.regret_bound:.3g} of the best"
+        return Table({"state": states, "action": actions, "probability": self.policy.ravel()}, [note])
 
 
 class FiniteMDP(Versioned):

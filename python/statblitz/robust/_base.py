@@ -11,6 +11,7 @@ from statblitz._coefficients import CoefficientTable, tabulate
 from statblitz._input import check_features, check_matrix, check_numeric_target, check_sample_weight
 from statblitz._parameters import check_bool
 from statblitz._plotting import get_axes
+from statblitz._results import Summary
 from statblitz._runtime import native_context
 from statblitz._sandwich import NO_ERROR_NOTE, check_covariance, method_name
 from statblitz._statblitz import Context
@@ -47,6 +48,19 @@ def _outliers(sample: Sample, fit: RobustFit) -> BoolArray:
     residuals = sample.residuals(fit.coefs)
     far = np.abs(residuals) > CUTOFF * fit.scale
     return far & confirm(sample, residuals, ~far)[0] if far.any() else far
+
+
+def _fit_statistics(sample: Sample, fit: RobustFit, counts: FloatArray | None) -> dict[str, float]:
+    weights = fit.weights if sample.weights is None else fit.weights * sample.weights
+    n_rows, left = float(sample.n if counts is None else counts.sum()), np.nan
+    if weights.any():
+        fitted = np.einsum("j,ji->i", fit.coefs, sample.design)
+        fitted -= sample.intercept * np.average(fitted, weights=weights)
+        total = np.average(fitted**2, weights=weights) + fit.scale**2
+        left = float(fit.scale**2 / (total or np.nan))
+    df = max(n_rows - sample.p, 0)
+    adjusted = 1 - left * (n_rows - sample.intercept) / (df or np.nan)
+    return {"n_rows": n_rows, "df_residual": df, "r_squared": 1 - left, "adjusted_r_squared": adjusted}
 
 
 class RobustRegressor(LinearRegressor):
@@ -86,6 +100,7 @@ class RobustRegressor(LinearRegressor):
             self.coef_, self.intercept_ = estimate[-X.shape[1] :], float(estimate[0] * sample.intercept)
             self.scale_, self.exact_fit_ = fit.scale * sample.unit, fit.scale == 0
             self._store_errors(sample, fit.errors)
+            self._statistics = _fit_statistics(sample, fit, design.counts)
             self._method = "" if fit.errors is None else self._CLASSICAL.get(kind, method_name(clusters))
         return self
 
@@ -107,11 +122,21 @@ class RobustRegressor(LinearRegressor):
         )
         return tabulate(self, estimate, self._stderr, self._df, self._method, note)
 
-    def summary(self) -> str:
-        """:meth:`coef_table`, the scale and the number of outliers, as text."""
-        table = self.coef_table().summary()
+    def summary(self) -> Summary:
+        """:meth:`coef_table` as text, with the scale, a robust R-squared and the number of outliers.
+
+        R-squared is v / (v + ``scale_``^2), where v is the variance of the fitted values under ``weights_``.
+        """
+        table, n_outliers = self.coef_table(), int(self.outliers_.sum())
         scale = "Exact fit: scale 0" if self.exact_fit_ else f"Robust scale {self.scale_:.5g}"
-        return f"{table}\n{scale}; {self.outliers_.sum()} of {len(self.outliers_)} rows are outliers"
+        lines = [f"{scale}; {n_outliers} of {len(self.outliers_)} rows are outliers"]
+        figures = getattr(self, "_statistics", {})  # format 1 did not store them
+        if figures:
+            lines.append(
+                "Robust R-squared {r_squared:.4g}, adjusted {adjusted_r_squared:.4g}, "
+                "on {df_residual:.10g} degrees of freedom".format(**figures)
+            )
+        return table.summary().extended(lines, {"sigma": self.scale_, "n_outliers": n_outliers} | figures)
 
     def plot_outliers(self, X: MatrixLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
         """Plot each residual, in scales, against its row's robust distance.

@@ -151,7 +151,7 @@ class AdaptiveSmoothingSpline(SplineRegressor):
     def _plot_steps(self, name: str, scale: str, ax: "Axes | None") -> "Axes":
         x, function, ax = self._fitted().x, getattr(self, f"{name}_"), get_axes(ax)
         ax.stairs(function.values, np.r_[x[0], function.breaks, x[-1]], baseline=None)
-        ax.set(ylabel=name, yscale=scale)
+        ax.set(ylabel=name + " (log scale)" * (scale == "log"), yscale=scale)
         return ax
 
 

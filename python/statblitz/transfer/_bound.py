@@ -4,8 +4,9 @@ import itertools
 import math
 from dataclasses import dataclass
 
+from statblitz._display import Table, record
 from statblitz._parameters import check_float, check_int
-from statblitz._results import Result
+from statblitz._results import Result, Summary
 from statblitz.transfer._divergence import DivergenceResult
 from statblitz.transfer._joint_error import JointErrorResult
 
@@ -46,7 +47,10 @@ class BoundResult(Result):
     delta: float
     vc_dimension: int
 
-    def summary(self) -> str:
+    def _table(self) -> Table:
+        return record(self._scalars(), self.caveats)
+
+    def summary(self) -> Summary:
         """The terms, their sum and the caveats."""
         total = "estimate, not a bound" if self.is_estimate else f"bound, with probability {1 - self.delta:g}"
         rows = {
@@ -59,7 +63,7 @@ class BoundResult(Result):
         lines = [
             f"{sign} {value:.4f}  {name}" for sign, (name, value) in zip(" +++=", rows.items(), strict=True)
         ]
-        return "\n".join([*lines, *self.caveats])
+        return Summary(self._table(), "\n".join([*lines, *self.caveats]))
 
 
 def _stump_vc_dimension(n_columns: int) -> int:

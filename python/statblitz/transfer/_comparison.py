@@ -10,18 +10,17 @@ from sklearn import metrics
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold
 
+from statblitz._display import Table
 from statblitz._folds import check_splitter
 from statblitz._parameters import check_choice, check_generator, check_int
-from statblitz._results import text_table
-from statblitz._storage import stored
+from statblitz._results import Result
 from statblitz._typing import FloatArray, MatrixLike
 from statblitz._warnings import warn
 from statblitz.transfer._proxy import _ProxyTransfer
 
 
-@stored("transfer.TransferComparison")
 @dataclass(frozen=True, repr=False, eq=False)
-class TransferComparison:
+class TransferComparison(Result):
     """What `compare_transfer` returns.
 
     Attributes
@@ -46,15 +45,16 @@ class TransferComparison:
         values = by_metric[check_choice("metric", metric, by_metric)]
         return float(np.nanmean(values)) if not np.isnan(values).all() else np.nan
 
-    def summary(self) -> str:
-        """A table of the means."""
+    def _table(self) -> Table:
+        """The means."""
         means = {
             name: [self.mean(method, name) for method in self.scores] for name in self.scores["transfer"]
         }
-        return text_table(self.scores, {name: (values, ".3f") for name, values in means.items()}, 11)
+        methods = list(self.scores)
+        return Table({"method": methods, **means}, (), {"": methods, **means}, dict.fromkeys(means, ".3f"))
 
     def __repr__(self) -> str:
-        return self.summary()
+        return str(self.summary())
 
 
 def _class_metrics(

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from statblitz._display import Table
 from statblitz._estimator import seeded_copy
 from statblitz._parameters import check_generator, check_int
-from statblitz._results import Result
+from statblitz._results import Result, Summary
 from statblitz._runtime import native_context
 from statblitz._statblitz import transfer as core
 from statblitz._typing import BoolArray, FloatArray, MatrixLike, RandomStateLike
@@ -62,8 +63,7 @@ class DivergenceResult(Result):
         order = np.argsort(-self.importances, kind="stable")[: check_int("count", count, 1)]
         return [(self.columns[j], float(self.importances[j])) for j in order]
 
-    def summary(self) -> str:
-        """The divergence, what kind of figure it is, and the columns behind it."""
+    def _verdict(self) -> list[str]:
         kind = (
             "exact for decision stumps"
             if self.exact
@@ -72,9 +72,18 @@ class DivergenceResult(Result):
         lines = [f"Divergence {self.divergence:.3f} of at most 2 ({kind})"]
         if self.divergence >= 1.95:
             lines.append("The samples do not overlap: weighting the source cannot match the target.")
+        return lines
+
+    def _table(self) -> Table:
+        importances = np.full(len(self.columns), np.nan) if self.importances is None else self.importances
+        return Table({"column": self.columns, "importance": importances}, self._verdict())
+
+    def summary(self) -> Summary:
+        """The divergence, what kind of figure it is, and the columns behind it."""
+        lines = self._verdict()
         if self.importances is not None:
             lines += [f"  {value:6.3f}  column {column!r}" for column, value in self.top_features()]
-        return "\n".join(lines)
+        return Summary(self._table(), "\n".join(lines))
 
 
 def _stump_divergence(domains: Domains) -> DivergenceResult:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._display import Table
 from statblitz._estimator import seeded_copy
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._results import Result
@@ -50,6 +51,9 @@ class WeightsResult(Result):
     uncovered: float
     gap: float | None = None
     n_iter: int | None = None
+
+    def _table(self) -> Table:
+        return Table({"row": np.arange(len(self.weights)), "weight": self.weights}, [self._scalar_line()])
 
 
 def effective_sample_size(weights: FloatArray) -> float:

@@ -1,0 +1,78 @@
+"""The measures of fit below the table of coefficients, and its plot."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from statblitz.linear import LinearRegression, lasso_path, plot_path
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(40, 3))
+y = 5 + X @ [0.5, 0, -0.3] + rng.normal(size=40)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("weights", [np.ones(40), 7.0 * (np.arange(40) % 4)])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix, lambda X: np.c_[X, X[:, 0]]])
+def test_r_squared_and_the_f_test_are_those_of_nested_least_squares(intercept, weights, form):
+    model = LinearRegression(fit_intercept=intercept).fit(form(X), np.c_[X[:, 0], y], weights)
+    found, n = model.summary(1).statistics, np.count_nonzero(weights)
+    left = weights @ (y - model.predict(form(X))[:, 1]) ** 2
+    total, df = weights @ (y - intercept * np.average(y, weights=weights)) ** 2, n - 3 - intercept
+    statistic = (total - left) / 3 / (left / df)
+    assert_allclose(found["r_squared"], 1 - left / total)
+    assert_allclose(found["adjusted_r_squared"], 1 - left / df / (total / (n - intercept)))
+    assert_allclose([found["f_statistic"], found["f_pvalue"]], [statistic, stats.f.sf(statistic, 3, df)])
+    assert (found["df_model"], found["df_residual"], found["n_rows"]) == (3, df, n)
+
+
+def test_the_summary_of_anscombes_first_set():
+    x = [10, 8, 13, 9, 11, 14, 6, 4, 12, 7, 5]
+    y = [8.04, 6.95, 7.58, 8.81, 8.33, 9.96, 7.24, 4.26, 10.84, 4.82, 5.68]
+    assert LinearRegression(covariance_type="hessian").fit(np.c_[x], y).summary().splitlines()[-3:] == [
+        "Residual standard error 1.2366 on 9 degrees of freedom",
+        "R-squared 0.6665, adjusted 0.6295",
+        "F statistic 17.99 on 1 and 9 degrees of freedom, p-value 0.00217",
+    ]
+
+
+def test_there_is_no_f_test_of_clusters_and_no_r_squared_of_a_constant():
+    assert "f_pvalue" not in LinearRegression().fit(X, y, groups=np.arange(40) // 4).summary().statistics
+    assert np.isnan(LinearRegression().fit(X, np.ones(40)).summary().statistics["r_squared"])
+    assert LinearRegression().fit(X, X[:, 0]).summary().statistics["r_squared"] == 1
+
+
+def test_the_plot_has_each_terms_interval_under_its_name():
+    table = LinearRegression().fit(X, y).coef_table()
+    ax = table.plot(level=0.8)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["x0", "x1", "x2"]
+    assert_allclose([bar[:, 0] for bar in ax.collections[0].get_segments()], table.conf_int(0.8)[1:])
+    assert_allclose(table.plot(["x2", "intercept"]).lines[-1].get_xdata(), table.estimate[[3, 0]])
+    with pytest.raises(ValueError, match="'x3', which is not in the table"):
+        table.plot("x3")
+
+
+def test_of_many_terms_the_plot_keeps_the_clearest_and_says_so():
+    wide = rng.normal(size=(200, 60))
+    ax = LinearRegression().fit(wide, wide[:, 59] + rng.normal(size=200)).coef_table().plot()
+    assert ax.get_yticklabels()[-1].get_text() == "x59"
+    assert "40 of 60" in ax.get_ylabel()
+
+
+@pytest.mark.parametrize("own_axes", [False, True])
+def test_the_legend_of_a_path_is_beside_the_curves_and_inside_the_figure(own_axes):
+    names = ["a long name " * 9, "b", "c"]
+    ax = plot_path(*lasso_path(X, y)[:2], feature_names=names, ax=plt.subplots()[1] if own_axes else None)
+    ax.figure.draw_without_rendering()
+    legend = ax.get_legend().get_window_extent()
+    assert ax.get_window_extent().x1 < legend.x0 < legend.x1 <= ax.figure.bbox.x1
+    assert "log scale" in ax.get_xlabel()

@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from statblitz._display import Table, objects
-from statblitz._estimator import Versioned
 from statblitz._memory import memory_limit, require_memory
 from statblitz._parameters import check_float, check_type, draw_seed
 from statblitz._results import Result

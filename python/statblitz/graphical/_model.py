@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._display import Table
-from statblitz._estimator import Versioned
 from statblitz._parameters import check_bool, check_float, check_int, check_type, draw_seed
 from statblitz._results import Result, TabularDict
 from statblitz._runtime import native_context

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._display import Table
-from statblitz._estimator import Versioned
 from statblitz._input import check_matrix, check_numeric_target, check_vector
 from statblitz._memory import require_memory
 from statblitz._parameters import ParameterTypeError, check_float, check_generator, check_int

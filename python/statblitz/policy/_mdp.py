@@ -10,7 +10,6 @@ from scipy.optimize import minimize_scalar
 from scipy.special import kl_div
 
 from statblitz._display import Cells, Table
-from statblitz._estimator import Versioned
 from statblitz._input import check_vector
 from statblitz._large_squares import factorization
 from statblitz._memory import require_memory

@@ -1,5 +1,7 @@
 """One small network in each format, and the readers by file name."""
 
+import numpy as np
+
 from statblitz import graphical
 
 READERS = {
@@ -42,3 +44,11 @@ XML = """<?xml version="1.0"?>
 """
 UAI = "BAYES\n2\n2 3\n2\n1 0\n2 0 1\n2\n0.2 0.8\n6\n0.6 0.3 0.1\n0.1 0.2 0.7\n"
 SAMPLES = {"bif": BIF, "net": NET, "xml": XML, "uai": UAI, "evid": "2\n0 1\n1 2\n"}
+# In pyAgrum's layout: c is 1 with probability a / 2 + b / 10.
+AGRUM_BAYES = (
+    "BAYES\n3\n2 3 2 \n3\n1 0   # a\n1 1   # b\n3 0 1 2   # c\n\n\n2\n  0.9 0.1 \n\n3\n  0.2 0.3 0.5 \n\n"
+    "12\n  1 0 \n  0.5 0.5 \n  0.9 0.1 \n  0.4 0.6 \n  0.8 0.2 \n  0.3 0.7 \n"
+)
+CLASS = "class lawn {\n inputs = (); outputs = ();\n" + NET.partition("\n")[2] + 'HR_Desc = "}";\n} % lawn\n'
+#: The joint distribution of rain and grass.
+LAWN = np.array([[0.12, 0.06, 0.02], [0.08, 0.16, 0.56]])

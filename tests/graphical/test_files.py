@@ -6,26 +6,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from statblitz import graphical
 from statblitz.graphical import BayesianNetwork, JunctionTree
-from tests.graphical.sample_files import BIF, READERS, SAMPLES, XML
+from tests.graphical.sample_files import BIF, LAWN, SAMPLES, XML
 from tests.oracles import graphical as oracle
 from tests.shared_data import read_reference, shared_path
 
-LAWN = np.array([[0.12, 0.06, 0.02], [0.08, 0.16, 0.56]])
 SAVED_AS = {
     "plain": lambda text: text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "bom": lambda text: "\ufeff" + text,
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(kind, text):
-        path = tmp_path / f"model.{kind}"
-        path.write_bytes(text.encode())
-        return READERS[kind](path)
-
-    return write_and_read
 
 
 @pytest.mark.parametrize("kind", ["bif", "net", "xml", "uai"])
@@ -104,7 +93,7 @@ def test_the_old_xml_form_has_the_child_slowest(read):
         ("uai", "\n6\n", "\n5\n", "line 9: expected the size of a table"),
         ("uai", "0.7\n", "0.7\n1\n", "line 12: expected the end of the file"),
         ("uai", "BAYES\n2", "BAYES\n999999999999", "line 2: expected the number of variables"),
-        ("uai", "2 3\n", "2 40000000\n", "line 9: .*80,000,000 entries"),
+        ("uai", "2 3\n", "2 40000000\n", "line 6: .*80,000,002 entries"),
         ("evid", "2\n", "3\n", "line 3: expected one set"),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from statblitz import graphical
-from tests.graphical.sample_files import BIF, NET, READERS, SAMPLES, UAI, XML
+from tests.graphical.sample_files import AGRUM_BAYES, BIF, CLASS, NET, READERS, SAMPLES, UAI, XML
 from tests.trials import EFFORT
 
 SEEDS = {
@@ -18,13 +18,18 @@ SEEDS = {
         BIF.replace("(no) ", 'property a = "b;" ;\n/* c */ default '),
         BIF.replace("yes", '"y\\"s"'),
     ],
-    "net": [NET, NET.replace('("yes" "no")', '("" ""); state_values = (1 2)')],
+    "net": [NET, CLASS, NET.replace('("yes" "no")', '("" ""); state_values = (1 2)')],
     "xml": [
         XML,
         XML.replace('"?>', '" encoding="utf8"?>'),
         XML.replace("DEFINITION", "PROBABILITY").replace("0.3 0.1 0.1 0.2", "0.1 0.3 0.2 0.1"),
     ],
-    "uai": [UAI, "MARKOV 3 2 1 3 # a comment\n3 0 2 0 2 1 1\n1 7\n6 1 0 2e-300 3 1e300 5\n1 1\n"],
+    "uai": [
+        UAI,
+        AGRUM_BAYES,
+        "c\nMARKOV\n2 # nbr Nodes\n2 1\n1\n2 0 1\n2 # {0, 1}\n1 2\n",
+        "MARKOV 3 2 1 3 # a comment\n3 0 2 0 2 1 1\n1 7\n6 1 0 2e-300 3 1e300 5\n1 1\n",
+    ],
     "evid": [SAMPLES["evid"], "1\n2 0 1 1 2\n"],
 }
 TOKENS = [
@@ -86,6 +91,7 @@ def unexplained(kind, path, content, explanation):
     return False
 
 
+@pytest.mark.filterwarnings("ignore:.*as pyAgrum writes")
 @pytest.mark.parametrize("kind", SEEDS)
 def test_cut_and_mutated_files(kind, tmp_path):
     rng, path, whole = random.Random(kind), tmp_path / "model", SAMPLES[kind].encode()

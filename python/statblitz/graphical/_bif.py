@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from array import array
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
@@ -45,24 +46,28 @@ class _BifScanner(Scanner):
 
     def labels(self, closer: str, count: int) -> list[str]:
         """States, parted by spaces or by commas. Between commas, a state may hold spaces and brackets."""
-        groups: list[list[tuple[int, int]]] = [[]]
-        depth = 0
+        words: list[tuple[int, int]] = []
+        groups: list[tuple[int, int]] = []
+        depth, is_new = 0, True
         while (word := self.next()) != closer or depth:
             if word in ("", ";", "{", "}", '"'):
                 self.unexpected(word, f"a state or {closer!r}")
             if closer == ")":
                 depth += (word == "(") - (word == ")")
-            groups.append([]) if word == "," else groups[-1].append((self.start, self.end))
-        spans = [span for group in groups for span in group]
-        if len(spans) != count:
-            spans = [(group[0][0], group[-1][1]) for group in groups if group]
+            if word != ",":
+                words += [(self.start, self.end)] * (len(words) <= count)
+                groups.append((self.start if is_new else groups.pop()[0], self.end))
+            if len(groups) > count:
+                break
+            is_new = word == ","
+        spans = words if len(words) == count else groups
         if len(spans) != count:
             self.fail(f"expected {count} state(s) before {closer!r}.")
         texts = (self.text[start:end] for start, end in spans)
         return [unquote(text) if re.fullmatch(QUOTED, text) else text for text in texts]
 
     def row(self) -> Row:
-        line, values = self.line, []
+        line, values = self.line, array("d")
         while (word := self.next()) != ";":
             if word != ",":
                 values.append(self.weight(word))
@@ -102,6 +107,7 @@ def _read_block(scanner: _BifScanner) -> _Block:
     while not scanner.accept(")"):
         scanner.accept(",")
         block.parents.append(scanner.name())
+        scanner.check_parents(block.child, block.parents)
     for keyword in scanner.statements("(", "table", "default"):
         if keyword == "(":
             block.rows.append((scanner.labels(")", len(block.parents)), scanner.row()))

@@ -12,15 +12,15 @@ from statblitz.graphical._files import MAX_ENTRIES, MAX_SCOPE, PathLike, file_er
 
 
 class Row(NamedTuple):
-    values: Sequence[float]
+    values: Sequence[float] | FloatArray
     line: int
 
 
 class NetworkBuilder:
     """Collects variables and tables in any order, and reports each fault with the line that it came from."""
 
-    def __init__(self, path: PathLike) -> None:
-        self._path = path
+    def __init__(self, path: PathLike, advice_on_sums: str = "") -> None:
+        self._path, self._advice = path, advice_on_sums
         self._states: dict[Hashable, Sequence[Hashable]] = {}
         self._lines: dict[Hashable, int] = {}
         self._parents: dict[Hashable, Sequence[Hashable]] = {}
@@ -78,7 +78,9 @@ class NetworkBuilder:
         with np.errstate(over="ignore"):
             sums = table.sum(axis=-1, keepdims=True)
         if len(wrong := sums[~((sums > 0) & (sums < np.inf) if weights else is_distribution(sums))]):
-            self.fail(row.line, f"a row of the table of {child!r} sums to {wrong[0]:.6g}, not 1.")
+            self.fail(
+                row.line, f"a row of the table of {child!r} sums to {wrong[0]:.6g}, not 1.{self._advice}"
+            )
         return table / sums if weights else table
 
     def set_table(self, child: Hashable, table: FloatArray) -> None:

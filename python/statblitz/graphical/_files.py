@@ -14,6 +14,7 @@ MAX_FILE_BYTES = 2**28
 MAX_ENTRIES = 50_000_000
 MAX_SCOPE = 32
 QUOTED = r'"(?:[^"\\]|\\[\s\S])*+"'
+_TRAILING_COMMENT = re.compile(r"[ \t]*+#[^\n]*+")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 
 
@@ -56,7 +57,7 @@ class Scanner:
 
     def __init__(self, path: PathLike, word: str, comment: str) -> None:
         self.path = path
-        content = re.sub(rb"\r\n?", b"\n", read_bytes(path))
+        content = read_bytes(path).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         try:
             self.text = content.decode("utf-8-sig")
         except UnicodeDecodeError as error:
@@ -75,6 +76,10 @@ class Scanner:
             self.line += self.text.count("\n", self.start, start)
             self.start = start
         return self.text[start : self.end]
+
+    def comment(self) -> str:
+        """One that begins with ``#`` just after the last word, with the spaces before it."""
+        return found[0] if (found := _TRAILING_COMMENT.match(self.text, self.end)) else ""
 
     def fail(self, problem: str) -> NoReturn:
         raise file_error(self.path, self.line, problem)
@@ -97,6 +102,10 @@ class Scanner:
         if not (re.fullmatch(r"[0-9]{1,18}", word) and minimum <= int(word) <= maximum):
             self.unexpected(word, f"{what}, from {minimum} to {maximum}")
         return int(word)
+
+    def check_parents(self, child: str, parents: list[str]) -> None:
+        if len(parents) >= MAX_SCOPE:
+            self.fail(f"the table of {child!r} must be over at most {MAX_SCOPE} variables.")
 
     def weight(self, word: str) -> float:
         if (value := parse_weight(word)) is None:

@@ -1,13 +1,15 @@
 """Hugin's NET format."""
 
 import re
+from array import array
 from collections.abc import Iterator
 
 from statblitz.graphical._bayesian_network import BayesianNetwork
 from statblitz.graphical._builder import NetworkBuilder, Row
 from statblitz.graphical._files import QUOTED, PathLike, Scanner, unquote
 
-_UNSUPPORTED = ("continuous", "decision", "utility", "function", "class", "instance", "temporal")
+_UNSUPPORTED = ("continuous", "decision", "utility", "function", "instance", "temporal")
+_KEYWORDS = ("net", "node", "potential")
 
 
 def _name(scanner: Scanner) -> str:
@@ -25,25 +27,55 @@ def _words(scanner: Scanner, is_expression: bool = False) -> Iterator[str]:
             yield word
 
 
+def _attribute(scanner: Scanner, labels: dict[str, list[str]]) -> Row | None:
+    """Returns the numbers of ``data``, puts the names of states in ``labels``, and drops any other."""
+    name, line = _name(scanner), scanner.line
+    scanner.expect("=")
+    words = _words(scanner, name == "model_data")
+    if name == "data":
+        return Row(array("d", map(scanner.weight, words)), line)
+    if name in ("states", "state_values"):
+        labels[name] = list(map(unquote, words))
+    for _ in words:
+        pass
+    return None
+
+
 def _attributes(scanner: Scanner) -> tuple[dict[str, list[str]], Row | None]:
-    """The attributes in braces, and apart from them the numbers of ``data``."""
+    """Those in braces."""
     scanner.expect("{")
-    attributes, data = {}, None
+    labels: dict[str, list[str]] = {}
+    data = None
     while not scanner.accept("}"):
-        name, line = _name(scanner), scanner.line
-        scanner.expect("=")
-        if name == "data":
-            data = Row([scanner.weight(word) for word in _words(scanner)], line)
+        data = _attribute(scanner, labels) or data
+    return labels, data
+
+
+def _elements(scanner: Scanner) -> Iterator[str]:
+    """The keyword of each element of the file, or of its one class, which has attributes among them."""
+    if is_class := scanner.accept("class"):
+        _name(scanner)
+        scanner.expect("{")
+    while not scanner.accept("}") if is_class else scanner.peek():
+        if (word := scanner.peek().lower()) in _UNSUPPORTED:
+            scanner.next()
+            scanner.fail(f"only discrete chance nodes are supported, not {word!r}.")
+        if is_class and word not in (*_KEYWORDS, "discrete"):
+            _attribute(scanner, {})
         else:
-            attributes[name] = [unquote(word) for word in _words(scanner, name == "model_data")]
-    return attributes, data
+            scanner.accept("discrete")
+            yield scanner.expect(*_KEYWORDS)
+    if scanner.accept("class"):
+        scanner.fail("the file holds a second class; save the network as one class without instances.")
+    scanner.expect("")
 
 
 def read_net(path: PathLike) -> BayesianNetwork:
     """Read a discrete Bayesian network from a Hugin NET file in UTF-8, gzipped if its name ends in ``.gz``.
 
     As in Hugin, each row holds weights and is divided by its sum. States without labels are named by their
-    ``state_values``, or else by their positions. A fault raises ValueError with its line.
+    ``state_values``, or else by their positions. The network may be wrapped in one ``class``. A fault
+    raises ValueError with its line.
 
     Examples
     --------
@@ -59,12 +91,8 @@ def read_net(path: PathLike) -> BayesianNetwork:
         NetworkBuilder(path),
         [],
     )
-    while True:
-        if scanner.peek() in _UNSUPPORTED:
-            word = scanner.next()
-            scanner.fail(f"only discrete chance nodes are supported, not {word!r}.")
-        scanner.accept("discrete")
-        keyword, line = scanner.expect("net", "node", "potential", ""), scanner.line
+    for keyword in _elements(scanner):
+        line = scanner.line
         if keyword == "net":
             _attributes(scanner)
         elif keyword == "node":
@@ -74,15 +102,14 @@ def read_net(path: PathLike) -> BayesianNetwork:
                 values = attributes.get("state_values", [])
                 states = values if len(values) == len(states) else [str(i) for i in range(len(states))]
             network.add_variable(name, states, line)
-        elif keyword == "potential":
+        else:
             scanner.expect("(")
             child, parents = _name(scanner), []
             if scanner.expect("|", ")") == "|":
                 while not scanner.accept(")"):
                     parents.append(_name(scanner))
+                    scanner.check_parents(child, parents)
             potentials.append((child, parents, line, _attributes(scanner)[1]))
-        else:
-            break
     for child, parents, line, data in potentials:
         if data is None:
             network.fail(line, f"the potential of {child!r} has no data; expressions are not evaluated.")

@@ -1,10 +1,17 @@
 """The format of the UAI inference competitions."""
 
 import math
+import os
+import re
+from array import array
+from typing import NamedTuple
 
 import numpy as np
 
-from statblitz.graphical._bayesian_network import BayesianNetwork
+from statblitz._parameters import check_choice
+from statblitz._typing import FloatArray
+from statblitz._warnings import warn
+from statblitz.graphical._bayesian_network import BayesianNetwork, is_distribution
 from statblitz.graphical._builder import NetworkBuilder, Row
 from statblitz.graphical._domain import MAX_STATES
 from statblitz.graphical._files import (
@@ -12,37 +19,110 @@ from statblitz.graphical._files import (
     MAX_SCOPE,
     PathLike,
     Scanner,
+    file_error,
     write_text,
 )
 from statblitz.graphical._model import MarkovRandomField, check_model
 
+_COMMENT = r"(?:#|(?<![^\n])c|c(?!\S))[^\n]*+"
+# What aGrUM writes: the child's name after a scope of BAYES, and after the size of a table of MARKOV the
+# order of its variables, fastest first.
+_AGRUM_NAME, _ANY_NAME = re.compile(r"   # \S.*"), re.compile(r"\s*#\s*[\w.-]+\s*")
+_AGRUM_ORDER = re.compile(r"\s*#\s*\{([0-9]{1,9}(?:, *[0-9]{1,9})*)\}\s*")
+
+
+class _Factor(NamedTuple):
+    scope: list[int]
+    line: int
+    #: What follows the scope on its line.
+    comment: str
+
 
 def _scanner(path: PathLike) -> Scanner:
-    return Scanner(path, r"[^\s#]++", r"#[^\n]*+")
+    return Scanner(path, r"[^\s#]++", _COMMENT)
 
 
-def _read_scope(scanner: Scanner, n_variables: int) -> tuple[list[int], int]:
+def _read_scope(scanner: Scanner, n_variables: int) -> _Factor:
     size = scanner.integer("the size of a scope", 0, min(n_variables, MAX_SCOPE))
     scope = [scanner.integer("a variable", 0, n_variables - 1) for _ in range(size)]
     if len(set(scope)) < size:
         scanner.fail(f"the scope {scope} repeats a variable.")
-    return scope, scanner.line
+    return _Factor(scope, scanner.line, scanner.comment())
 
 
-def _read_table(scanner: Scanner, shape: list[int]) -> Row:
-    if (size := math.prod(shape)) > MAX_ENTRIES:
-        scanner.next()
-        scanner.fail(f"a table would hold {size:,} entries; the limit is {MAX_ENTRIES:,}.")
+def _read_table(scanner: Scanner, size: int) -> tuple[Row, str]:
+    """The values, and what follows their number on its line."""
     scanner.integer("the size of a table", size, size)
-    line = scanner.line
-    return Row([scanner.weight(scanner.next()) for _ in range(size)], line)
+    line, comment = scanner.line, scanner.comment()
+    return Row(array("d", (scanner.weight(scanner.next()) for _ in range(size))), line), comment
 
 
-def read_uai(path: PathLike) -> MarkovRandomField:
+def _parents_reversed(table: FloatArray) -> FloatArray:
+    """The table, had its values been listed with the child fastest and then the first parent."""
+    *parents, child = range(table.ndim)
+    return table.reshape(*table.shape[-2::-1], table.shape[-1]).transpose(*parents[::-1], child)
+
+
+def _is_agrums_network(
+    scanner: Scanner, factors: list[_Factor], tables: list[FloatArray], padded: bool
+) -> bool:
+    """The format has no mark of its writer, so this goes by the layout. ``padded`` says that a space follows
+    the numbers of states."""
+    exact = all(_AGRUM_NAME.fullmatch(factor.comment) for factor in factors)
+    if not exact and not all(_ANY_NAME.fullmatch(factor.comment) for factor in factors):
+        return False
+    pairs = zip(factors, tables, strict=True)
+    line = next((f.line for f, t in pairs if t.ndim > 2 and not np.array_equal(t, _parents_reversed(t))), 0)
+    if line and not (exact and padded):
+        raise file_error(
+            scanner.path,
+            line,
+            "a name follows each scope, as in pyAgrum's files, whose tables run the first parent fastest "
+            'and not the last. Pass dialect="agrum" if pyAgrum wrote it, and otherwise "standard".',
+        )
+    if line:
+        warn(
+            f"{os.fspath(scanner.path)} is laid out as pyAgrum writes, so it was read with the first parent "
+            'fastest, against the format. Pass dialect="agrum" to confirm that, or "standard".'
+        )
+    return bool(line)
+
+
+def _agrums_scope(scanner: Scanner, scope: list[int], row: Row, comment: str) -> list[int]:
+    """aGrUM lists a scope in any order, and the table's own in a comment."""
+    found = _AGRUM_ORDER.fullmatch(comment)
+    order = [int(word) for word in found[1].split(",")] if found else scope[:1]
+    if sorted(order) != sorted(scope):
+        problem = f"expected a comment such as # {{0, 1}}, in which pyAgrum gives the order of {scope}."
+        raise file_error(
+            scanner.path, row.line, f'{problem} If it did not write this, pass dialect="standard".'
+        )
+    return order[::-1]
+
+
+def _is_sliced(tables: list[FloatArray]) -> bool:
+    """Whether they are what evidence leaves of a network's tables: some rows have lost states, or are 0."""
+    with np.errstate(over="ignore"):
+        sums = np.concatenate([np.ones(0), *(np.atleast_1d(table).sum(axis=-1).ravel() for table in tables)])
+    is_cut = (sums == 0).any() or any(table.shape[-1:] in ((), (1,)) for table in tables)
+    return bool(is_cut and is_distribution(np.maximum(sums, 1)).all() and not is_distribution(sums).all())
+
+
+def read_uai(path: PathLike, *, dialect: str = "auto") -> MarkovRandomField:
     """Read a ``MARKOV`` or ``BAYES`` model from a UAI file, gzipped if its name ends in ``.gz``.
 
     Variables and states are the integers from 0. A ``BAYES`` file gives a :class:`BayesianNetwork`, in which
-    the last variable of a scope is the child. A fault raises ValueError with its line.
+    the last variable of a scope is the child. If evidence has been cut into its tables, as rows of zeros or
+    variables of one state show, it gives their product, whose total is the probability of that evidence.
+    Comments follow a ``#``, or a ``c`` that begins a line. A fault raises ValueError with its line.
+
+    Parameters
+    ----------
+    path : str or path
+    dialect : {"auto", "standard", "agrum"}, default="auto"
+        In the standard, the last variable of a scope varies fastest. aGrUM and pyAgrum write other orders.
+        "auto" knows their files by their comments. Where the order matters, it warns of a ``BAYES`` file
+        that is laid out just as theirs are, and refuses one that only resembles them.
 
     Examples
     --------
@@ -52,33 +132,45 @@ def read_uai(path: PathLike) -> MarkovRandomField:
     >>> read_uai("pair.uai")
     <MarkovRandomField of 2 variables and 1 factors>
     """
+    check_choice("dialect", dialect, ("auto", "standard", "agrum"))
     scanner = _scanner(path)
     kind = scanner.expect("markov", "bayes")
     n_variables = scanner.integer("the number of variables", 1, MAX_STATES)
+    if dialect == "auto" and kind == "markov" and scanner.comment().split() == ["#", "nbr", "Nodes"]:
+        dialect = "agrum"
     cardinalities = [scanner.integer("a number of states", 1, MAX_STATES) for _ in range(n_variables)]
     if sum(cardinalities) > MAX_STATES:
         scanner.fail(f"the variables have {sum(cardinalities):,} states; the limit is {MAX_STATES:,}.")
-    variables_line = scanner.line
-    scopes = [
-        _read_scope(scanner, n_variables)
-        for _ in range(scanner.integer("the number of factors", 0, MAX_ENTRIES))
-    ]
-    shapes = [[cardinalities[v] for v in scope] for scope, _ in scopes]
-    rows = [_read_table(scanner, shape) for shape in shapes]
+    variables_line, padded = scanner.line, scanner.text.startswith(" ", scanner.end)
+    factors, entries = [], 0
+    for _ in range(scanner.integer("the number of factors", 0, MAX_ENTRIES)):
+        factors.append(_read_scope(scanner, n_variables))
+        if (entries := entries + math.prod(cardinalities[v] for v in factors[-1].scope)) > MAX_ENTRIES:
+            scanner.fail(f"the tables would hold {entries:,} entries; the limit is {MAX_ENTRIES:,}.")
+    scopes, tables, lines = [], [], []
+    for scope, *_ in factors:
+        row, comment = _read_table(scanner, math.prod(cardinalities[v] for v in scope))
+        scopes.append(
+            _agrums_scope(scanner, scope, row, comment) if (kind, dialect) == ("markov", "agrum") else scope
+        )
+        tables.append(np.reshape(row.values, [cardinalities[v] for v in scopes[-1]]))
+        lines.append(row.line)
     scanner.expect("")
-    if kind == "markov":
-        tables = (np.reshape(row.values, shape) for row, shape in zip(rows, shapes, strict=True))
-        return MarkovRandomField(cardinalities, zip((scope for scope, _ in scopes), tables, strict=True))
+    if kind == "bayes" and (
+        dialect == "agrum" or (dialect == "auto" and _is_agrums_network(scanner, factors, tables, padded))
+    ):
+        tables = [_parents_reversed(table) if table.ndim > 2 else table for table in tables]
+    if kind == "markov" or _is_sliced(tables):
+        return MarkovRandomField(cardinalities, zip(scopes, tables, strict=True))
 
-    network = NetworkBuilder(path)
+    network = NetworkBuilder(path, " If the product of the tables is meant, change BAYES to MARKOV.")
     for variable, count in enumerate(cardinalities):
         network.add_variable(variable, range(count), variables_line)
-    for (scope, line), row in zip(scopes, rows, strict=True):
+    for (scope, line, _), table, table_line in zip(factors, tables, lines, strict=True):
         if not scope:
             network.fail(line, "a scope of a Bayesian network must hold at least its child.")
-        network.set_table(
-            scope[-1], network.checked_rows(scope[-1], row, network.start_table(scope[-1], scope[:-1], line))
-        )
+        shape = network.start_table(scope[-1], scope[:-1], line)
+        network.set_table(scope[-1], network.checked_rows(scope[-1], Row(table.ravel(), table_line), shape))
     return network.finish(scanner.line)
 
 

@@ -1,55 +1,147 @@
 """XMLBIF, in version 0.3 and the form before it."""
 
+import re
+from array import array
+from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple, NoReturn
 from xml.parsers import expat
 
 from statblitz.graphical._bayesian_network import BayesianNetwork
 from statblitz.graphical._builder import NetworkBuilder, Row
-from statblitz.graphical._files import PathLike, file_error, parse_weight, read_bytes
+from statblitz.graphical._files import MAX_SCOPE, PathLike, parse_weight, read_bytes
+
+MAX_ELEMENTS, MAX_FOREIGN_ELEMENTS, MAX_DEPTH, MAX_MARKUP_BYTES = 5_000_000, 100_000, 32, 2**20
+
+_TABLE_PARTS = ("FOR", "GIVEN", "TABLE", "ENTRY", "DEFAULT", "PROPERTY")
+#: The elements that each may hold. Any other is foreign, and is passed over with all that is in it.
+_CHILDREN = {
+    "the file": ("BIF",),
+    "BIF": ("NETWORK",),
+    "NETWORK": ("VARIABLE", "DEFINITION", "PROBABILITY", "NAME", "PROPERTY"),
+    "VARIABLE": ("NAME", "OUTCOME", "VALUE", "TYPE", "PROPERTY"),
+    "DEFINITION": _TABLE_PARTS,
+    "PROBABILITY": _TABLE_PARTS,
+}
+_WITH_TEXT = ("NAME", "OUTCOME", "VALUE", "FOR", "GIVEN", "TABLE")
 
 
 @dataclass
 class _Element:
-    tag: str
+    """One that is still open. Of the children that have closed it keeps only the text."""
+
+    tag: str  # empty if it is foreign
     line: int
-    attributes: dict[str, str] = field(default_factory=dict)
-    children: list["_Element"] = field(default_factory=list)
     pieces: list[str] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        return "".join(self.pieces).strip()
-
-    def find(self, *tags: str) -> list["_Element"]:
-        return [child for child in self.children if child.tag in tags]
+    texts: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    table_line: int = 0
 
 
-def _parse(path: PathLike) -> _Element:
-    """ElementTree keeps no line numbers, so this builds its own tree."""
-    parser, stack = expat.ParserCreate(), [_Element("the file", 1)]
+class _Definition(NamedTuple):
+    parents: list[str]
+    row: Row
+    line: int
+    child_first: bool
 
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        element = _Element(
-            tag.upper(), parser.CurrentLineNumber, {key.upper(): value for key, value in attributes.items()}
+
+class _Reader:
+    """Takes each variable and table as it closes, so that no tree of the file is built."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.network = NetworkBuilder(path)
+        self.definitions: dict[str, _Definition] = {}
+        self.open = [_Element("the file", 1)]
+        self.n_elements = self.n_foreign = self.n_declarations = 0
+        self.network_line = 1
+        parser = self.parser = expat.ParserCreate(intern=None)
+        parser.buffer_text = True
+        parser.StartElementHandler, parser.EndElementHandler = self.start, self.end
+        parser.CharacterDataHandler = self.text
+        parser.EntityDeclHandler = lambda *_: self.fail("entity declarations are not supported.")
+        parser.AttlistDeclHandler = self.count_declaration
+
+    def fail(self, problem: str) -> NoReturn:
+        self.network.fail(self.parser.CurrentLineNumber, problem)
+
+    def parse(self, content: bytes) -> None:
+        try:
+            for start in range(0, len(content), MAX_MARKUP_BYTES):
+                if start - self.parser.CurrentByteIndex > 2 * MAX_MARKUP_BYTES:
+                    self.fail(f"a tag or comment is longer than the limit of {MAX_MARKUP_BYTES >> 20} MiB.")
+                self.parser.Parse(content[start : start + MAX_MARKUP_BYTES])
+            self.parser.Parse(b"", True)
+        except expat.ExpatError as error:
+            self.fail(f"not well-formed XML: {error}")
+        except (LookupError, ValueError) as error:
+            if self.parser.ErrorCode != expat.errors.codes[expat.errors.XML_ERROR_UNKNOWN_ENCODING]:
+                raise
+            self.fail(str(error))
+        self.only(self.open[0], "BIF")
+
+    def count_declaration(self, *_: object) -> None:
+        """The parser applies each declared attribute to every element."""
+        self.n_declarations += 1
+        if self.n_declarations > 100:
+            self.fail("the document type declares over 100 attributes.")
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        parent, tag = self.open[-1], tag.upper()
+        is_known = tag in _CHILDREN.get(parent.tag, ())
+        self.n_elements, self.n_foreign = self.n_elements + 1, self.n_foreign + (not is_known)
+        if self.n_elements > MAX_ELEMENTS:
+            self.fail(f"the file holds more than the limit of {MAX_ELEMENTS:,} elements.")
+        if self.n_foreign > MAX_FOREIGN_ELEMENTS:
+            self.fail(f"more than the limit of {MAX_FOREIGN_ELEMENTS:,} elements are not XMLBIF.")
+        if len(self.open) > MAX_DEPTH:
+            self.fail(f"elements are nested deeper than the limit of {MAX_DEPTH}.")
+        self.open.append(_Element(tag * is_known, self.parser.CurrentLineNumber))
+        if is_known and tag in ("ENTRY", "DEFAULT"):
+            self.fail(f"{tag} is not supported; give a whole TABLE.")
+        if is_known and tag == "VARIABLE":
+            kind = {key.upper(): value for key, value in attributes.items()}.get("TYPE", "nature").lower()
+            if kind not in ("nature", "chance", "discrete"):
+                self.fail(f"only chance variables are supported, not {kind!r}.")
+
+    def text(self, text: str) -> None:
+        if self.open[-1].tag in _WITH_TEXT:
+            self.open[-1].pieces.append(text)
+
+    def only(self, parent: _Element, tag: str) -> str:
+        if len(found := parent.texts[tag]) != 1:
+            self.network.fail(parent.line, f"expected one {tag} in {parent.tag}, found {len(found)}.")
+        return found[0]
+
+    def end(self, _: str) -> None:
+        element, parent = self.open.pop(), self.open[-1]
+        if element.tag in (*_WITH_TEXT, "BIF", "NETWORK"):
+            parent.texts[element.tag.replace("VALUE", "OUTCOME")].append("".join(element.pieces).strip())
+        match element.tag:
+            case "BIF":
+                self.only(element, "NETWORK")
+            case "NETWORK":
+                self.network_line = element.line
+                self.only(parent, "NETWORK")
+            case "TABLE":
+                parent.table_line = element.line
+            case "GIVEN" if len(parent.texts["GIVEN"]) >= MAX_SCOPE:
+                self.fail(f"a table must be over at most {MAX_SCOPE} variables.")
+            case "VARIABLE":
+                self.network.add_variable(self.only(element, "NAME"), element.texts["OUTCOME"], element.line)
+            case "DEFINITION" | "PROBABILITY":
+                self.define(element)
+
+    def define(self, element: _Element) -> None:
+        """Its variables may be declared later."""
+        child, row = self.only(element, "FOR"), Row(values := array("d"), element.table_line)
+        if child in self.definitions:
+            self.network.fail(element.line, f"variable {child!r} has a second table.")
+        for word in re.finditer(r"\S+", self.only(element, "TABLE")):
+            if (value := parse_weight(word[0])) is None:
+                self.network.fail(row.line, f"expected a non-negative number, found {word[0][:60]!r}.")
+            values.append(value)
+        self.definitions[child] = _Definition(
+            element.texts["GIVEN"], row, element.line, element.tag == "PROBABILITY"
         )
-        stack[-1].children.append(element)
-        stack.append(element)
-
-    def refuse_entity(*_: object) -> None:
-        raise ValueError("entity declarations are not supported.")
-
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda tag: stack.pop()
-    parser.CharacterDataHandler = lambda text: stack[-1].pieces.append(text)
-    parser.EntityDeclHandler = refuse_entity
-    content = read_bytes(path).replace(b"<?XML VERSION", b"<?xml version", 1)  # as JavaBayes once wrote it
-    try:
-        parser.Parse(content, True)
-    except expat.ExpatError as error:
-        raise file_error(path, parser.CurrentLineNumber, f"not well-formed XML: {error}") from error
-    except (LookupError, ValueError) as error:  # an entity, or an encoding that expat lacks
-        raise file_error(path, parser.CurrentLineNumber, str(error)) from error
-    return stack[0]
 
 
 def read_xmlbif(path: PathLike) -> BayesianNetwork:
@@ -69,37 +161,12 @@ def read_xmlbif(path: PathLike) -> BayesianNetwork:
     >>> read_xmlbif("coin.xml").tables
     {'coin': array([0.4, 0.6])}
     """
-    network = NetworkBuilder(path)
-
-    def only(parent: _Element, tag: str) -> _Element:
-        if len(found := parent.find(tag)) != 1:
-            network.fail(parent.line, f"expected one {tag} in {parent.tag}, found {len(found)}.")
-        return found[0]
-
-    root = only(only(_parse(path), "BIF"), "NETWORK")
-    for variable in root.find("VARIABLE"):
-        if (kind := variable.attributes.get("TYPE", "nature").lower()) not in (
-            "nature",
-            "chance",
-            "discrete",
-        ):
-            network.fail(variable.line, f"only chance variables are supported, not {kind!r}.")
-        states = [state.text for state in variable.find("OUTCOME", "VALUE")]
-        network.add_variable(only(variable, "NAME").text, states, variable.line)
-    for definition in root.find("DEFINITION", "PROBABILITY"):
-        for partial in definition.find("ENTRY", "DEFAULT"):
-            network.fail(partial.line, f"{partial.tag} is not supported; give a whole TABLE.")
-        child, table = only(definition, "FOR").text, only(definition, "TABLE")
-        shape = network.start_table(
-            child, [parent.text for parent in definition.find("GIVEN")], definition.line
-        )
-        values = []
-        for word in table.text.split():
-            if (value := parse_weight(word)) is None:
-                network.fail(table.line, f"expected a non-negative number, found {word[:60]!r}.")
-            values.append(value)
-        child_first = definition.tag == "PROBABILITY"
-        network.set_table(
-            child, network.checked_rows(child, Row(values, table.line), shape, child_first=child_first)
-        )
-    return network.finish(root.line)
+    reader = _Reader(path)
+    reader.parse(
+        read_bytes(path).replace(b"<?XML VERSION", b"<?xml version", 1)
+    )  # as JavaBayes once wrote it
+    network = reader.network
+    for child, (parents, row, line, child_first) in reader.definitions.items():
+        shape = network.start_table(child, parents, line)
+        network.set_table(child, network.checked_rows(child, row, shape, child_first=child_first))
+    return network.finish(reader.network_line)

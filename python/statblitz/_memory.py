@@ -1,17 +1,15 @@
 """Refuses an allocation that cannot fit, before it is tried."""
 
 import os
-from pathlib import Path
 
-_CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+from statblitz._cgroups import memory_quota
+
 _ALWAYS_FITS = 2**26
 
 
 def memory_limit() -> int:
-    """The bytes that this process could ever hold: the machine's memory, or its container's if less."""
-    limits = [path.read_text().strip() for path in _CGROUP_LIMITS if os.access(path, os.R_OK)]
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([physical, *(int(limit) for limit in limits if limit.isdecimal())])
+    """The bytes that this process could ever hold: the machine's memory, or its control group's if less."""
+    return int(min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), memory_quota()))
 
 
 def require_memory(n_bytes: float, what: str, alternative: str) -> None:

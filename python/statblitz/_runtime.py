@@ -14,6 +14,7 @@ import joblib
 import threadpoolctl
 
 from statblitz import _statblitz
+from statblitz._cgroups import cpu_quota
 from statblitz._parameters import check_int
 
 _Value = TypeVar("_Value")
@@ -41,7 +42,9 @@ def set_simd_level(name: str) -> None:
 def _usable_cores() -> int:
     """The cores that affinity and the cgroup quota allow, at most OMP_NUM_THREADS."""
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(joblib.cpu_count(), int(limit) if limit.isdecimal() and int(limit) else _MAX_THREADS)
+    # joblib reads only the quota of the topmost group.
+    cores = int(min(joblib.cpu_count(), cpu_quota()))
+    return min(cores, int(limit) if limit.isdecimal() and int(limit) else _MAX_THREADS)
 
 
 _in_task = ContextVar("in_task", default=False)

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "bindings/bindings.hpp"
 #include "statblitz/mcmc/metropolis.hpp"
 #include "statblitz/mcmc/ranks.hpp"
@@ -45,7 +47,7 @@ struct Compiled {
     explicit Compiled(const py::capsule& capsule)
         : function(capsule.get_pointer()),
           user_data(PyCapsule_GetContext(capsule.ptr())),
-          takes_data(std::string(capsule.name()).ends_with("void *)")) {}
+          takes_data(std::strstr(std::strchr(capsule.name(), '('), "void") != nullptr) {}
 
     template <class Result, class... Arguments>
     Result call(Arguments... arguments) const {

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import LowLevelCallable
 
 from statblitz._input import as_array, check_matrix, check_vector
 from statblitz._memory import require_memory
@@ -23,25 +22,12 @@ from statblitz._statblitz import mcmc as _core
 from statblitz._typing import FloatArray, RandomStateLike
 from statblitz.mcmc import _convergence, _proposals
 from statblitz.mcmc._convergence import MAX_STEPS, Shortfall
+from statblitz.mcmc._distributions import is_distribution
+from statblitz.mcmc._functions import check_function
 from statblitz.mcmc._result import MCMCResult, check_names
 
 #: Above this R-hat, the draws so far are more use as warm-up than as draws.
 _UNSETTLED_RHAT = 1.1
-_SIGNATURES = {"log_density": "double (int, double *{})", "gradient": "void (int, double *, double *{})"}
-
-
-def _check_function(name: str, function: Any) -> Any:
-    """A Python callable, or the capsule of a compiled one."""
-    if isinstance(function, LowLevelCallable):
-        allowed = [_SIGNATURES[name].format(data) for data in ("", ", void *")]
-        if function.signature not in allowed:
-            raise ValueError(
-                f"A compiled {name} must have the signature {' or '.join(allowed)}, got {function.signature}."
-            )
-        return tuple.__getitem__(function, 0)
-    if not callable(function):
-        raise TypeError(f"{name} must be a function or a scipy.LowLevelCallable, got {function!r}.")
-    return function
 
 
 def _check_starts(x0: ArrayLike, n_chains: int | None) -> FloatArray:
@@ -130,8 +116,9 @@ def metropolis_hastings(
     ----------
     log_density : callable or scipy.LowLevelCallable
         Maps an array of shape (d,) to a number, which is ``-inf`` outside the support. A compiled one is
-        ``double (int d, double *x)``, optionally with a last ``void *user_data``. It must not write to ``x``
-        and must be thread-safe: the chains then run in parallel, without the GIL.
+        ``double (int d, const double *x)``, optionally with a last ``void *user_data``. With or without the
+        ``const`` it must not write to ``x``, and it must be thread-safe:
+        the chains then run in parallel, without the GIL.
     x0 : array of shape (d,) or (n_chains, d)
         Where the chains start. A random walk or Langevin warm-up scatters a single start.
     n_draws : int, default=5000
@@ -145,10 +132,11 @@ def metropolis_hastings(
         Steps for each kept draw. By default it doubles from 1 until the diagnostics pass. It stays at 1 if
         ``n_warmup`` is 0, or if fewer than 400 draws are kept in all.
     proposal : {"random_walk", "langevin"}, distribution or callable, default="random_walk"
-        A distribution, with SciPy's ``rvs`` and ``logpdf``, gives independent proposals. A callable is
+        A SciPy distribution, or any object with ``rvs`` and ``logpdf``, gives independent proposals. One over
+        single numbers draws each dimension apart, and one over matrices is flattened. A callable is
         ``proposal(x, rng) -> (new_x, log_ratio)``, with ``log_ratio = log q(x | new_x) - log q(new_x | x)``.
     gradient : callable or scipy.LowLevelCallable, optional
-        Of the log density, for "langevin". A compiled one is ``void (int d, double *x, double *out)``,
+        Of the log density, for "langevin". A compiled one is ``void (int d, const double *x, double *out)``,
         optionally with a last ``void *user_data``.
     covariance : float or array of shape (d,) or (d, d), optional
         Of a random-walk or Langevin step, before adaptation. By default it is diagonal, with each scale found
@@ -188,7 +176,7 @@ def metropolis_hastings(
     if names is not None and len(set(map(str, check_names(names, d)))) != d:
         raise ValueError(f"names must hold {d} distinct names, one for each dimension of x0.")
     propose = None
-    if hasattr(proposal, "rvs") and hasattr(proposal, "logpdf"):
+    if is_distribution(proposal):
         propose = _proposals.from_distribution(proposal, rng, starts)
     elif callable(proposal):
         propose = _proposals.from_function(proposal, rng, vectorized)
@@ -203,13 +191,13 @@ def metropolis_hastings(
     if n_warmup is None:
         walks = adapt and proposal == "random_walk"
         n_warmup = max(2000, min(10 * d**2, n_draws * (thin or 1), MAX_STEPS) if walks else 0)
-    density, found = _check_function("log_density", log_density), None
+    density, found = check_function("log_density", log_density), None
 
     with native_context(n_jobs, progress=progress_label(verbose, "Sampling")) as context:
         chains = _core.Chains(
             log_density=density,
             tolerant=_tolerant(density, vectorized) if callable(density) else density,
-            gradient=None if gradient is None else _check_function("gradient", gradient),
+            gradient=None if gradient is None else check_function("gradient", gradient),
             propose=propose,
             vectorized=vectorized,
             starts=starts,

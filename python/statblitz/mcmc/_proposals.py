@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from statblitz._typing import FloatArray
+from statblitz.mcmc._distributions import Distribution
 
 Proposer: TypeAlias = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
@@ -34,31 +35,25 @@ def from_function(function: Callable[..., Any], rng: np.random.Generator, vector
     return propose
 
 
-def from_distribution(distribution: Any, rng: np.random.Generator, starts: FloatArray) -> Proposer:
+def from_distribution(source: Any, rng: np.random.Generator, starts: FloatArray) -> Proposer:
     """Independent proposals, drawn in blocks since a call to SciPy costs far more than a draw."""
-    n_chains, d = starts.shape
-
-    def log_densities(points: FloatArray) -> FloatArray:
-        return np.reshape(distribution.logpdf(points), (len(points), -1)).sum(axis=1)
+    (n_chains, d), distribution = starts.shape, Distribution(source, starts.shape[1], rng)
 
     def stream() -> Iterator[tuple[FloatArray, FloatArray]]:
-        size = _BUFFERED_STEPS * n_chains
         while True:
-            block = np.asarray(distribution.rvs(size=size, random_state=rng), np.float64)
-            if block.size != size * d:
-                raise ValueError(f"The proposal distribution must have the {d} dimension(s) of x0.")
-            block = block.reshape(size, d)
-            yield from zip(
-                block.reshape(-1, n_chains, d), log_densities(block).reshape(-1, n_chains), strict=True
-            )
+            block = distribution.draw(_BUFFERED_STEPS * n_chains)
+            logs = distribution.log_densities(block)
+            yield from zip(block.reshape(-1, n_chains, d), logs.reshape(-1, n_chains), strict=True)
 
     proposals = stream()
     last, last_logs = next(proposals)
-    current_logs = log_densities(starts)
+    outside = "x0 lies outside the support of the proposal distribution, so no chain could leave it."
+    try:
+        current_logs = distribution.log_densities(starts)
+    except (TypeError, ValueError) as error:  # off a simplex, a sphere or the whole numbers
+        raise ValueError(f"{outside} {error}") from error
     if not np.isfinite(current_logs).all():
-        raise ValueError(
-            "x0 lies outside the support of the proposal distribution, so no chain could leave it."
-        )
+        raise ValueError(outside)
 
     def propose(points: FloatArray) -> tuple[FloatArray, FloatArray]:
         nonlocal last, last_logs

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from statblitz._autograd import with_gradients
 from statblitz._parameters import ParameterTypeError
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.neural._autoencoder import Autoencoder
@@ -98,6 +99,7 @@ class AdversarialAutoencoder(Autoencoder):
             raise ValueError(f"prior must give finite draws of shape {shape}, got shape {codes.shape}.")
         return codes
 
+    @with_gradients()
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Learn to reconstruct X from codes that follow the prior."""
         from statblitz.neural._latent import AdversarialModel

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp, softmax
 from sklearn.base import ClassifierMixin
 
+from statblitz._autograd import with_gradients
 from statblitz._input import as_array, check_labels
 from statblitz._parameters import check_float, check_generator
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
@@ -102,6 +103,7 @@ class ConditionalVAE(ClassifierMixin, VariationalAutoencoder):
         """The trained classifier, on the CPU."""
         return self._model.classifier
 
+    @with_gradients()
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Maximise the semi-supervised objective."""
         from statblitz.neural._latent import ConditionalModel

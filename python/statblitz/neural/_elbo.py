@@ -1,6 +1,7 @@
 """Maximising the evidence lower bound: its gradient estimators, a start, and a check of the result."""
 
 import contextlib
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -185,10 +186,10 @@ def moments(posterior: Posterior, backend: Backend) -> tuple[FloatArray, FloatAr
 def gradient_variance(
     posterior: Posterior, log_density: Any, count: int, score: bool, n_repeats: int, backend: Backend
 ) -> float:
+    posterior = copy.deepcopy(posterior)  # one that was loaded under inference_mode records no gradients
     target, parameters = checked(log_density, posterior.frame), list(posterior.family.parameters())
     gradients = []
-    with torch.enable_grad():
-        for _ in range(n_repeats):
-            loss = elbo_loss(posterior.family, target, count, score, backend)
-            gradients.append(torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, parameters)]))
+    for _ in range(n_repeats):
+        loss = elbo_loss(posterior.family, target, count, score, backend)
+        gradients.append(torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, parameters)]))
     return torch.stack(gradients).var(0).sum().item()

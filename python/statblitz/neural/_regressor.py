@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from statblitz._autograd import with_gradients
 from statblitz._background import interruptibly
 from statblitz._idle import refuse_idle
 from statblitz._input import check_features, check_numeric_target
@@ -116,6 +117,7 @@ class MultilayerRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):
         """The trained network, on the CPU. It maps standardised X to standardised y."""
         return self._model
 
+    @with_gradients()
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Train with Adam."""
         from statblitz.neural._derivatives import Perturbed, half_squared_error

@@ -54,7 +54,7 @@ def train(
     check_every = 1 if backend.device.type == "cpu" else 32
     curve: list[float] = []
     model.train()
-    with torch.enable_grad(), tqdm(total=plan.n_epochs, desc=plan.label, disable=not plan.label) as bar:
+    with tqdm(total=plan.n_epochs, desc=plan.label, disable=not plan.label) as bar:
         for epoch in range(plan.n_epochs):
             total = torch.zeros((), device=backend.device, dtype=backend.dtype)
             for step, batch in enumerate(_batches(data, n_batches, backend)):

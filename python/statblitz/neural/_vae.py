@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from statblitz._autograd import with_gradients
 from statblitz._parameters import check_choice, check_float, check_int
 from statblitz._results import Result
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
@@ -158,6 +159,7 @@ class VAE(VariationalAutoencoder):
     def _corrupter(self, backend: "Backend") -> Callable[[Any], Any]:
         return lambda x: x
 
+    @with_gradients()
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Maximise the lower bound on the likelihood of X."""
         from statblitz.neural._latent import VariationalModel

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._autograd import with_gradients
 from statblitz._estimator import Estimator
 from statblitz._input import check_matrix, check_vector
 from statblitz._memory import require_memory
@@ -118,6 +119,7 @@ class VariationalInference(Estimator):
         tags.input_tags.two_d_array = False
         return tags
 
+    @with_gradients()
     def fit(self, log_density: Callable[[Any], Any], x0: ArrayLike) -> Self:
         """Approximate ``log_density``, searching from the point ``x0``.
 
@@ -203,6 +205,7 @@ class VariationalInference(Estimator):
         backend, posterior = self._placed(self._seed)
         return backend.map_rows(posterior.log_density, points, width=points.shape[1])
 
+    @with_gradients()
     def evidence(self, log_density: Callable[[Any], Any], *, n_draws: int = 10_000) -> Evidence:
         """The log of the integral of exp(``log_density``), by importance sampling; warns if unreliable.
 
@@ -223,6 +226,7 @@ class VariationalInference(Estimator):
             *log_weights(posterior, frame, log_density, differentiable, n_draws, backend)
         )
 
+    @with_gradients()
     def gradient_variance(
         self, log_density: Callable[[Any], Any], *, n_repeats: int = 200
     ) -> GradientVariance:

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from tqdm.auto import tqdm
 
+from statblitz._autograd import with_gradients
 from statblitz._estimator import Estimator
 from statblitz._idle import refuse_idle
 from statblitz._input import check_vector
@@ -63,6 +64,7 @@ class Agent(Estimator):
             raise NotFittedError(f"This {type(self).__name__} has not learnt yet. Call learn first.")
         return self._networks
 
+    @with_gradients()
     def learn(self, env: Any, n_steps: int) -> Self:
         """Learn from whole batches until ``n_steps`` more are taken. A further call goes on from there.
 
@@ -190,6 +192,7 @@ class Agent(Estimator):
         Path(path).write_bytes(pickle.dumps(self))
 
     @classmethod
+    @with_gradients()
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read what `save` wrote. As with any pickle, the file must be trusted."""
         if not isinstance(agent := pickle.loads(Path(path).read_bytes()), cls):

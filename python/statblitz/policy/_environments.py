@@ -19,7 +19,8 @@ from statblitz.policy._spaces import Space
 
 def describe(space: Any, role: str) -> Space:
     if isinstance(space, gymnasium.spaces.Discrete):
-        return Space((), int(space.start), int(space.start + space.n - 1), "int64", discrete=True)
+        low = int(space.start)
+        return Space((), low, low + int(space.n) - 1, str(space.dtype), discrete=True)
     if isinstance(space, gymnasium.spaces.Box) and (
         role == "observation" or np.dtype(space.dtype).kind == "f"
     ):
@@ -47,6 +48,11 @@ class Stepper:
         self.vectorised = isinstance(env, VectorEnv)
         if not (self.vectorised or isinstance(env, gymnasium.Env)):
             raise TypeError(f"env must be a Gymnasium environment, a vector of them, or an id; got {env!r}.")
+        if self.vectorised and tuple(map(int, gymnasium.__version__.split(".")[:2])) < (1, 4):
+            raise ImportError(
+                f"A vector of environments needs Gymnasium 1.4 or later. In {gymnasium.__version__} they "
+                "share their metadata, so one can report the autoreset mode of another."
+            )
         prefix = "single_" * self.vectorised
         self.spaces = tuple(
             describe(getattr(env, f"{prefix}{role}_space"), role) for role in ("observation", "action")

@@ -47,5 +47,5 @@ class Space(NamedTuple):
     def actions(self, drawn: NDArray[Any]) -> NDArray[Any]:
         """What the environment is given for the policy's draws."""
         if self.discrete:
-            return drawn + self.low
+            return (drawn + self.low).astype(self.dtype)
         return np.minimum(np.maximum(drawn.reshape(-1, *self.shape), self.low), self.high).astype(self.dtype)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._autograd import with_gradients
 from statblitz._extras import needs_extra
 from statblitz._typing import FloatArray, IntArray
 from statblitz.neural._adam import Adam
@@ -32,6 +33,7 @@ def _linear(n_inputs: int, n_outputs: int, gain: float, rng: np.random.Generator
     return layer
 
 
+@with_gradients()
 def make_network(
     given: Any, sizes: Sequence[int], rng: np.random.Generator, *, linear_end: bool
 ) -> nn.Module:
@@ -77,7 +79,7 @@ def _minimize(
     optimizer = Adam([*network.parameters(), *head], schedule.learning_rate, weight_decay=_WEIGHT_DECAY)
     losses = np.empty(schedule.n_steps)
     network.train()
-    with _own_random_state(network, rng), torch.enable_grad():
+    with _own_random_state(network, rng):
         for step in range(schedule.n_steps):
             optimizer.rate = schedule.learning_rate * (1 - step / schedule.n_steps)
             loss = batch_loss()
@@ -91,6 +93,7 @@ def _minimize(
     return losses
 
 
+@with_gradients()
 def train_supervised(
     network: nn.Module,
     inputs: FloatArray,
@@ -112,6 +115,7 @@ def train_supervised(
     return _minimize(network, list(head.parameters()), batch_loss, schedule, rng)
 
 
+@with_gradients()
 def train_few_shot(
     network: nn.Module,
     inputs: FloatArray,

@@ -19,6 +19,7 @@ Cells: TypeAlias = Sequence[Any] | NDArray[Any]
 #: A notebook shows this many rows of a result, from its two ends.
 MOST_ROWS = 60
 
+_POLARS_TIMES = ("datetime64[D]", "datetime64[ns]", "timedelta64[ns]")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -54,8 +55,11 @@ def _plain(cells: Cells) -> Cells:
 
 
 def _of_one_type(cells: Cells) -> Cells:
-    """polars has no column of mixed or compound labels, so those become text."""
-    kinds = set() if isinstance(cells, np.ndarray) else set(map(type, cells)) - {type(None)}
+    """polars has no column of mixed or compound labels, so those become text. It has few units of time."""
+    if isinstance(cells, np.ndarray):
+        is_coarse = cells.dtype.kind in "mM" and cells.dtype.name not in _POLARS_TIMES
+        return cells.astype(f"{cells.dtype.kind}8[us]") if is_coarse else cells
+    kinds = set(map(type, cells)) - {type(None)}
     if kinds == {int, float}:
         return [None if cell is None else float(cell) for cell in cells]
     is_simple = all(

@@ -290,3 +290,11 @@ def test_posteriors_are_listed_by_row_variable_and_state():
 def test_draws_that_have_no_diagnostics_still_show_in_a_notebook():
     assert mcmc.MCMCResult(np.zeros((2, 3, 1)))._repr_html_() is None
     assert mcmc.MCMCResult(np.full((2, 9, 1), np.nan))._repr_html_() is None
+
+
+@pytest.mark.parametrize("unit", ["M", "D", "s", "ns"])
+def test_dates_are_dates_in_any_unit(unit):
+    table = density.maximum_entropy(np.array(["2020-01", "2020-02"], f"datetime64[{unit}]"))
+    assert table.to_frame()["value"].dt.month.tolist() == [1, 2]
+    assert table.to_frame("polars")["value"].dt.month().to_list() == [1, 2]
+    assert "2020-02" in table.summary()

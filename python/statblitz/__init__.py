@@ -8,16 +8,16 @@ import importlib.metadata
 from types import ModuleType
 
 from statblitz._config import get_include, show_config
+from statblitz._storage import load, reconstruct, save
 from statblitz._storage import names as _names
 from statblitz._storage import old_modules as _old_modules
-from statblitz._storage import reconstruct
 
 __version__ = importlib.metadata.version("statblitz")
 
 _FAMILIES = _names.FAMILIES
 _old_modules.install()
 
-__all__ = ["get_include", "reconstruct", "show_config"]
+__all__ = ["get_include", "load", "reconstruct", "save", "show_config"]
 __all__ += _FAMILIES
 
 

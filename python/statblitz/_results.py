@@ -8,8 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from statblitz._display import Table, record
-from statblitz._storage import FORMAT_VERSION, Versioned, reconstruct
-from statblitz._storage.names import register
+from statblitz._storage import Versioned, stored
 
 Value = TypeVar("Value")
 
@@ -28,6 +27,7 @@ class Tabular:
         return self._table().html()
 
 
+@stored("results.Summary")
 class Summary(Tabular, str):
     """Text to print. It is a string that also has ``to_frame()``, and that a notebook shows as a table.
 
@@ -61,11 +61,8 @@ class Summary(Tabular, str):
     def __repr__(self) -> str:
         return str(self)
 
-    def __reduce__(self) -> Any:
-        fields = {"table": self._rows, "text": str(self), "statistics": self.statistics}
-        return reconstruct, ("results.Summary", FORMAT_VERSION, fields)
 
-
+@stored("results.TabularDict")
 class TabularDict(Tabular, dict[Any, Value]):
     """A dict, perhaps of dicts. Its table has a column for the keys at each depth and one for the values."""
 
@@ -78,18 +75,6 @@ class TabularDict(Tabular, dict[Any, Value]):
         for _ in self._names[2:]:
             rows = [(*keys, *item) for *keys, inner in rows for item in inner.items()]
         return Table({name: [row[k] for row in rows] for k, name in enumerate(self._names)})
-
-    def __reduce__(self) -> Any:
-        return reconstruct, (
-            "results.TabularDict",
-            FORMAT_VERSION,
-            {"values": dict(self), "names": self._names},
-        )
-
-
-# Subclasses of str and dict are not filled as other objects are, so they are stored by their arguments.
-register("results.Summary", Summary)
-register("results.TabularDict", TabularDict)
 
 
 def describe(value: Any) -> str:

@@ -1,6 +1,7 @@
 """Writes the samples that test_stored_models.py loads: ``python -m tests.contracts.stored_models``.
 
-A sample is a pickle of a model, a chain of calls on it, and the answer. Existing samples are never rewritten.
+A sample is a pickle of a model, a chain of calls on it, and the answer, with the same model as `save` writes
+it. Existing samples are never rewritten.
 An estimator of matrices needs no entry here.
 """
 
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+import statblitz
 from statblitz import (
     causal,
     choice,
@@ -166,6 +168,11 @@ def main():
     for name, model, *calls in [*plain, *_online()]:
         if not (path := folder / f"{name}.pickle.gz").exists():
             path.write_bytes(gzip.compress(pickle.dumps((model, calls, apply(calls, model)), 4), mtime=0))
+        # From the pickle, so that the two hold the same fit.
+        if not (saved := folder / f"{name}.zip").exists():
+            statblitz.save(
+                pickle.loads(gzip.decompress(path.read_bytes()))[0], saved, keep_data=name == "TMLE"
+            )
     for name, write in [("network.bif", graphical.write_bif), ("network.uai", graphical.write_uai)]:
         if not (folder / name).exists():
             write(network(), folder / name)

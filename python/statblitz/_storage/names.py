@@ -12,7 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_PARTS = sorted({module.name for module in pkgutil.iter_modules([str(Path(__file__).parents[1])])})
+_MODULES = pkgutil.iter_modules([str(Path(__file__).parents[1])])
+_PARTS = sorted({module.name for module in _MODULES} - {"__main__"})
 FAMILIES = [name for name in _PARTS if name[0] != "_"]
 
 _CLASSES: dict[str, type] = {}
@@ -60,5 +61,5 @@ def find(name: str) -> Any:
     homes = _homes(prefix)
     while name not in _CLASSES:
         if next(homes, None) is None:
-            raise ValueError(f"statblitz has no stored class named {name[:100]!r}.")
+            raise ValueError(f"statblitz has no class named {name[:100]!r}. It may be from a newer release.")
     return _CLASSES[name]

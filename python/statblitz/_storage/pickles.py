@@ -20,7 +20,27 @@ def check_version(version: int, name: str) -> None:
         )
 
 
-def reconstruct(name: str, version: int, fields: dict[str, Any] | None = None) -> Any:
+def contents_of(value: Any) -> Any:
+    """What a named tuple, or a subclass of dict or str, holds apart from attributes. Otherwise None."""
+    if isinstance(value, tuple):
+        return value._asdict()  # type: ignore[attr-defined]
+    return dict(value) if isinstance(value, dict) else str(value) if isinstance(value, str) else None
+
+
+def new_instance(cls: Any, contents: Any) -> Any:
+    """Runs no constructor of ours, which would compute with whatever a file holds."""
+    if not issubclass(cls, tuple | dict | str):
+        return object.__new__(cls)
+    expected: Any = str if issubclass(cls, str) else dict
+    if type(contents) is not expected:
+        raise TypeError(f"a {cls.__name__} cannot hold a {type(contents).__name__}")
+    if issubclass(cls, dict):
+        dict.update(instance := dict.__new__(cls), contents)
+        return instance
+    return cls(**contents) if issubclass(cls, tuple) else str.__new__(cls, contents)
+
+
+def reconstruct(name: str, version: int, contents: Any = None) -> Any:
     """The empty object that `pickle` fills with a model's state. Programs have no need to call it.
 
     It is the only name of statblitz in the pickle of a model or result, and so the one to allow in a
@@ -32,8 +52,8 @@ def reconstruct(name: str, version: int, fields: dict[str, Any] | None = None) -
         The stored name of a class, which for a public class is its path.
     version : int
         The format of the pickle. One from a newer release is refused.
-    fields : dict, optional
-        The contents of a named tuple, which cannot be filled afterwards.
+    contents : dict or str, optional
+        For a class that extends a tuple, a dict or a string, what it holds apart from attributes.
 
     Examples
     --------
@@ -42,8 +62,7 @@ def reconstruct(name: str, version: int, fields: dict[str, Any] | None = None) -
     'Ridge'
     """
     check_version(version, name)
-    cls = find(name)
-    return object.__new__(cls) if fields is None else cls(**fields)
+    return new_instance(find(name), contents)
 
 
 reconstruct.__module__ = "statblitz"
@@ -52,9 +71,7 @@ reconstruct.__module__ = "statblitz"
 def _reduce(self: Any, protocol: SupportsIndex) -> Any:
     if (name := name_of(type(self))) is None:
         return object.__reduce_ex__(self, protocol)
-    if isinstance(self, tuple):
-        return reconstruct, (name, FORMAT_VERSION, self._asdict())  # type: ignore[attr-defined]
-    return reconstruct, (name, FORMAT_VERSION), self.__getstate__()
+    return reconstruct, (name, FORMAT_VERSION, contents_of(self)), self.__getstate__()
 
 
 def _restore(self: Any, state: dict[str, Any], fill: Callable[[dict[str, Any]], None]) -> None:
@@ -79,8 +96,12 @@ class Versioned:
         _restore(self, state, self.__dict__.update)
 
 
+def is_storable(cls: Any) -> bool:
+    return isinstance(cls, type) and getattr(cls, "__reduce_ex__", None) in (_reduce, Versioned.__reduce_ex__)
+
+
 def stored(name: str) -> Callable[[Class], Class]:
-    """Makes any class storable: a dataclass, a named tuple, a plain class or a PyTorch module.
+    """Makes a class storable: a plain one, a dataclass, a named tuple, a dict, a str or a PyTorch module.
 
     ``name`` is ``"package.Class"``, where the package is a family or, without its underscore, a shared one
     that imports the class. Files hold the name, so it stays when the class moves or is renamed.
@@ -88,7 +109,7 @@ def stored(name: str) -> Callable[[Class], Class]:
 
     def decorate(cls: Any) -> Any:
         register(name, cls)
-        if cls.__reduce_ex__ in (_reduce, Versioned.__reduce_ex__):
+        if is_storable(cls):
             return cls
         cls.__reduce_ex__ = _reduce
         if not issubclass(cls, tuple):

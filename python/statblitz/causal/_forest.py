@@ -16,6 +16,7 @@ from statblitz._parameters import check_float, check_generator, check_int, draw_
 from statblitz._runtime import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
+from statblitz._storage import TrainingData
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import mean_effect, robust_regression
@@ -123,6 +124,9 @@ class CausalForest(CentredEstimator):
     """
 
     _trend: Trend | None
+
+    _y = TrainingData[FloatArray]()
+    _w = TrainingData[FloatArray]()
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._coefficients import CoefficientTable
 from statblitz._input import as_array, check_vector, column_position
 from statblitz._parameters import check_generator, check_int
+from statblitz._storage import TrainingData
 from statblitz._typing import FloatArray, RandomStateLike
 from statblitz.causal._design import Design
 from statblitz.causal._distribution import DistributionalEffect, compare_distributions
@@ -28,9 +29,9 @@ _REFERENCE_ROWS = 10
 class ScoredEstimator(TreatmentEstimator):
     scores_: FloatArray
     propensity_: FloatArray
-    _study: Study
+    _study = TrainingData[Study]()
     #: The predicted outcomes, if the propensity was estimated.
-    _prognosis: FloatArray | None
+    _prognosis = TrainingData[FloatArray | None]()
     _corrects_small_samples = True
 
     def _read_study(self, *data: Any, **options: Any) -> Study:

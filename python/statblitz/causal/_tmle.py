@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._input import check_vector
 from statblitz._parameters import check_generator
 from statblitz._results import Summary
+from statblitz._storage import TrainingData
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._effect import Effect, corrected, effect_table, from_influence, mean_effect
 from statblitz.causal._matching import matching_effect
@@ -98,6 +99,8 @@ class TMLE(ScoredEstimator):
     >>> round(tmle.estimates_["unadjusted"].estimate), round(tmle.ate_.estimate)
     (3, 2)
     """
+
+    _chances = TrainingData[FloatArray]()
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._input import check_sample_weight
 from statblitz._parameters import check_int, draw_seed
 from statblitz._runtime import native_context
+from statblitz._storage import TrainingData
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.cluster._base import CenterModel
 from statblitz.cluster._points import Points, warn_if_clusters_are_missing
@@ -59,6 +60,8 @@ class StreamingKMeans(CenterModel):
     >>> sorted(model.cluster_centers_.round().ravel().tolist())
     [10.0, 20.0, 30.0]
     """
+
+    _levels = TrainingData[list[Level]](after="cluster_centers_")
 
     def __init__(
         self,
@@ -166,7 +169,7 @@ class StreamingKMeans(CenterModel):
     def _start(self, X: FloatArray) -> None:
         self._seed = draw_seed(self.random_state)
         self._stream_clusters = int(self.n_clusters)
-        self._levels: list[Level] = [(X[:0].copy(), np.zeros(0))]
+        self._levels = [(X[:0].copy(), np.zeros(0))]
         self._n_summaries = 0
         self._centers = None
         self.n_samples_seen_ = 0
@@ -188,7 +191,7 @@ class StreamingKMeans(CenterModel):
             self.__dict__.pop(stale, None)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_levels")
+        return "_levels" in vars(self)
 
 
 def _positive(weights: FloatArray | None) -> FloatArray | None:

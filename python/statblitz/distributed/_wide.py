@@ -118,5 +118,5 @@ def ridge_subspace(
         if sizes[0] <= _RIDGE_TOL * first:
             return basis if basis.size else directions[:, :1]
         basis = np.linalg.qr(np.hstack([basis, directions[:, sizes > _RIDGE_TOL * first]]))[0]
-    warn(f"The ridge did not converge in {_RIDGE_PASSES} rounds. Scale the columns.", ConvergenceWarning, 4)
+    warn(f"The ridge did not converge in {_RIDGE_PASSES} rounds. Scale the columns.", ConvergenceWarning)
     return basis

@@ -14,6 +14,8 @@ Bagging::Bagging(Index n_rows, Index n_draws, std::span<const double> weights, s
     require(n_draws >= 0 && (weights.empty() || length(weights) == n_rows) &&
                 (groups.empty() || length(groups) == n_rows),
             "the weights or groups do not match the rows");
+    // Ctrl-C cannot stop the drawing of a bag, so a stored one may be no larger than a fit allows.
+    require(n_draws <= std::max<Index>(20'000'000, 10 * n_rows), "a bag has too many draws: ", n_draws);
     std::vector<bool> seen(groups.size());
     for (Index row = 0; row < n_rows; ++row) {
         require(groups.empty() || (groups[row] >= 0 && groups[row] < n_rows), "a group is out of range");
@@ -26,7 +28,7 @@ Bagging::Bagging(Index n_rows, Index n_draws, std::span<const double> weights, s
     require(!usable_.empty(), "no row has a positive weight");
     if (n_draws == 0 || weights.empty() || !groups.empty()) return;
     if (std::ranges::all_of(usable_, [&](Row row) { return weights[row] == weights[usable_[0]]; })) return;
-    require(least_out >= 0 && least_out < 1, "least_out must be a share");
+    require(least_out >= 0 && least_out <= 0.5, "least_out must be a share of at most a half");
     std::vector<double> positive;
     for (const Row row : usable_) positive.push_back(weights[row]);
     const double total = std::accumulate(positive.begin(), positive.end(), 0.0);

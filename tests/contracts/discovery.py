@@ -23,7 +23,8 @@ import statblitz
 class Profile:
     #: Constructor arguments, usually to make a fit quick or precise.
     params: dict = field(default_factory=dict)
-    #: Maps the name of a contract test or scikit-learn check to the reason why it does not apply.
+    #: Maps the name of a contract test or scikit-learn check to the reason why it does not apply. The test
+    #: is skipped. The check runs, and must fail.
     exempt: dict = field(default_factory=dict)
     #: (estimator, factor) -> the parameters that state the same problem once X is multiplied by the factor.
     rescaled: Callable = lambda estimator, factor: {}
@@ -31,6 +32,8 @@ class Profile:
     rescaled_y: Callable = lambda estimator, factor: {}
     #: Returns the (X, y) to use in place of the standard ones.
     data: Callable | None = None
+    #: Like ``exempt``, for scikit-learn checks that pass on some processors only. They are skipped.
+    unsteady: dict = field(default_factory=dict)
 
 
 def families():
@@ -82,11 +85,16 @@ def answer_of(model, X):
 
 
 def subjects(applies=lambda estimator: True):
-    """Parametrises a test over the estimators to which it applies."""
+    """Parametrises a test over the estimators to which it applies. An exempt one shows as a skip."""
 
     def decorate(test):
-        chosen = [s for s in SUBJECTS if applies(s.make()) and test.__name__ not in s.profile.exempt]
-        return pytest.mark.parametrize("subject", chosen, ids=lambda s: s.cls.__name__)(test)
+        def case(subject):
+            name, reason = subject.cls.__name__, subject.profile.exempt.get(test.__name__)
+            return pytest.param(
+                subject, id=name, marks=pytest.mark.skip(f"{name}: {reason}") if reason else ()
+            )
+
+        return pytest.mark.parametrize("subject", [case(s) for s in SUBJECTS if applies(s.make())])(test)
 
     return decorate
 

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
 from statblitz._display import Cells, Table, cell_text, labelled
-from statblitz._input import fitted_column_names
 from statblitz._parameters import check_float, check_type
 from statblitz._plotting import plot_intervals
 from statblitz._results import Estimates
@@ -152,5 +151,5 @@ def tabulate(
     model: Any, estimate: FloatArray, stderr: FloatArray, df: float | FloatArray, method: str, note: str = ""
 ) -> CoefficientTable:
     """From the values for a fitted model's columns, preceded by the intercept's if it has one."""
-    names = fitted_column_names(model)
+    names = model.terms_
     return t_tests(["intercept"] * (len(estimate) - len(names)) + names, estimate, stderr, df, method, note)

@@ -1,17 +1,47 @@
 """The base of every estimator."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils.metadata_routing import get_routing_for_object
 
+from statblitz._input import takes_column_names
 from statblitz._storage import Versioned
 
 
 class Estimator(Versioned, BaseEstimator):
-    """A scikit-learn estimator with versioned pickles."""
+    """A scikit-learn estimator with versioned pickles, whose per-row arguments may name columns of X."""
+
+    #: False for an estimator whose fit resolves the names itself.
+    _resolves_column_names: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        fits = ("fit", "partial_fit", "fit_predict", "fit_transform") * cls._resolves_column_names
+        for name in (*fits, "score") if cls.__module__.startswith("statblitz.") else ():
+            method = inspect.getattr_static(cls, name, None)
+            if inspect.isfunction(method) and not hasattr(method, "takes_column_names"):
+                setattr(cls, name, takes_column_names(method, remembers=name != "score"))
+
+    def get_metadata_routing(self) -> Any:
+        """The metadata that the estimator asks for, when scikit-learn routes it.
+
+        Unless `set_fit_request` says otherwise, it asks for the arguments that ``fit`` requires, and for
+        ``groups`` only if its own ``cv`` splits by them.
+        """
+        routing = super().get_metadata_routing()
+        parameters = inspect.signature(self.fit).parameters if hasattr(self, "fit") else {}
+        for name in [name for name, request in routing.fit.requests.items() if request is None]:
+            if name == "groups":
+                splitter = get_routing_for_object(getattr(self, "cv", None))
+                routing.fit.add_request(param=name, alias=bool(splitter.consumes("split", [name])))
+            elif name in parameters and parameters[name].default is inspect.Parameter.empty:
+                routing.fit.add_request(param=name, alias=True)
+        return routing
 
     @contextmanager
     def _unchanged_on_failure(self) -> Iterator[None]:

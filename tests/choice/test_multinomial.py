@@ -215,10 +215,10 @@ def test_separation_is_reported():
             {"available": "v"},
             "3 of person 'p0001' has an unavailable",
         ),
-        (lambda f: f.assign(age=f.index // 40), {}, "'age' never varies"),
+        (lambda f: f.assign(a=f.index // 40, b=1), {}, "No column of X varies"),
         (lambda f: f.assign(c=f["a"] + f["task"]), {}, r"\['a', 'c'\] are collinear"),
         (lambda f: f.assign(a=f["a"].where(f.index != 7)), {}, "NaN at row 7, column 'a'"),
-        (lambda f: f.assign(note="text"), {}, "'note'"),
+        (lambda f: f.assign(note=f.index.astype(str)), {}, "'note'.*identifier"),
         (lambda f: f.assign(y=2 * f["y"]), {}, "y must be 0 or 1"),
         (lambda f: f.assign(who=f["who"].where(f.index != 7)), {}, "person has missing"),
         (lambda f: f.assign(w=f.index), {"sample_weight": "w"}, "differ in sample_weight"),
@@ -271,4 +271,4 @@ def test_later_calls_use_the_columns_that_fit_named(model):
     fitted = clone(model).fit(frame, "y", available="open", **ROLES)
     assert_array_equal(fitted.predict_proba(frame), fitted.predict_proba(frame, available="open", **ROLES))
     with pytest.raises(ValueError, match="person is needed"):
-        fitted.predict(frame[["a", "b"]], situation=frame["task"])
+        fitted.predict(frame[["a", "b"]], situation=frame["task"], available=None)

@@ -21,6 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import FunctionTransformer
 
 from statblitz import distributed, kernels
+from statblitz._input import Encoded, read_table
 from statblitz._runtime import load_blas, thread_count
 from statblitz.cluster import KMeans
 from statblitz.distributed import _linear, _shares
@@ -228,8 +229,9 @@ def test_shares_are_sized_by_the_workers_memory(client):
 
 def test_a_merged_forest_averages_its_parts():
     frame, y = table()
+    codes, schema = read_table(frame, "X", allow_nan=True)
     parts = [
-        RandomForestClassifier(4, random_state=0).fit(frame[rows], y[rows])
+        RandomForestClassifier(4, random_state=0).fit(Encoded(codes[rows], schema), y[rows])
         for rows in (slice(599, 199, -1), slice(330))
     ]
     merged = merge_forests(parts)

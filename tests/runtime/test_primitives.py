@@ -82,9 +82,9 @@ def test_a_bad_value_is_located_in_frames_and_sparse_matrices():
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_text_and_missing_times_are_named(frame):
     times = np.array(["2020-01-01", "NaT"], "datetime64[us]")
-    with pytest.raises(ValueError, match="Column 'town' of X must hold numbers"):
+    with pytest.raises(ValueError, match="Column 'town' holds text"):
         check_matrix(frame({"age": [1, 2], "town": ["York", "Hull"]}))
-    with pytest.raises(ValueError, match="Column 'day' of X has a missing time"):
+    with pytest.raises(ValueError, match="NaN at row 1, column 'day'"):
         check_matrix(frame({"day": times}))
     with pytest.raises(ValueError, match="y has a missing time"):
         check_numeric_target(frame({"day": times})["day"], 2)

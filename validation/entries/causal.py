@@ -5,7 +5,6 @@ Under treatment the outcome's centre moves by a linear function of four columns,
 
 import functools
 
-import narwhals.stable.v2 as narwhals
 import numpy as np
 import pandas as pd
 
@@ -163,8 +162,8 @@ def edge_test(name, prepare=lambda frame: frame):
     def run(trial):
         data = trial.data
         frame = prepare(data.X.assign(y=data.y, other=data.respond()))
-        matrix, categories = read_table(narwhals.from_native(frame), "data")
-        test = table_test(matrix, categories, list(frame), name, 0.05)[0]
+        matrix, schema = read_table(frame, "data")
+        test = table_test(matrix, schema.categories, list(frame), name, 0.05)[0]
         return test(np.roll(np.arange(frame.shape[1]), 2)[None])
 
     return run

@@ -2,7 +2,6 @@
 
 from typing import Any, Literal
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +10,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from statblitz import _statblitz
-from statblitz._input.names import check_column_count, check_column_names
+from statblitz._input.columns import read_column
+from statblitz._input.table import as_table, is_frame
+from statblitz._input.times import microseconds
 from statblitz._runtime import thread_count
 from statblitz._typing import FloatArray, Matrix, MatrixLike
 
@@ -40,7 +41,7 @@ def _require_finite(values: Matrix, name: str, columns: Any, allow_nan: bool) ->
     place = f"row {position[0]}"
     if len(position) == 2:
         column = int(position[1])
-        place += f", column {column if columns is None else list(columns)[column]!r}"
+        place += f", column {column if columns is None else columns[column]!r}"
     raise ValueError(f"Input {name} contains {cause} at {place}. Drop or replace such values first.")
 
 
@@ -70,39 +71,22 @@ def refuse_hidden_gaps(values: Any, name: str) -> None:
         raise ValueError(f"{name} has a missing time (NaT). Drop or replace it first.")
 
 
-def _name_unusable_column(X: MatrixLike, name: str) -> None:
-    """Of a frame: one of text or categories that are not numbers, or of times with a gap."""
-    dtypes = getattr(X, "dtypes", ()) if hasattr(X, "columns") else ()
-    if all(getattr(dtype, "kind", "O") in "biuf" for dtype in dtypes) or len(set(X.columns)) < len(dtypes):
-        return
-    frame = nw.from_native(X)
-    for column, dtype in frame.schema.items():
-        if not (dtype.is_numeric() or dtype == nw.Boolean):
-            as_float64(frame.get_column(column).to_numpy(), f"Column {column!r} of {name}")
-
-
-def check_matrix(
+def float_matrix(
     X: MatrixLike,
-    name: str = "X",
+    name: str,
+    columns: list[Any] | None = None,
     *,
     sparse: SparseFormat = None,
     order: Order = None,
     allow_nan: bool = False,
     estimator: BaseEstimator | None = None,
 ) -> Matrix:
-    """A finite, non-empty 2-D float32 or float64 matrix; other types become float64.
-
-    A dense result is contiguous in ``order``, or in either order for None. Sparse input is refused unless
-    ``sparse`` names the format to return; the result then has sorted indices and no duplicates.
-    """
-    columns = getattr(X, "columns", None)
+    """`check_matrix` for an array or a sparse matrix of numbers. ``columns`` names them in errors."""
     if sp.issparse(X):
         _require_sound_indices(X, name)
         if X.dtype.kind in "biu" and X.format == "coo":
             X = X.tocsr()  # duplicates add up in the matrix's own type, as in toarray()
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOAT_TYPES):
-        refuse_hidden_gaps(X, name)
-        _name_unusable_column(X, name)
         X = check_array(
             X,
             accept_sparse=["csr", "csc"] if sparse == "either" else sparse or False,
@@ -119,23 +103,6 @@ def check_matrix(
         X = np.require(X, requirements=[order or ("F" if X.flags.f_contiguous else "C"), "A", "E"])
     _require_finite(X, name, columns, allow_nan)
     return X
-
-
-def check_features(
-    estimator: BaseEstimator,
-    X: MatrixLike,
-    *,
-    reset: bool,
-    sparse: SparseFormat = None,
-    order: Order = None,
-    allow_nan: bool = False,
-) -> Matrix:
-    """`check_matrix` for an estimator: records its columns if ``reset``, and otherwise compares them."""
-    # Wrong names explain more than whatever else is wrong with a frame.
-    check_column_names(estimator, X, reset=reset)
-    matrix = check_matrix(X, sparse=sparse, order=order, allow_nan=allow_nan, estimator=estimator)
-    check_column_count(estimator, matrix.shape[1], reset=reset)
-    return matrix
 
 
 def check_vector(
@@ -163,7 +130,12 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
 
 
 def as_float64(values: ArrayLike, name: str) -> FloatArray:
+    """Times become microseconds, and a null NaN."""
     array = as_array(values, name)
+    if array.dtype.kind in "mM":
+        return np.require(microseconds(array), requirements="C")
+    if array.dtype == object and (column := read_column(array.ravel(), name)).labels is None:
+        array = column.numbers().reshape(array.shape)
     try:
         return np.require(array, np.float64, ["C", "A", "E"])
     except (TypeError, ValueError) as error:
@@ -182,7 +154,7 @@ def check_numeric_target(y: ArrayLike | None, n_samples: int, *, multi_output: b
             f"Found input variables with inconsistent numbers of samples: X has {n_samples} rows "
             f"and y has {len(target)}."
         )
-    _require_finite(target, "y", getattr(y, "columns", None), allow_nan=False)
+    _require_finite(target, "y", as_table(y).names if is_frame(y) else None, allow_nan=False)
     return target
 
 

@@ -5,22 +5,23 @@ out of order, and in older releases it does not see the names of a recent polars
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._input.table import Columns, Table, as_table
 from statblitz._typing import MatrixLike
 from statblitz._warnings import warn
 
 
-def _names_of(X: MatrixLike) -> list[str] | None:
-    """None unless X is a frame whose columns are named by strings."""
-    columns = list(getattr(X, "column_names", getattr(X, "columns", ())))
-    is_text = {isinstance(name, str) for name in columns}
+def _text_names(labels: list[Any] | None) -> list[str] | None:
+    """None unless all are strings."""
+    is_text = {isinstance(name, str) for name in labels or ()}
     if len(is_text) > 1:
         raise TypeError("The column names of X mix strings with other types; use X.columns.astype(str).")
-    return columns if is_text == {True} else None
+    return None if False in is_text else labels
 
 
 def _listed(title: str, names: Iterable[str]) -> str:
@@ -28,9 +29,9 @@ def _listed(title: str, names: Iterable[str]) -> str:
     return title + "".join(lines[:10]) + "- ...\n" * (len(lines) > 10) if lines else ""
 
 
-def check_column_names(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> None:
+def check_column_names(estimator: BaseEstimator, labels: list[Any] | None, *, reset: bool) -> None:
     """Sets ``feature_names_in_`` if ``reset``. Otherwise the names must be those of the last fit."""
-    given, owner = _names_of(X), type(estimator).__name__
+    given, owner = _text_names(labels), type(estimator).__name__
     if reset:
         vars(estimator).pop("feature_names_in_", None)
         if given is not None:
@@ -55,6 +56,23 @@ def check_column_names(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) 
         )
         problem = unseen + missing or reordered
         raise ValueError(f"The feature names should match those that were passed during fit.\n{problem}")
+
+
+def fitted_columns(estimator: BaseEstimator, X: MatrixLike) -> Table:
+    """X without the columns that held the fit's y, weights or the like. Its names must be the fitted ones."""
+    table, fitted = as_table(X), vars(estimator).get("feature_names_in_")
+    if fitted is not None and table.names == (fitted := fitted.tolist()):
+        return table
+    roles = vars(estimator).get("_role_columns", {}).values()
+    table = table.without([name for name in roles if name not in (fitted or ())]) if roles else table
+    if isinstance(table, Columns) and table.names:  # the keys of a dict are in no particular order
+        if fitted is None:
+            check_is_fitted(estimator)
+            raise ValueError("X goes by name, but the model was fitted without feature names. Pass an array.")
+        places = {name: j for j, name in enumerate(table.names)}
+        table = table.select([places[name] for name in fitted]) if set(places) == set(fitted) else table
+    check_column_names(estimator, table.names, reset=False)
+    return table
 
 
 def check_column_count(estimator: BaseEstimator, count: int, *, reset: bool) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from statblitz._storage.names import name_of
+from statblitz._storage.names import find, name_of
 
 Step = Callable[[Any], None]
 
@@ -122,3 +122,29 @@ def _no_trimmed_errors(model: Any) -> None:
 def _even_noise(model: Any) -> None:
     model._even_noise = True
     model.weight_type = "precisions" if model.weight_type == "auto" else model.weight_type
+
+
+@to_format(2, "forest.RandomForest*", "causal.*")
+def _schema_of_categories(model: Any) -> None:
+    if (categories := vars(model).pop("categories_", None)) is not None:
+        field = find("input.Field")
+        fields = {j: field("categories" if len(v) else "nothing", levels=v) for j, v in categories.items()}
+        names = model.feature_names_in_.tolist() if hasattr(model, "feature_names_in_") else None
+        model._schema = find("input.Schema")(model.n_features_in_, names, fields, unrecorded="us")
+
+
+@to_format(2, "choice.*Logit")
+def _no_unused_columns(model: Any) -> None:
+    if hasattr(model, "coef_"):
+        model.unused_columns_, terms = [], vars(model).pop("terms_")
+        model._alternatives = model._alternatives if len(terms) > model.n_features_in_ else []
+
+
+@to_format(2, "hashing.HashedLinearRegression", "hashing.HashedLogisticRegression")
+def _columns_of_roles(model: Any) -> None:
+    model._role_columns = {name: name for name in vars(model).pop("_labels", ())}
+
+
+@to_format(2, "causal.SLearner")
+def _name_of_the_treatment(model: Any) -> None:
+    model._treatment = "treatment"

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._background import lapack
 from statblitz._estimator import Estimator
-from statblitz._input import check_labels, check_numeric_target, check_table, fitted_column_names
+from statblitz._input import TableInput, check_labels, check_numeric_target, check_table, fitted_column_names
 from statblitz._large_squares import row_products
 from statblitz._memory import require_memory
 from statblitz._parameters import (
@@ -60,7 +60,7 @@ def _rough_noise_variance(X: FloatArray, y: FloatArray) -> float:
     return max(float(residuals @ residuals) / max(1, len(X) - int(rank) - 1), 1e-8)
 
 
-class BART(Estimator):
+class BART(TableInput, Estimator):
     def __init__(
         self,
         n_estimators: int = 200,
@@ -96,13 +96,13 @@ class BART(Estimator):
         return tags
 
     def _read_training(self, X: MatrixLike) -> FloatArray:
-        matrix, self.categories_ = check_table(self, X, None)
-        self._design = Design.of(matrix, self.categories_, fitted_column_names(self), for_trees=True)
+        matrix = check_table(self, X, reset=True)
+        self._design = Design.of(matrix, self._schema.categories, fitted_column_names(self), for_trees=True)
         return self._design.expand(matrix)
 
     def _read(self, X: MatrixLike) -> FloatArray:
         check_is_fitted(self)
-        return self._design.expand(check_table(self, X, self.categories_)[0])
+        return self._design.expand(check_table(self, X, reset=False))
 
     def _sample(self, X: FloatArray, y: FloatArray, reach: float, **model: Any) -> FloatArray:
         """``reach`` is k prior deviations of the sum of the trees. Returns the noise's draws."""

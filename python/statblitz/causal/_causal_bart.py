@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from statblitz._parameters import check_generator
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._bart import BART, BARTClassifier, BARTRegressor, by_blocks, central_interval
+from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design, safe_scale
 from statblitz.causal._effect import Effect, corrected
 from statblitz.causal._models import check_model, fit_copy, predict_mean
@@ -78,17 +79,17 @@ class CausalBART(TreatmentEstimator):
             chance = SuperLearner(task="classification") if chance is None else chance
             self._design = study.design()
             self._tree_design = Design.of(study.matrix, study.categories, study.names, for_trees=True)
-            covariates = self._design.expand(study.matrix)
+            covariates = Covariates.of(self._design.expand(study.matrix), X)
             self.propensity_model_ = fit_copy(
                 check_model("propensity_model", chance), covariates, 1 * study.treated, rng
             )
-            columns = self._columns(study.matrix)
+            columns = self._columns(study.matrix, X)
             self.propensity_ = columns[:, 0].copy()
             chances = truncate(self.propensity_, "auto", study.treated)[0]
             chances = np.where(study.treated, chances, 1 - chances)
             # Splits choose their column evenly, so among many columns the treatment would seldom interact.
             copies = np.repeat(study.treated[:, None], max(1, (columns.shape[1] - 1) // 2), axis=1)
-            self.outcome_model_ = fit_copy(outcome, np.hstack([copies, columns]), study.y, rng)
+            self.outcome_model_ = fit_copy(outcome, Covariates.of(np.hstack([copies, columns])), study.y, rng)
             sums = np.zeros((2, self.outcome_model_._n_kept))
             for first in range(0, len(study), _BLOCK_ROWS):
                 rows = slice(first, first + _BLOCK_ROWS)
@@ -103,9 +104,10 @@ class CausalBART(TreatmentEstimator):
             self.ate_ = corrected(effect, Arms(study, chances), 1 / len(study))
         return self
 
-    def _columns(self, matrix: FloatArray) -> FloatArray:
+    def _columns(self, matrix: FloatArray, frame: Any) -> FloatArray:
         # Rounding keeps differences in the last digits from becoming cuts.
-        propensity = predict_mean(self.propensity_model_, self._design.expand(matrix)).round(6)
+        covariates = Covariates.of(self._design.expand(matrix), frame)
+        propensity = predict_mean(self.propensity_model_, covariates).round(6)
         return np.column_stack([propensity, self._tree_design.expand(matrix)])
 
     def _outcomes(self, columns: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -119,16 +121,16 @@ class CausalBART(TreatmentEstimator):
 
     def predict_draws(self, X: MatrixLike) -> FloatArray:
         """Posterior draws of each row's effect, of shape (n_chains * n_draws, n_samples)."""
-        return self._effects(self._columns(self._read(X)))
+        return self._effects(self._columns(self._read(X), fitted_frame(self, X)))
 
     def predict(self, X: MatrixLike) -> FloatArray:
         """The posterior mean of each row's effect."""
-        columns = self._columns(self._read(X))
+        columns = self._columns(self._read(X), fitted_frame(self, X))
         return by_blocks(lambda rows: self._effects(rows).mean(axis=0), columns, len(self.ate_draws_))
 
     def predict_interval(self, X: MatrixLike, level: float = 0.95) -> FloatArray:
         """Credible limits for each row's effect, of shape (n_samples, 2)."""
-        columns = self._columns(self._read(X))
+        columns = self._columns(self._read(X), fitted_frame(self, X))
         return by_blocks(
             lambda rows: central_interval(self._effects(rows), level), columns, len(self.ate_draws_)
         )

@@ -46,10 +46,12 @@ class CentredEstimator(ScoredEstimator):
     truncation: float | str
     n_jobs: int | None
 
-    def _centre(self, stacks: OutOfBag, known: ArrayLike | None) -> tuple[FloatArray, FloatArray]:
+    def _centre(
+        self, X: MatrixLike, stacks: OutOfBag, known: ArrayLike | None
+    ) -> tuple[FloatArray, FloatArray]:
         study = self._study
         custom = self.outcome_model is not None or self.propensity_model is not None
-        fitter = CrossFitter(study, _FOLDS, stacks.rng) if custom else None
+        fitter = CrossFitter(study, X, _FOLDS, stacks.rng) if custom else None
         if fitter and self.propensity_model is not None:
             raw = fitter.propensity(self.propensity_model, known)
         elif known is None:
@@ -181,7 +183,7 @@ class CausalForest(CentredEstimator):
             )
 
             stacks = OutOfBag(study, min(max(50, n_pairs // 2), 250), rng, self.n_jobs)
-            self._y, self._w = self._centre(stacks, propensity)
+            self._y, self._w = self._centre(X, stacks, propensity)
             self._scale = safe_scale(self._y)
             y, w, levels = self._y / self._scale, self._w, level_counts(study.categories, n_features)
 

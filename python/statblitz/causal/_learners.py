@@ -9,9 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._parameters import check_bool, check_generator
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design
 from statblitz.causal._effect import mean_effect
-from statblitz.causal._models import check_model, fit_copy, predict_mean
+from statblitz.causal._models import check_model, drops_first_column, fit_copy, predict_mean
 from statblitz.causal._nuisance import CrossFitter, OutOfBag, doubly_robust_scores
 from statblitz.causal._scored import ScoredEstimator
 from statblitz.causal._study import Study, TreatmentEstimator, truncate
@@ -24,15 +25,15 @@ class MetaLearner(TreatmentEstimator):
     estimator: Any
     _design: Design
 
-    def _prepare(self, study: Study, classifier_suits: bool) -> tuple[Any, FloatArray]:
+    def _prepare(self, study: Study, X: MatrixLike, classifier_suits: bool) -> tuple[Any, Covariates]:
         model = SuperLearner() if self.estimator is None else check_model("estimator", self.estimator)
         if is_classifier(model) and not classifier_suits:
             raise ValueError(f"estimator must be a regressor here, got {model!r}.")
         self._design = study.design()
         self.terms_ = self._design.terms
-        return model, self._design.expand(study.matrix)
+        return model, Covariates.of(self._design.expand(study.matrix), X)
 
-    def _effects(self, covariates: FloatArray) -> FloatArray:
+    def _effects(self, covariates: Covariates) -> FloatArray:
         raise NotImplementedError
 
     def _slopes(self) -> FloatArray:
@@ -41,7 +42,7 @@ class MetaLearner(TreatmentEstimator):
     def predict(self, X: MatrixLike) -> FloatArray:
         """The effect at each row."""
         matrix = self._read(X)
-        return self._effects(self._design.expand(matrix))
+        return self._effects(Covariates.of(self._design.expand(matrix), fitted_frame(self, X)))
 
     @property
     def coef_(self) -> FloatArray:
@@ -54,7 +55,7 @@ class MetaLearner(TreatmentEstimator):
     @property
     def intercept_(self) -> float:
         """The effect where all terms are 0, if the estimator is a linear regressor."""
-        return float(self._effects(np.zeros((1, len(self.coef_))))[0])
+        return float(self._effects(Covariates.of(np.zeros((1, len(self.coef_)))))[0])
 
 
 def _warn_without_overlap(study: Study, rng: np.random.Generator) -> None:
@@ -107,17 +108,25 @@ class SLearner(MetaLearner):
         with self._unchanged_on_failure():
             study, rng = self._read_study(X, y, treatment), check_generator(self.random_state)
             self._interacts = check_bool("interactions", self.interactions)
-            model, covariates = self._prepare(study, study.is_binary)
+            model, covariates = self._prepare(study, X, study.is_binary)
             _warn_without_overlap(study, rng)
-            self.estimator_ = fit_copy(model, self._columns(covariates, study.treated), study.y, rng)
+            self._treatment = self._treatment_name(treatment)
+            columns = self._columns(covariates, study.treated)
+            self.estimator_ = fit_copy(model, columns, study.y, rng)
+            if drops_first_column(self.estimator_, columns):
+                raise ValueError(
+                    f"estimator leaves out the column {self._treatment!r}, so every effect would be 0. "
+                    "Keep it, as with remainder='passthrough', or use TLearner."
+                )
         return self
 
-    def _columns(self, covariates: FloatArray, treated: Any) -> FloatArray:
-        arm = np.broadcast_to(treated - 0.5, len(covariates))[:, None]
-        means: Any = self._design.means
-        return np.hstack([arm, covariates, *([arm * (covariates - means)] if self._interacts else [])])
+    def _columns(self, covariates: Covariates, treated: Any) -> Covariates:
+        arm, means = np.broadcast_to(treated - 0.5, len(covariates)), np.asarray(self._design.means)
+        products = (arm[:, None] * (covariates.numbers - means)).T if self._interacts else ()
+        names = (f"{self._treatment}:{k}" for k in range(len(products)))
+        return covariates.beside({self._treatment: arm}, dict(zip(names, products, strict=True)))
 
-    def _effects(self, covariates: FloatArray) -> FloatArray:
+    def _effects(self, covariates: Covariates) -> FloatArray:
         control, treated = (predict_mean(self.estimator_, self._columns(covariates, arm)) for arm in (0, 1))
         return treated - control
 
@@ -162,13 +171,13 @@ class TLearner(MetaLearner):
         """Fit both models. The arguments are those of `TMLE.fit`, but y may have no gaps."""
         with self._unchanged_on_failure():
             study, rng = self._read_study(X, y, treatment), check_generator(self.random_state)
-            model, covariates = self._prepare(study, study.is_binary)
+            model, covariates = self._prepare(study, X, study.is_binary)
             _warn_without_overlap(study, rng)
             arms = ~study.treated, study.treated
             self.estimators_ = tuple(fit_copy(model, covariates[arm], study.y[arm], rng) for arm in arms)
         return self
 
-    def _effects(self, covariates: FloatArray) -> FloatArray:
+    def _effects(self, covariates: Covariates) -> FloatArray:
         return predict_mean(self.estimators_[1], covariates) - predict_mean(self.estimators_[0], covariates)
 
     def _slopes(self) -> FloatArray:
@@ -238,8 +247,10 @@ class DRLearner(MetaLearner, ScoredEstimator):
         """Fit the models. The arguments are those of `TMLE.fit`, but y may have no gaps."""
         with self._unchanged_on_failure():
             study = self._read_study(X, y, treatment, groups)
-            model, covariates = self._prepare(study, False)
-            fitter = CrossFitter(study, self.cv, check_generator(self.random_state))
+            model, covariates = self._prepare(study, X, False)
+            fitter = CrossFitter(
+                study, X, self.cv, check_generator(self.random_state), self._treatment_name(treatment)
+            )
             raw = fitter.propensity(self.propensity_model, propensity)
             self.propensity_, self.truncation_, self.truncated_share_ = truncate(
                 raw, self.truncation, study.treated
@@ -252,7 +263,7 @@ class DRLearner(MetaLearner, ScoredEstimator):
             self.estimator_ = fit_copy(model, covariates, self.scores_, fitter.rng, study.groups)
         return self
 
-    def _effects(self, covariates: FloatArray) -> FloatArray:
+    def _effects(self, covariates: Covariates) -> FloatArray:
         return predict_mean(self.estimator_, covariates)
 
     def _slopes(self) -> FloatArray:

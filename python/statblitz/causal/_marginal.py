@@ -8,7 +8,7 @@ import numpy as np
 
 from statblitz._coefficients import critical_value, estimate_table, two_sided
 from statblitz._display import Table
-from statblitz._input import refuse_hidden_gaps
+from statblitz._input import Schema, read_column, refuse_hidden_gaps
 from statblitz._parameters import check_float
 from statblitz._results import Estimates
 from statblitz._typing import BoolArray, FloatArray, IntArray
@@ -85,7 +85,9 @@ class MarginalEffect(Estimates):
         return draw_marginal(self.columns, self.points, self.estimate, self.conf_int(level), level, ax)
 
 
-def _code(study: Study, column: int, value: Any) -> float:
+def _code(study: Study, schema: Schema, column: int, value: Any) -> float:
+    if (field := schema.field(column)).levels is None and field.unit:
+        return float(field.encode(read_column([value], "at"), schema.describe(column))[0])
     if column not in study.categories:
         return check_float(
             f"A value of {study.names[column]!r} in at", int(value) if isinstance(value, bool) else value
@@ -114,7 +116,13 @@ def _local_line(
 
 
 def marginal(
-    study: Study, scores: FloatArray, arms: Arms | None, columns: list[int], at: Any, bandwidth: Any
+    study: Study,
+    schema: Schema,
+    scores: FloatArray,
+    arms: Arms | None,
+    columns: list[int],
+    at: Any,
+    bandwidth: Any,
 ) -> MarginalEffect:
     complete = ~np.isnan(study.matrix[:, columns]).any(axis=1)
     if not complete.any():
@@ -126,17 +134,25 @@ def marginal(
     smooth: BoolArray = ~few & ~np.isin(columns, list(study.categories))
     if at is None:
         axes = [
-            np.unique(np.quantile(X[:, k], np.linspace(0.05, 0.95, 19))).tolist()
+            np.unique(
+                np.quantile(
+                    X[:, k],
+                    np.linspace(0.05, 0.95, 19),
+                    method="nearest" if schema.field(j).unit else "linear",
+                )
+            ).tolist()
             if smooth[k]
             else (study.categories[j] if j in study.categories else distinct[k]).tolist()
             for k, j in enumerate(columns)
         ]
         if np.prod([float(len(axis)) for axis in axes]) > _MOST_POINTS:
             raise ValueError(f"The grid would have over {_MOST_POINTS:,} points; pass at, or fewer columns.")
+        axes = [schema.field(j).decode(axis) for j, axis in zip(columns, axes, strict=True)]
         points = list(itertools.product(*axes))
     else:
         refuse_hidden_gaps(at, "at")
-        table = np.array(at, dtype=object)
+        is_time = isinstance(at, np.ndarray) and at.dtype.kind in "mM"
+        table = np.array(at.astype(f"{at.dtype.kind}8[us]") if is_time else at, dtype=object)
         table = (
             table.reshape(-1, len(columns)) if table.ndim < 2 and table.size % len(columns) == 0 else table
         )
@@ -152,7 +168,7 @@ def marginal(
     widths = width * np.array([safe_scale(values) for values in X.T[smooth]])
     results = []
     for point in points:
-        offsets = X - [_code(study, j, value) for j, value in zip(columns, point, strict=True)]
+        offsets = X - [_code(study, schema, j, value) for j, value in zip(columns, point, strict=True)]
         scaled = offsets[:, smooth] / widths
         near = ~offsets[:, ~smooth].any(axis=1) & (np.abs(scaled) < 4).all(axis=1)
         results.append(_local_line(scaled[near], scores[near], units[near], arms, rows[near]))

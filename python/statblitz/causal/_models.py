@@ -3,11 +3,16 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
 from statblitz._estimator import check_estimator, seeded_copy
+from statblitz._input import as_table
 from statblitz._typing import FloatArray, IntArray
+from statblitz.causal._covariates import Covariates, may_go_by_name
+
+#: The attribute that marks a model which was fitted on the frame.
+_TAKES_FRAME = "_takes_frame"
 
 
 def check_model(name: str, model: Any) -> Any:
@@ -17,17 +22,53 @@ def check_model(name: str, model: Any) -> Any:
 
 
 def fit_copy(
-    model: Any, X: FloatArray, y: Any, rng: np.random.Generator, groups: IntArray | None = None
+    model: Any, X: Covariates, y: Any, rng: np.random.Generator, groups: IntArray | None = None
 ) -> Any:
+    """A model that may go by name gets the frame. If it refuses that, as for its text, it gets numbers."""
     copy = seeded_copy(model, rng)
-    if groups is not None and has_fit_parameter(copy, "groups") and getattr(copy, "bootstrap", True):
-        return copy.fit(X, y, groups=groups)
-    return copy.fit(X, y)
+    takes_groups = (
+        groups is not None and has_fit_parameter(copy, "groups") and getattr(copy, "bootstrap", True)
+    )
+    options = {"groups": groups} if takes_groups else {}
+    if X.frame is None or not may_go_by_name(model, X.names):
+        return copy.fit(X.numbers, y, **options)
+    try:
+        fitted = clone(copy).fit(X.frame(), y, **options)
+    except Exception as of_frame:
+        try:
+            return copy.fit(X.numbers, y, **options)
+        except Exception:
+            raise of_frame from None
+    setattr(fitted, _TAKES_FRAME, True)
+    return fitted
 
 
-def predict_mean(model: Any, X: FloatArray) -> FloatArray:
+def inputs(model: Any, X: Covariates) -> Any:
+    """In the form that `fit_copy` gave the model."""
+    if not hasattr(model, _TAKES_FRAME):
+        return X.numbers
+    if X.frame is None:
+        raise ValueError(f"{model!r} was fitted on a data frame, so X must be one.")
+    return X.frame()
+
+
+def drops_first_column(model: Any, X: Covariates) -> bool:
+    """As a pipeline does that lists the columns it keeps."""
+    if not hasattr(model, _TAKES_FRAME):
+        return False
+    try:
+        model.predict(as_table(inputs(model, X[:2])).without(X.names[:1]).native())
+    except Exception:
+        return False
+    return True
+
+
+def predict_mean(model: Any, X: Covariates) -> FloatArray:
     """For a classifier, the mean of its numeric classes."""
-    mean = model.predict_proba(X) @ model.classes_ if is_classifier(model) else np.ravel(model.predict(X))
+    rows = inputs(model, X)
+    mean = (
+        model.predict_proba(rows) @ model.classes_ if is_classifier(model) else np.ravel(model.predict(rows))
+    )
     if not np.isfinite(mean).all():
         raise ValueError(f"{model!r} predicted NaN or infinity.")
     return np.asarray(mean, dtype=np.float64)

@@ -10,9 +10,10 @@ from sklearn.base import is_classifier
 
 from statblitz._parameters import check_int
 from statblitz._typing import BoolArray, FloatArray
+from statblitz.causal._covariates import Covariates
 from statblitz.causal._design import safe_scale
 from statblitz.causal._linear_fits import Terms, by_fold, cross_fit
-from statblitz.causal._models import check_model, fit_copy, predict_mean, random_folds
+from statblitz.causal._models import check_model, drops_first_column, fit_copy, predict_mean, random_folds
 from statblitz.causal._study import Study, read_numbers
 from statblitz.causal._super_learner import SuperLearner
 from statblitz.forest import RandomForestRegressor
@@ -33,9 +34,10 @@ def read_propensity(propensity: ArrayLike, n_rows: int) -> FloatArray:
 class CrossFitter:
     """All models share the folds. ``cv=None`` fits and predicts on all rows."""
 
-    def __init__(self, study: Study, cv: Any, rng: np.random.Generator) -> None:
-        self.study, self.rng = study, rng
-        self.covariates = study.design().expand(study.matrix)
+    def __init__(self, study: Study, X: Any, cv: Any, rng: np.random.Generator, treatment: str = "") -> None:
+        """``treatment`` is the name of that column in a frame."""
+        self.study, self.rng, self.treatment = study, rng, treatment
+        self.covariates = Covariates.of(study.design().expand(study.matrix), X)
         everything = np.ones(len(study), bool)
         self.splits = [(everything, everything)]
         if cv is not None:
@@ -45,28 +47,33 @@ class CrossFitter:
 
     def means(self, name: str, model: Any, y: FloatArray, by_arm: bool) -> FloatArray:
         """E[y | X] as one row, or E[y | X, treatment] as a row for each arm. y may have gaps."""
-        observed, groups = ~np.isnan(y), self.study.groups
+        observed, treated = ~np.isnan(y), self.study.treated
         binary = np.isin(y[observed], (0, 1)).all()
         if model is None:
             model = SuperLearner(task="classification" if binary else "regression", cv=3)
         if is_classifier(check_model(name, model)) and not binary:
             raise ValueError(f"{name} is a classifier, so y must be 0 or 1.")
-        X = np.column_stack([self.study.treated, self.covariates]) if by_arm else self.covariates
+        X = self.covariates.beside({self.treatment: treated}) if by_arm else self.covariates
         means = np.empty((1 + by_arm, len(y)))
         for train, test in self.splits:
             train = train & observed
-            if not train.any():
-                raise ValueError("A training fold has no observed outcome; lower cv.")
-            if np.ptp(y[train]) == 0:
-                means[:, test] = y[train][0]
-                continue
-            fitted = fit_copy(model, X[train], y[train], self.rng, None if groups is None else groups[train])
-            rows = X[test]
+            fitted = self._fit(model, X, y, train)
+            is_blind = by_arm and drops_first_column(fitted, X)
             for arm in range(1 + by_arm):
-                if by_arm:
-                    rows[:, 0] = arm
-                means[arm, test] = predict_mean(fitted, rows)
+                # A model that leaves out the treatment is fitted to each arm.
+                own = self._fit(model, X, y, train & (treated == arm)) if is_blind else fitted
+                rows = self.covariates[test].beside({self.treatment: arm}) if by_arm else X[test]
+                means[arm, test] = own if isinstance(own, float) else predict_mean(own, rows)
         return means
+
+    def _fit(self, model: Any, X: Covariates, y: FloatArray, rows: BoolArray) -> Any:
+        """The value of a constant y, in place of a model."""
+        if not rows.any():
+            raise ValueError("A training fold has no observed outcome; lower cv.")
+        if np.ptp(y[rows]) == 0:
+            return float(y[rows][0])
+        groups = self.study.groups
+        return fit_copy(model, X[rows], y[rows], self.rng, None if groups is None else groups[rows])
 
     def propensity(self, model: Any, known: ArrayLike | None) -> FloatArray:
         if known is not None:
@@ -124,7 +131,7 @@ class OutOfBag:
         X = np.column_stack([(member - member[0]) / safe_scale(member) for member in members])
         while X.size:
             if (slopes := np.ravel(model.fit(X, y).coef_)).min() > 0:
-                return predict_mean(model, X)
+                return predict_mean(model, Covariates.of(X))
             X = np.delete(X, slopes.argmin(), axis=1)
         return np.full(len(y), y.mean())
 

@@ -1,16 +1,15 @@
 """Causal discovery by the order-independent PC algorithm (Colombo and Maathuis 2014)."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from statblitz._display import Table, one_line
-from statblitz._input import as_array, read_table
+from statblitz._input import as_table, read_table
 from statblitz._parameters import check_choice, check_float, check_int
 from statblitz._results import Result, Summary
 from statblitz._typing import BoolArray, MatrixLike
@@ -163,27 +162,16 @@ def _orient(
         arrows |= found
 
 
-def _table(data: MatrixLike) -> tuple[Any, list[Any]]:
-    if isinstance(data, Mapping):
-        if len({np.shape(column) for column in data.values()}) != 1:
-            raise ValueError("The columns of data must have one length.")
-        return np.array([np.asarray(column, dtype=object) for column in data.values()]).T, list(data)
-    table = nw.from_native(data, pass_through=True)
-    if isinstance(table, nw.DataFrame):
-        return table, table.columns
-    table = as_array(data, "data") if isinstance(data, np.ndarray) else np.array(data, dtype=object)
-    return table, list(range(table.shape[-1] if table.ndim else 0))
-
-
 def _data_test(data: MatrixLike, name: str, alpha: float) -> tuple[list[Any], Test, int]:
     """The variables, the test, and how many queries it should get at once."""
-    table, variables = _table(data)
-    if len(table.shape) != 2 or table.shape[0] < 4 or not variables:
+    table = as_table(data, "data")
+    if len(table.shape) != 2 or table.shape[0] < 4 or not table.shape[1]:
         raise ValueError(f"data must be a table of at least 4 rows, got shape {table.shape}.")
-    matrix, categories = read_table(table, "data")
+    matrix, schema = read_table(table, "data", allow_nan=True)
+    matrix, variables = matrix.astype(np.float64, copy=False), list(map(table.label, range(table.shape[1])))
     if (gaps := np.isnan(matrix).any(axis=0)).any():
         raise ValueError(f"Column {variables[gaps.argmax()]!r} has missing values; drop or fill them first.")
-    return variables, *table_test(matrix, categories, variables, name, alpha)
+    return variables, *table_test(matrix, schema.categories, variables, name, alpha)
 
 
 def pc_algorithm(

@@ -4,25 +4,22 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from statblitz._input import Field
 from statblitz._storage import stored
 
 _MISSING_GOES_LEFT = 1
 
 
-def number(value: float) -> str:
-    """Short, but with the whole part of a large number such as a timestamp."""
-    return f"{value:.6g}" if abs(value) < 1e5 else f"{value:.15g}"
-
-
-def one_of(name: str, levels: list[Any]) -> str:
-    shown = [number(level) if isinstance(level, float) else repr(level) for level in levels]
+def one_of(name: str, values: list[Any], field: Field) -> str:
+    shown = [field.show(value) if isinstance(value, float) else repr(value) for value in values]
     return f"{name} = {shown[0]}" if len(shown) == 1 else f"{name} in {{{', '.join(shown)}}}"
 
 
-def within(name: str, low: float, high: float) -> str:
+def within(name: str, low: float, high: float, field: Field) -> str:
     if high == math.inf:
-        return f"{name} is present" if low == -math.inf else f"{name} > {number(low)}"
-    return f"{name} <= {number(high)}" if low == -math.inf else f"{number(low)} < {name} <= {number(high)}"
+        return f"{name} is present" if low == -math.inf else f"{name} > {field.show(low)}"
+    upper = f"{name} <= {field.show(high)}"
+    return upper if low == -math.inf else f"{field.show(low)} < {upper}"
 
 
 def either(name: str, parts: list[str], missing: bool) -> str:
@@ -53,9 +50,9 @@ class Condition:
         chosen = frozenset(trees["set_levels"][first:last].tolist())
         return replace(left, levels=self.levels & chosen), replace(right, levels=self.levels - chosen)
 
-    def describe(self, name: str, levels: Any) -> str:
-        if self.levels is None:
-            parts = [within(name, self.low, self.high)] if self.low < self.high else []
+    def describe(self, name: str, field: Field) -> str:
+        if self.levels is None or field.levels is None:
+            parts = [within(name, self.low, self.high, field)] if self.low < self.high else []
         else:
-            parts = [one_of(name, levels[sorted(self.levels)].tolist())] if self.levels else []
+            parts = [one_of(name, field.levels[sorted(self.levels)].tolist(), field)] if self.levels else []
         return either(name, parts, self.missing)

@@ -9,7 +9,7 @@ from scipy.special import logit
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._display import one_line, record
-from statblitz._input import check_vector, fitted_column_names
+from statblitz._input import Field, check_vector, fitted_column_names
 from statblitz._parameters import check_choice, check_int, draw_seed, progress_label
 from statblitz._results import Summary
 from statblitz._runtime import native_context
@@ -44,16 +44,16 @@ class _Values:
             places = np.where(np.append(self.points, np.nan)[places] == column, places, n + 1)
         return np.where(np.isnan(column), n, places)
 
-    def describe(self, name: str, chosen: BoolArray) -> str:
+    def describe(self, name: str, chosen: BoolArray, field: Field) -> str:
         present = chosen[:-2]
         if self.binned:
             edges = np.append(-math.inf, self.points)[np.flatnonzero(np.diff(np.r_[0, present, 0]))]
-            parts = [within(name, low, high) for low, high in edges.reshape(-1, 2)]
+            parts = [within(name, low, high, field) for low, high in edges.reshape(-1, 2)]
         else:
             values = (
                 self.points[present] if self.levels is None else self.levels[self.points[present].astype(int)]
             )
-            parts = [one_of(name, values.tolist())] if len(values) else []
+            parts = [one_of(name, values.tolist(), field)] if len(values) else []
         return either(name, parts, bool(chosen[-2]))
 
 
@@ -210,7 +210,10 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
             if (self._meets_rule(profiles) != inside).any():
                 self._allowed[j] = condition & np.isin(np.arange(len(condition)), profiles[inside, j])
         names = fitted_column_names(self)
-        parts = [self._values[j].describe(names[j], allowed) for j, allowed in self._allowed.items()]
+        parts = [
+            self._values[j].describe(names[j], allowed, self._schema.field(j))
+            for j, allowed in self._allowed.items()
+        ]
         self.rule_ = " and ".join(parts) or "all rows"
 
     def _meets_rule(self, codes: IntArray) -> BoolArray:

@@ -87,7 +87,7 @@ class ScoredEstimator(TreatmentEstimator):
             In standard deviations of each of the d smoothed columns. By default ``n ** (-1 / (3 + d))``.
         """
         chosen = self._positions(columns)
-        return marginal(self._study, self.scores_, self._later_arms(), chosen, at, bandwidth)
+        return marginal(self._study, self._schema, self.scores_, self._later_arms(), chosen, at, bandwidth)
 
     def distributional_effect(
         self,

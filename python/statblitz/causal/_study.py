@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
 from statblitz._input import (
     Categories,
+    TableInput,
     check_table,
     fitted_column_names,
     number_groups,
     read_table,
     refuse_hidden_gaps,
+    with_a_column,
 )
 from statblitz._parameters import check_choice, check_float
 from statblitz._storage import stored
 from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike
 from statblitz._warnings import warn
+from statblitz.causal._covariates import mentions
 from statblitz.causal._design import Design
 
 _TOLERATED_SHARE = 0.05
@@ -77,12 +79,12 @@ def read_numbers(values: ArrayLike | None, name: str, n_rows: int, advice: str =
     array = np.asarray(values)
     if array.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"{name} must have shape ({n_rows},), got shape {array.shape}.")
-    column, levels = read_table(array.reshape(n_rows, 1), name)
-    if levels:
+    column, schema = read_table(array.reshape(n_rows, 1), name, allow_nan=True)
+    if len((levels := schema.categories).get(0, ())):
         raise ValueError(
             f"{name} must hold numbers or booleans, but holds {levels[0][-1]!r}. {advice}".strip()
         )
-    return column[:, 0]
+    return column[:, 0].astype(np.float64)
 
 
 def _read_treatment(treatment: ArrayLike, observed: BoolArray) -> BoolArray:
@@ -130,9 +132,7 @@ def share_moved(moved: BoolArray, bound: float, what: str) -> float:
     return share
 
 
-class TreatmentEstimator(Estimator):
-    categories_: Categories
-
+class TreatmentEstimator(TableInput, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False  # X and y are not enough: the fit needs the treatment
@@ -148,7 +148,7 @@ class TreatmentEstimator(Estimator):
         *,
         missing_outcomes: bool = False,
     ) -> Study:
-        matrix, self.categories_ = check_table(self, X, None)
+        matrix = with_a_column(check_table(self, X, reset=True, needs_columns=False))
         outcome = read_numbers(y, "y", len(matrix))
         if (gaps := np.isnan(outcome)).any() and not missing_outcomes:
             raise ValueError(
@@ -160,10 +160,16 @@ class TreatmentEstimator(Estimator):
             raise ValueError(
                 "Each arm must have outcomes in at least 2 groups, or no error can be estimated."
             )
-        return Study(
-            matrix.copy(order="K"), self.categories_, fitted_column_names(self), outcome, treated, units
-        )
+        names = fitted_column_names(self) or ["constant"]
+        return Study(matrix.copy(order="K"), self._schema.categories, names, outcome, treated, units)
+
+    def _treatment_name(self, treatment: Any) -> str:
+        """Of its column in a model's frame: its own name, unless a model asks for "treatment" by name."""
+        own = vars(self).get("_role_columns", {}).get("treatment") or getattr(treatment, "name", None)
+        name = own if own and isinstance(own, str) and not mentions(self, {"treatment"}) else "treatment"
+        while name in fitted_column_names(self):
+            name += "_"
+        return name
 
     def _read(self, X: MatrixLike) -> FloatArray:
-        check_is_fitted(self)
-        return check_table(self, X, self.categories_)[0]
+        return with_a_column(check_table(self, X, reset=False))

@@ -13,11 +13,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
 from statblitz._folds import check_splitter
 from statblitz._input import (
+    TableInput,
     check_labels,
     check_numeric_target,
     check_table,
@@ -27,8 +27,9 @@ from statblitz._input import (
 from statblitz._parameters import check_choice, check_generator, check_int
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.causal._bart import BARTClassifier, BARTRegressor
+from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design
-from statblitz.causal._models import check_model, fit_copy, predict_mean, random_folds
+from statblitz.causal._models import check_model, fit_copy, inputs, predict_mean, random_folds
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from statblitz.linear import LogisticRegression, RidgeCV
 
@@ -62,7 +63,7 @@ def convex_weights(residuals: FloatArray) -> FloatArray:
     return weights / weights.sum()
 
 
-class SuperLearner(Estimator):
+class SuperLearner(TableInput, Estimator):
     """The convex mix of several models that has the least cross-validated squared error.
 
     The models get X as a matrix of numbers: categories become indicators, and a missing value becomes its
@@ -145,13 +146,13 @@ class SuperLearner(Estimator):
             return [(folds != k, folds == k) for k in np.unique(folds)]
         return list(check_splitter(self.cv, groups, y, classifier=self._classifies()).split(X, y, groups))
 
-    def _outputs(self, model: Any, X: FloatArray) -> FloatArray:
+    def _outputs(self, model: Any, X: Covariates) -> FloatArray:
         """Rows x classes, or a single column."""
         if not self._classifies():
             return predict_mean(model, X)[:, None]
         shares = np.zeros((len(X), len(self.classes_)))
         if is_classifier(model):
-            shares[:, model.classes_] = model.predict_proba(X)
+            shares[:, model.classes_] = model.predict_proba(inputs(model, X))
         else:
             shares[:, -1] = np.clip(predict_mean(model, X), 0, 1)
             shares[:, 0] += 1 - shares.sum(axis=1)
@@ -162,10 +163,10 @@ class SuperLearner(Estimator):
         with self._unchanged_on_failure():
             check_choice("task", self.task, ("regression", "classification"))
             rng = check_generator(self.random_state)
-            matrix, self.categories_ = check_table(self, X, None)
+            matrix = check_table(self, X, reset=True)
             units = None if groups is None else number_groups(groups, len(matrix))
-            self._design = Design.of(matrix, self.categories_, fitted_column_names(self))
-            design, target = self._design.expand(matrix), self._read_target(y, len(matrix))
+            self._design = Design.of(matrix, self._schema.categories, fitted_column_names(self))
+            design, target = Covariates.of(self._design.expand(matrix), X), self._read_target(y, len(matrix))
             library = self._library(len(self.classes_) if self._classifies() else 0)
 
             def fitted(model: Any, rows: Any) -> Any:
@@ -176,7 +177,7 @@ class SuperLearner(Estimator):
                 )
 
             blocks = []
-            for train, test in self._splits(design, target, units, rng):
+            for train, test in self._splits(design.numbers, target, units, rng):
                 truth = target[test, None]
                 truth = truth == np.arange(len(self.classes_)) if self._classifies() else truth
                 errors = [self._outputs(fitted(m, train), design[test]) - truth for m in library.values()]
@@ -201,8 +202,8 @@ class SuperLearner(Estimator):
         return codes
 
     def _mix(self, X: MatrixLike) -> FloatArray:
-        check_is_fitted(self)
-        design = self._design.expand(check_table(self, X, self.categories_)[0])
+        matrix = check_table(self, X, reset=False)
+        design = Covariates.of(self._design.expand(matrix), fitted_frame(self, X))
         parts = [self.weights_[name] * self._outputs(m, design) for name, m in self.named_estimators_.items()]
         return np.sum(parts, axis=0)
 

@@ -79,6 +79,7 @@ class TMLE(ScoredEstimator):
     estimates_ : dict of Effect
         The average effect by "unadjusted", "plug_in", "ipw", "aipw", "matching" and "tmle". The plug-in has
         no valid error, nor has matching with groups or missing outcomes, where it uses the observed rows.
+        Under a cross-fitted propensity, the errors of IPW and matching include their distance from AIPW.
     epsilon_ : ndarray of shape (2,)
         The fluctuation of the controls' and the treated's logits.
     propensity_, scores_ : ndarray of shape (n_samples,)
@@ -151,7 +152,9 @@ class TMLE(ScoredEstimator):
                     check_model(name, getattr(self, name))
             study = self._read_study(X, y, treatment, groups, missing_outcomes=True)
             low, span = self._bounds(study)
-            fitter = CrossFitter(study, self.cv, check_generator(self.random_state))
+            fitter = CrossFitter(
+                study, X, self.cv, check_generator(self.random_state), self._treatment_name(treatment)
+            )
             self._fit_chances(fitter, propensity)
             initial = fitter.means("outcome_model", self.outcome_model, study.y, True)
             self._prognosis = initial.mean(axis=0) if propensity is None else None
@@ -238,14 +241,22 @@ class TMLE(ScoredEstimator):
         matching = matching_effect(study.y[seen], study.treated[seen], self.propensity_[seen])
         if study.groups is not None or not seen.all():
             matching = dataclasses.replace(matching, stderr=math.nan)
+        aipw = mean_effect(doubly_robust_scores(study.y, study.treated, initial, self._chances), units, arms)
+
+        def with_bias(effect: Effect) -> Effect:
+            """A learnt propensity is shrunk, and only the doubly robust estimates are free of that bias."""
+            if self._prognosis is None or self.cv is None:
+                return effect
+            return dataclasses.replace(
+                effect, stderr=math.hypot(effect.stderr, effect.estimate - aipw.estimate)
+            )
+
         return {
             "unadjusted": weighted_difference(1.0 * (self._clever() > 0)),
             "plug_in": Effect(float(np.mean(initial[1] - initial[0])), math.nan, self.ate_.df),
-            "ipw": weighted_difference(self._clever()),
-            "aipw": mean_effect(
-                doubly_robust_scores(study.y, study.treated, initial, self._chances), units, arms
-            ),
-            "matching": corrected(matching, arms, 1 / len(y)),
+            "ipw": with_bias(weighted_difference(self._clever())),
+            "aipw": aipw,
+            "matching": with_bias(corrected(matching, arms, 1 / len(y))),
         }
 
     def summary(self) -> Summary:

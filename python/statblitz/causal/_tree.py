@@ -91,7 +91,7 @@ class CausalTree(CentredEstimator):
             n_features, rng = study.matrix.shape[1], check_generator(self.random_state)
             leaf = check_int("min_samples_leaf", self.min_samples_leaf, 1, 2**30)
             limits = n_features, leaf, check_int("max_depth", self.max_depth, 1, _MOST_DEPTH), 1.0
-            residuals, w = self._centre(OutOfBag(study, _CENTRING_TREES, rng, self.n_jobs), propensity)
+            residuals, w = self._centre(X, OutOfBag(study, _CENTRING_TREES, rng, self.n_jobs), propensity)
             self._score(residuals, np.full(len(study), residuals @ w / (w @ w)))
             splits = random_folds(2, study.treated, study.groups, rng) == 0
             sample = residuals[splits] / safe_scale(residuals), w[splits], study.treated[splits]
@@ -133,7 +133,7 @@ class CausalTree(CentredEstimator):
                     visit(child, side, conditions | {j: after})
                 return
             self._subgroup_of_leaf[leaves_under(node)] = len(self.rules_)
-            parts = [each.describe(study.names[j], study.categories.get(j)) for j, each in conditions.items()]
+            parts = [each.describe(study.names[j], self._schema.field(j)) for j, each in conditions.items()]
             self.rules_.append(" and ".join(parts) or "all rows")
             self.effects_.append(mean_effect(self.scores_, study.units, arms, rows))
 

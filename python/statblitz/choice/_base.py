@@ -10,15 +10,27 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._coefficients import CoefficientTable, t_tests
 from statblitz._estimator import Estimator
-from statblitz._input import check_features, column_position, fitted_column_names
+from statblitz._input import (
+    TermInput,
+    as_table,
+    check_features,
+    check_matrix,
+    column_position,
+    fitted_schema,
+    require_same_order,
+    split_roles,
+    term_starts,
+)
 from statblitz._parameters import check_bool, check_choice
 from statblitz._results import Summary, TabularDict
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 from statblitz._warnings import warn
-from statblitz.choice._data import Choices, Column, number_labels, split_columns
+from statblitz.choice._data import Choices, PerRow, number_labels
 from statblitz.choice._logit import LogitFit, derivatives, fit_logit, logit
 from statblitz.choice._null import fit_statistics, null_log_likelihood
 from statblitz.choice._willingness import WillingnessToPay, willingness_to_pay
+
+_ROLES = ("situation", "person", "alternative", "available", "sample_weight")
 
 
 class Observed(NamedTuple):
@@ -27,9 +39,12 @@ class Observed(NamedTuple):
     given: dict[str, Any]
 
 
-class ChoiceModel(Estimator):
+class ChoiceModel(TermInput, Estimator):
     """Utility is linear in the terms: the columns of X, and then any constants."""
 
+    _resolves_column_names, _needs_no_columns = False, True
+    _alternatives: list[Any]
+    unused_columns_: list[str]
     constants: bool
     reference: Any
     covariance_type: str
@@ -51,25 +66,50 @@ class ChoiceModel(Estimator):
         """The mean taste for each term, and its derivatives in ``params_``."""
         return self.coef_, np.eye(len(self.coef_))
 
-    def _observe(self, X: MatrixLike, given: dict[str, Column], *, reset: bool = False) -> Observed:
+    def _later_roles(
+        self, names: list[Any], given: dict[str, PerRow], wanted: tuple[str, ...]
+    ) -> dict[str, PerRow]:
+        """The ``wanted`` roles that are not given come from the columns that `fit` named."""
+        remembered = {role: name for role, name in self._role_columns.items() if role in wanted}
+        needed = ("available", "person") if "y" in given else ("available",)
+        for role in needed:
+            if role in remembered and role not in given and remembered[role] not in names:
+                raise ValueError(
+                    f"In fit, {role} was the column {remembered[role]!r}, which X lacks. Add it, or pass "
+                    f"{role}=None to do without."
+                )
+        found = {role: name for role, name in remembered.items() if name in names}
+        roles = (
+            dict.fromkeys(_ROLES)
+            | found
+            | {role: value for role, value in given.items() if role in (*wanted, "y")}
+        )
+        if self._reuses_labels and roles["person"] is None:
+            raise ValueError(
+                "In fit, different people had the same situation labels, so person is needed too."
+            )
+        return roles
+
+    def _observe(self, X: MatrixLike, given: dict[str, PerRow], *, reset: bool = False) -> Observed:
         if reset:
             self._role_columns = {role: name for role, name in given.items() if isinstance(name, str)}
-        else:
-            check_is_fitted(self, "coef_")
-            remembered = {
-                role: name for role, name in self._role_columns.items() if name in getattr(X, "columns", ())
-            }
-            given = {role: remembered.get(role) if value is None else value for role, value in given.items()}
-            if self._reuses_labels and given["person"] is None:
-                raise ValueError(
-                    "In fit, different people had the same situation labels, so person is needed too."
-                )
-        attributes, given = split_columns(X, given, list(self._role_columns.values()))
-        matrix = check_features(self, attributes, reset=reset, allow_nan=True)
-        choices = Choices.of(len(matrix), given)
+        table, given = split_roles(X, given)
+        if len(table.shape) != 2:
+            check_matrix(table)  # raises the usual error
+        choices = Choices.of(table.shape[0], given) if table.shape[0] else None
+        if reset:
+            names = [name for name in table.names or () if isinstance(name, str)]
+            varying = [choices is None or choices.varies(table.read(j)) for j in range(len(names))]
+            self.unused_columns_ = [name for name, varies in zip(names, varying, strict=True) if not varies]
+        table = table.without(self.unused_columns_)
+        weights = None
+        if reset and choices and table.names:
+            weights = choices.unsorted(choices.spread(choices.weights))
+        matrix = check_features(self, table, reset=reset, allow_nan=True, sample_weight=weights)
+        assert choices is not None
         if reset:
             self._reuses_labels = len(np.unique(choices.situations)) < len(choices.situations)
-            self.terms_ = fitted_column_names(self)
+            self._alternatives = []
         values = matrix[choices.rows].astype(np.float64, copy=False)
         if np.isnan(values).any():
             row, column = np.argwhere(np.isnan(values))[0]
@@ -79,7 +119,17 @@ class ChoiceModel(Estimator):
             )
         if check_bool("constants", self.constants):
             values = np.hstack([values, self._constants(choices, given["alternative"], reset)])
+        if not values.shape[1]:
+            raise ValueError(
+                "No column of X varies within a situation, so none can affect a choice. Add one that does, "
+                "or set constants=True."
+            )
         return Observed(choices, values, given)
+
+    @property
+    def terms_(self) -> list[str]:
+        """The columns, with ``column[level]`` for each indicator of a factor, and then any constants."""
+        return super().terms_ + [f"constant:{label}" for label in self._alternatives[1:]]
 
     def _constants(self, choices: Choices, alternative: Any, reset: bool) -> FloatArray:
         if alternative is None:
@@ -92,7 +142,6 @@ class ChoiceModel(Estimator):
             if reference not in present:
                 raise ValueError(f"reference must be one of the alternatives {present}, got {reference!r}.")
             self._alternatives = [reference, *(label for label in present if label != reference)]
-            self.terms_ += [f"constant:{label}" for label in self._alternatives[1:]]
         elif unseen := [label for label in present if label not in self._alternatives]:
             raise ValueError(f"The alternative {unseen[0]!r} was not seen in fit, so it has no constant.")
         matches = [[label == known for known in self._alternatives[1:]] for label in labels.tolist()]
@@ -101,19 +150,27 @@ class ChoiceModel(Estimator):
     def _position(self, term: object, argument: str) -> int:
         if isinstance(term, str) and term in self.terms_:
             return self.terms_.index(term)
-        return column_position(self, term, argument)
+        if isinstance(term, str) and term in self.unused_columns_:
+            raise ValueError(f"{argument} lists {term!r}, which never varies within a situation.")
+        column = column_position(self, term, argument)
+        first, end = term_starts(fitted_schema(self))[column : column + 2].tolist()
+        if end - first != 1:
+            raise ValueError(
+                f"{argument} lists the factor {term!r}. Name its terms: {self.terms_[first:end]}."
+            )
+        return first
 
     def fit(
         self,
         X: MatrixLike,
-        y: Column,
+        y: PerRow,
         *,
-        situation: Column,
-        person: Column = None,
-        alternative: Column = None,
-        available: Column = None,
-        sample_weight: Column = None,
-        cluster: Column = None,
+        situation: PerRow,
+        person: PerRow = None,
+        alternative: PerRow = None,
+        available: PerRow = None,
+        sample_weight: PerRow = None,
+        cluster: PerRow = None,
     ) -> Self:
         """Fit to long data: one row for each alternative of each choice, in any order.
 
@@ -260,7 +317,10 @@ class ChoiceModel(Estimator):
 
     def summary(self) -> Summary:
         """The table of parameters as text, with the likelihood, McFadden's R-squared and the ratio test."""
-        return self.coef_table().summary().extended(*fit_statistics(self, self._has_ratio_test))
+        table, unused = self.coef_table().summary(), ", ".join(self.unused_columns_)
+        left_out = [f"Left out, as constant within situations: {unused}"] if unused else []
+        lines, statistics = fit_statistics(self, self._has_ratio_test)
+        return table.extended(lines + left_out, statistics)
 
     def willingness_to_pay(self, price: int | str) -> WillingnessToPay:
         """Minus each other term's mean taste over that for ``price``, a column's name or position."""
@@ -274,40 +334,49 @@ class ChoiceModel(Estimator):
     def _probabilities(self, choices: Choices, values: FloatArray) -> FloatArray:
         return self._predict(choices, choices.differences(values) / self._scales, False)
 
-    def _observe_roles(self, X: MatrixLike, roles: dict[str, Column], **more: Column) -> Observed:
-        known = ("situation", "person", "alternative", "available", "sample_weight")
-        if unknown := sorted(set(roles) - set(known)):
+    def _observe_roles(
+        self, X: MatrixLike, roles: dict[str, PerRow], weighted: bool, **more: PerRow
+    ) -> Observed:
+        """Weights count only in an average over situations."""
+        check_is_fitted(self, "coef_")
+        if unknown := sorted(set(roles) - set(_ROLES)):
             raise TypeError(
-                f"Unexpected argument {unknown[0]!r}; the rows are described by {', '.join(known)}."
+                f"Unexpected argument {unknown[0]!r}; the rows are described by {', '.join(_ROLES)}."
             )
-        return self._observe(X, dict.fromkeys(known) | roles | more)
+        table = as_table(X)
+        require_same_order({"X": X, **roles, **more})
+        given = self._later_roles(table.names or [], roles | more, _ROLES if weighted else _ROLES[:-1])
+        passed = roles.get("sample_weight")
+        return self._observe(
+            table.without([passed] if isinstance(passed, str) and not weighted else []), given
+        )
 
-    def predict_proba(self, X: MatrixLike, **roles: Column) -> FloatArray:
+    def predict_proba(self, X: MatrixLike, **roles: PerRow) -> FloatArray:
         """Each row's probability in the population; 0 if it is not available.
 
         ``roles`` are ``situation``, ``person``, ``alternative``, ``available`` and ``sample_weight``, as in
-        `fit`.
+        `fit`. The weights have no effect here.
         """
-        choices, values, _ = self._observe_roles(X, roles)
+        choices, values, _ = self._observe_roles(X, roles, False)
         return choices.unsorted(self._probabilities(choices, values))
 
-    def predict(self, X: MatrixLike, **roles: Column) -> IntArray:
+    def predict(self, X: MatrixLike, **roles: PerRow) -> IntArray:
         """1 for the likeliest row of each situation, and otherwise 0. ``roles`` are as in `predict_proba`."""
-        choices, values, _ = self._observe_roles(X, roles)
+        choices, values, _ = self._observe_roles(X, roles, False)
         situations = choices.spread(np.arange(len(choices.chosen)))
         best = np.lexsort((-self._probabilities(choices, values), situations))[choices.situation_starts[:-1]]
         return np.bincount(choices.rows[best], minlength=choices.n_given)
 
-    def score(self, X: MatrixLike, y: Column, **roles: Column) -> float:
+    def score(self, X: MatrixLike, y: PerRow, **roles: PerRow) -> float:
         """The log-likelihood for each situation. ``roles`` are as in `predict_proba`."""
-        choices, values, _ = self._observe_roles(X, roles, y=y)
+        choices, values, _ = self._observe_roles(X, roles, True, y=y)
         logs = self._predict(choices, choices.differences(values) / self._scales, True)
         return float(logs.sum() / choices.weights.sum())
 
     def _market(
-        self, X: MatrixLike, roles: dict[str, Column]
+        self, X: MatrixLike, roles: dict[str, PerRow]
     ) -> tuple[Choices, FloatArray, list[Any], IntArray]:
-        choices, values, given = self._observe_roles(X, roles)
+        choices, values, given = self._observe_roles(X, roles, True)
         if given["alternative"] is None:
             raise ValueError("Shares and elasticities need alternative=, which labels each row.")
         labels, codes = number_labels(given["alternative"], choices.n_given, "alternative")
@@ -317,14 +386,14 @@ class ChoiceModel(Estimator):
         weights = choices.spread(choices.weights / choices.weights.sum())
         return np.bincount(codes, weights * self._probabilities(choices, values), count).astype(np.float64)
 
-    def predict_shares(self, X: MatrixLike, **roles: Column) -> TabularDict[float]:
+    def predict_shares(self, X: MatrixLike, **roles: PerRow) -> TabularDict[float]:
         """Each alternative's mean probability. ``roles`` are as in `predict_proba`, with ``alternative``."""
         choices, values, labels, codes = self._market(X, roles)
         shares = self._shares(choices, values, codes, len(labels)).tolist()
         return TabularDict(zip(labels, shares, strict=True), ("alternative", "share"))
 
     def elasticities(
-        self, X: MatrixLike, attribute: int | str, **roles: Column
+        self, X: MatrixLike, attribute: int | str, **roles: PerRow
     ) -> TabularDict[dict[Any, float]]:
         """``result[a][b]`` is the percentage by which b's share changes when a's ``attribute`` rises by 1%.
 

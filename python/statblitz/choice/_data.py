@@ -4,32 +4,15 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from statblitz._input import as_array, check_sample_weight, check_vector, number_groups
-from statblitz._typing import FloatArray, IntArray, MatrixLike
+from statblitz._input import Column, as_array, check_sample_weight, check_vector, number_groups
+from statblitz._typing import FloatArray, IntArray
 
 Labels = NDArray[Any]
 #: One value for each row, or the name of the column of X that holds them.
-Column = Any
-
-
-def split_columns(
-    X: MatrixLike, given: dict[str, Column], others: list[str]
-) -> tuple[MatrixLike, dict[str, Any]]:
-    """X without the columns that ``given`` or ``others`` name, and ``given`` with values for its names."""
-    named = {argument: name for argument, name in given.items() if isinstance(name, str)}
-    frame = nw.from_native(X, eager_only=True, pass_through=True) if named or others else None
-    columns = frame.columns if isinstance(frame, nw.DataFrame) else []
-    for argument, name in named.items():
-        if name not in columns:
-            raise ValueError(f"{argument}={name!r} is not the name of a column of X.")
-    if not isinstance(frame, nw.DataFrame):
-        return X, given
-    values = {argument: frame.get_column(name).to_numpy() for argument, name in named.items()}
-    return frame.drop(list({*named.values(), *others} & set(columns))).to_native(), given | values
+PerRow = Any
 
 
 def number_labels(values: Any, n_rows: int, name: str) -> tuple[Labels, IntArray]:
@@ -151,6 +134,12 @@ class Choices:
         firsts = values[self.person_starts[:-1]]
         self.require(values == firsts[self.owners], f"differs in {name} from that person's first")
         return firsts
+
+    def varies(self, column: Column) -> bool:
+        """Whether two rows of a situation differ in it. A gap equals a gap."""
+        values, gaps = column.values[self.rows], column.gaps()[self.rows]
+        heads = self.spread(self.situation_starts[:-1])
+        return bool(((gaps != gaps[heads]) | (~gaps & (values != values[heads]))).any())
 
     def differences(self, values: FloatArray) -> FloatArray:
         """Only these matter to a choice, and taking them first removes any offset."""

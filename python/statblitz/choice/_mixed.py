@@ -20,7 +20,7 @@ from statblitz._results import Summary
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._warnings import warn
 from statblitz.choice._base import ChoiceModel
-from statblitz.choice._data import Choices, Column
+from statblitz.choice._data import Choices, PerRow
 from statblitz.choice._mixing import VARIANCES, Mixing, Simulator
 from statblitz.choice._optimize import Likelihood, Optimum
 
@@ -269,7 +269,7 @@ class MixedLogit(ChoiceModel):
             slopes[j] *= tastes[j]
         return tastes, slopes
 
-    def posterior_tastes(self, X: MatrixLike, y: Column, **roles: Column) -> FloatArray:
+    def posterior_tastes(self, X: MatrixLike, y: PerRow, **roles: PerRow) -> FloatArray:
         """Each person's expected tastes given their choices. ``roles`` are as in `predict_proba`.
 
         Returns
@@ -277,7 +277,7 @@ class MixedLogit(ChoiceModel):
         ndarray of shape (n_people, n_terms)
             In the sorted order of the people's labels. A lognormal taste is given itself, not its logarithm.
         """
-        choices, values, _ = self._observe_roles(X, roles, y=y)
+        choices, values, _ = self._observe_roles(X, roles, False, y=y)
         simulator = self._simulator(choices, choices.differences(values) / self._scales)
         tastes, random = (
             np.tile(self.coef_, (len(choices.person_starts) - 1, 1)),

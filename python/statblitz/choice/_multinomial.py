@@ -36,6 +36,8 @@ class MultinomialLogit(ChoiceModel):
     ----------
     terms_ : list of str
         The columns of X, and then the constants.
+    unused_columns_ : list of str
+        Those of a frame that never vary within a situation, and were left out.
     coef_, stderr_ : ndarray of shape (n_terms,)
     param_names_, params_, params_covariance_
         All parameters, here the same as ``coef_``, and the covariance of their estimates.

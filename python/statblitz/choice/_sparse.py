@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._input import check_vector
+from statblitz._input import check_vector, is_pandas, term_starts
 from statblitz._parameters import ParameterTypeError, check_bool, check_choice, check_float, check_int
 from statblitz._typing import FloatArray, IntArray, RandomStateLike
 from statblitz.choice._mixed import MixedLogit
@@ -146,7 +147,8 @@ class SparseMixedLogit(MixedLogit):
     def _groups(self, mixing: Mixing) -> list[list[int]]:
         logarithms = np.array(mixing.random)[mixing.signs != 0]
         if self.groups is None:
-            groups = [[j] for j in range(self.n_features_in_) if j not in logarithms]
+            spans = pairwise(term_starts(self._schema).tolist())  # a factor's terms are one group
+            groups = [g for span in spans if (g := [j for j in range(*span) if j not in logarithms])]
             return groups + [np.flatnonzero(mixing.off_diagonal).tolist()] * bool(mixing.off_diagonal.any())
         if not np.iterable(self.groups) or any(np.ndim(group) != 1 for group in self.groups):
             raise ParameterTypeError(f"groups must be a list of lists of parameters, got {self.groups!r}.")
@@ -173,9 +175,13 @@ class SparseMixedLogit(MixedLogit):
                 alpha,
                 (1 - alpha) / 2 * len(group) ** 0.5,
             )
-        if not (self.penalty_factor is None or isinstance(self.penalty_factor, Mapping)):
+        if not (
+            self.penalty_factor is None
+            or isinstance(self.penalty_factor, Mapping)
+            or is_pandas(self.penalty_factor)
+        ):
             raise ParameterTypeError(f"penalty_factor must be a dict, got {self.penalty_factor!r}.")
-        for name, factor in (self.penalty_factor or {}).items():
+        for name, factor in () if self.penalty_factor is None else self.penalty_factor.items():
             singles[self._parameter(mixing, name, "penalty_factor")] = alpha * check_float(
                 "penalty_factor", factor, 0
             )

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from statblitz._input import check_matrix, check_sample_weight
+from statblitz._input import as_table, check_matrix, check_sample_weight
 from statblitz._parameters import (
     check_bool,
     check_choice,
@@ -145,7 +145,14 @@ class KMeans(CenterModel):
                     self.init(X, k, random_state=np.random.RandomState(rng.integers(2**32))), X, k
                 )
             else:
-                yield check_start(self.init, X, k)
+                yield check_start(self._given_centers(), X, k)
+
+    def _given_centers(self) -> MatrixLike:
+        """A frame of centres is matched to X's columns by name."""
+        table, names = as_table(self.init, "init"), self._schema.names
+        if names and table.names and set(table.names) == set(names):
+            return table.select([table.names.index(name) for name in names])
+        return self.init
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

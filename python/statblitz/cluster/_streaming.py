@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._input import check_sample_weight
+from statblitz._input import check_sample_weight, fitted_schema
 from statblitz._parameters import check_int, draw_seed
 from statblitz._runtime import native_context
 from statblitz._storage import TrainingData
@@ -121,12 +121,14 @@ class StreamingKMeans(CenterModel):
         described = [name for name in ("n_features_in_", "feature_names_in_") if hasattr(other, name)]
         if not self.__sklearn_is_fitted__():
             self.__dict__.update({name: getattr(other, name) for name in described})
+            self._schema = fitted_schema(other)
             self._start(other._levels[0][0])
         for name in described:
             if hasattr(self, name) and not np.array_equal(getattr(self, name), getattr(other, name)):
                 raise ValueError(
                     f"The two streams differ in {name}: {getattr(self, name)} and {getattr(other, name)}."
                 )
+        fitted_schema(self).merged(fitted_schema(other))  # the columns must be of the same kinds
         self._absorb(other._levels, other.n_samples_seen_)
         return self
 

@@ -55,7 +55,10 @@ def fit(estimator: _Estimator, X: Any, y: Any = None, *, sample_weight: Any = No
         if isinstance(estimator, kinds):
             if y is None and kinds is not KMeans:
                 raise ValueError(f"{type(estimator).__name__} requires y to be passed.")
-            return method(clone(estimator), _partitions.Partitions(X, y, sample_weight))
+            data = _partitions.Partitions(X, y, sample_weight)
+            model = method(clone(estimator), data)
+            model._role_columns = data.roles
+            return model
     raise TypeError(
         f"{type(estimator).__name__} has no distributed fit; this function's docstring lists those that do."
     )

@@ -9,6 +9,7 @@ from dask.base import compute
 from sklearn.base import clone
 
 from statblitz._idle import refuse_idle
+from statblitz._input import Encoded
 from statblitz._memory import memory_limit
 from statblitz._parameters import check_generator, check_int, draw_seed
 from statblitz.distributed import _shares
@@ -21,7 +22,8 @@ _GROWING_BYTES, _LEAF_BYTES, _LEAST_ROWS = 100, 50, 100
 
 
 def _grow(model: Any, n_trees: int, seed: int, columns: list[Any]) -> Any:
-    return clone(model).set_params(n_estimators=n_trees, random_state=seed).fit(*columns)
+    forest = clone(model).set_params(n_estimators=n_trees, random_state=seed)
+    return forest.fit(Encoded(columns[0], model._schema), *columns[1:])
 
 
 def _leaves_per_row(model: Any, n_rows: int) -> float:
@@ -43,6 +45,7 @@ def fit(model: Any, data: Partitions) -> Any:
             "A distributed forest has no oob_score or oob_importance. Score it on held-out rows."
         )
     refuse_idle(model, "a distributed fit", warm_start=False)
+    data.read_columns(model, model.categorical_features)
     n_rows = sum(data.sizes)
     tree_bytes = _LEAF_BYTES * _leaves_per_row(model, n_rows)
     n_shares = max(

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statblitz._input import check_matrix
+from statblitz._input import as_columns, check_matrix
 from statblitz._moments import Moments
 from statblitz._parameters import draw_seed
 from statblitz._typing import FloatArray, RandomStateLike
@@ -19,7 +19,7 @@ _BLOCK_ROWS = 2**14
 
 
 def _rows(block: Any, name: str) -> FloatArray:
-    return check_matrix(np.asarray(block)[:, None] if block.ndim == 1 else block, name).astype(np.float64)
+    return check_matrix(as_columns(block, name), name).astype(np.float64)
 
 
 class _Features(NamedTuple):

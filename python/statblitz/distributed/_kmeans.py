@@ -137,7 +137,7 @@ def fit(model: KMeans, data: Partitions) -> KMeans:
     max_iter, tol = check_int("max_iter", model.max_iter, 1), check_float("tol", model.tol, 0)
     if callable(model.init):
         raise ValueError("A callable init would need all of X. Give a name or an array of centres.")
-    data.record_columns(model)
+    data.read_columns(model)
     runs = []
     for _ in range(n_init):
         sample, moments = data.reduce(_survey, _merge_pairs, k, draw_seed(rng))

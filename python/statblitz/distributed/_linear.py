@@ -84,7 +84,7 @@ def _choose_by_leave_one_out(
 
 
 def fit(model: Any, data: Partitions) -> Any:
-    small, p = clone(model), data.record_columns(model)
+    small, p = clone(model), data.read_columns(model)
     is_ridge, is_wide = isinstance(model, Ridge | RidgeCV), p > _MOST_TALL_COLUMNS
     leaves_one_out = isinstance(model, RidgeCV) and model.cv is None
     if isinstance(model, RidgeCV):
@@ -100,7 +100,7 @@ def fit(model: Any, data: Partitions) -> Any:
     if is_wide and (leaves_one_out or (is_ridge and getattr(model, "positive", False))):
         raise ValueError(f"With over {_MOST_TALL_COLUMNS} features, a ridge needs cv=k and positive=False.")
     if not is_ridge:
-        Solver.check(vars(model), p)
+        small.penalty_factor = Solver.check(vars(model), model._schema).penalty_factor
     layout = _layout(model, data, p)
     basis: Any = None
     folds = fold_moments(data, layout, None, diagonal=is_wide)
@@ -115,10 +115,8 @@ def fit(model: Any, data: Partitions) -> Any:
                 raise ValueError(f"With over {_MOST_TALL_COLUMNS} features, a ridge's alpha must be above 0.")
             basis = _wide.ridge_subspace(model, data, layout, folds, alphas)
         else:
-            basis = _wide.working_set(model, data, layout, folds, lambda largest: _grids(model, largest))
-            small.penalty_factor = (
-                None if model.penalty_factor is None else np.asarray(model.penalty_factor)[basis]
-            )
+            basis = _wide.working_set(small, data, layout, folds, lambda largest: _grids(model, largest))
+            small.penalty_factor = None if small.penalty_factor is None else small.penalty_factor[basis]
         folds = fold_moments(data, layout, basis)
     rows = StandIn.of(folds, len(origin) - p)
     if len(folds) > 1:
@@ -129,7 +127,11 @@ def fit(model: Any, data: Partitions) -> Any:
         alpha, score = _choose_by_leave_one_out(model, data, layout, whole)
         small.set_params(alphas=[alpha]).fit(rows.X, targets, sample_weight=rows.weights).best_score_ = score
     vars(model).update(
-        {name: value for name, value in vars(small).items() if name.endswith("_")}, n_features_in_=p
+        {
+            name: value
+            for name, value in vars(small).items()
+            if name.endswith("_") and name != "n_features_in_"
+        }
     )
     if basis is not None:
         model.coef_ = np.bincount(basis, small.coef_, p) if basis.ndim == 1 else basis @ small.coef_

@@ -10,13 +10,21 @@ from sklearn.base import BaseEstimator
 
 from statblitz._extras import needs_extra
 from statblitz._input import (
+    Schema,
     SparseFormat,
-    check_column_count,
-    check_column_names,
+    TableInput,
+    as_table,
     check_matrix,
     check_numeric_target,
     check_sample_weight,
+    chosen_columns,
+    expand,
+    float_matrix,
+    plan_terms,
+    record_schema,
     refuse_hidden_gaps,
+    require_same_order,
+    term_starts,
 )
 from statblitz._runtime import single_threaded
 from statblitz._typing import FloatArray, Matrix
@@ -25,7 +33,6 @@ from statblitz.distributed._pairing import paired_blocks, stack
 with needs_extra("dask"):
     import dask.array as da
     import dask.dataframe as dd
-    import pandas as pd
     from dask.delayed import delayed
 
 _FAN_IN = 4
@@ -88,6 +95,8 @@ def regroup(cut: list[Any], index: int) -> Any:
 def _shard(number: int, blocks: tuple[Any, ...], given: dict[str, Any]) -> Shard | None:
     """``given`` has the inputs without a block: each is absent, or names a column of X."""
     X, *others = blocks
+    X = X.to_scipy_sparse() if hasattr(X, "to_scipy_sparse") else X
+    X = X.tocsr() if sp.issparse(X) and X.format not in ("csr", "csc") else X
     y, weights = (given[name] if name in given else others.pop(0) for name in ("y", "sample_weight"))
     named = [value for value in (y, weights) if isinstance(value, str)]
     y, weights = (X[value] if isinstance(value, str) else value for value in (y, weights))
@@ -98,13 +107,7 @@ def _shard(number: int, blocks: tuple[Any, ...], given: dict[str, Any]) -> Shard
             raise ValueError(
                 f"Partition {number} has {X.shape[0]} rows of X, but {value.shape[0]} of {name}."
             )
-        is_indexed = all(isinstance(part, pd.DataFrame | pd.Series) for part in (X, value))
-        if (
-            is_indexed
-            and not X.index.equals(value.index)
-            and X.index.sort_values().equals(value.index.sort_values())
-        ):
-            raise ValueError(f"In partition {number}, X and {name} have the same index in different orders.")
+    require_same_order({"X": X, "y": y, "sample_weight": weights})
     return Shard(number, X.drop(columns=named) if named else X, y, weights) if X.shape[0] else None
 
 
@@ -132,6 +135,18 @@ def _count(shard: Shard) -> dict[int, int]:
     return {shard.number: shard.X.shape[0]}
 
 
+def _schema_of(shard: Shard, factors: set[int], weighted: bool) -> Schema:
+    table = as_table(shard.X)
+    columns = [table.read(j, all_levels=True) for j in range(table.shape[1])]
+    return Schema.of(table, columns, factors, shard.row_weights() if weighted else None)
+
+
+def _encoded(shard: Shard, schema: Schema, allow_nan: bool) -> Shard:
+    table = as_table(shard.X)
+    codes = float_matrix(schema.convert(table), "X", table.names, allow_nan=allow_nan)
+    return shard._replace(X=codes if schema.references is None else expand(schema, codes, may_be_sparse=True))
+
+
 def _first_row(shard: Shard, method: Callable[[Any], Any]) -> Any:
     return _as_array(method(shard.X[:1]))
 
@@ -151,7 +166,7 @@ class Partitions:
         for name, value in given.items():
             if value is not None and value not in getattr(X, "columns", ()):
                 raise ValueError(f"{name}={value!r} is not the name of a column of X.")
-        self._X, self._named = X, [value for value in given.values() if value is not None]
+        self._X, self.roles = X, {name: value for name, value in given.items() if value is not None}
         blocks = paired_blocks(
             {"X": X} | {name: value for name, value in others.items() if name not in given}
         )
@@ -163,15 +178,24 @@ class Partitions:
         """The columns of X, with any that y and the weights name."""
         return int(self._X.shape[1]) if self._X.ndim == 2 else 1
 
-    def record_columns(self, estimator: BaseEstimator) -> int:
-        """Sets ``n_features_in_``, which it returns, and ``feature_names_in_``."""
+    def read_columns(self, estimator: BaseEstimator, categorical: Any = None) -> int:
+        """Records one schema for all partitions, converts them to it, and returns their number of columns."""
         if self._X.ndim != 2:
             raise ValueError("X must have two dimensions.")
-        is_frame = isinstance(self._X, dd.DataFrame)
-        header = pd.DataFrame(columns=self._X.columns.drop(self._named)) if is_frame else self._X
-        check_column_names(estimator, header, reset=True)
-        check_column_count(estimator, header.shape[1], reset=True)
-        return int(header.shape[1])
+        is_frame, takes_codes = isinstance(self._X, dd.DataFrame), isinstance(estimator, TableInput)
+        header = self._X._meta.drop(columns=list(self.roles.values())) if is_frame else self._X._meta
+        names = header.columns.tolist() if is_frame else None
+        schema = Schema(len(names) if names is not None else int(self._X.shape[1]), names)
+        factors = chosen_columns(categorical, names, schema.n_columns)
+        if factors or (is_frame and as_table(header).numbers() is None):
+            weighted = self.is_weighted and not takes_codes
+            schema = self.reduce(_schema_of, Schema.merged, factors, weighted).settled()
+            if not takes_codes:
+                is_varied = any(len(levels) > 20 for levels in schema.categories.values())
+                schema = plan_terms(estimator, schema, sum(self.sizes) if is_varied else 0)
+            self.shards = self.map(_encoded, schema, takes_codes)
+        record_schema(estimator, schema)
+        return int(term_starts(schema)[-1])
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """The lazy ``function(shard, *arguments)`` of each partition; None for an empty one."""

@@ -23,7 +23,7 @@ def _score(method: str, columns: list[Any]) -> FloatArray:
 def fit(model: FeatureScreening, data: Partitions) -> FeatureScreening:
     if check_int("n_rounds", model.n_rounds, 1) > 1 or data.is_weighted or not data.y_is_vector:
         raise ValueError("Distributed screening takes n_rounds=1, one column of y, and no sample_weight.")
-    p, n = data.record_columns(model), sum(data.sizes)
+    p, n = data.read_columns(model), sum(data.sizes)
     cut = data.map(_cut, n_blocks := min(p, len(data.shards)))
     blocks = [task(_score, model.method, regroup(cut, block)) for block in range(n_blocks)]
     model._keep_best(np.concatenate(compute(*blocks)), n)

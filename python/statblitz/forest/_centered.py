@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from statblitz._input import check_features, check_numeric_target, check_vector
+from statblitz._input import check_features, check_numeric_target, check_vector, per_term
 from statblitz._memory import require_memory
 from statblitz._parameters import check_int, progress_label
 from statblitz._runtime import native_context
@@ -91,9 +91,8 @@ class CenteredForestRegressor(RegressorMixin, Forest):
         if not isinstance(self.bounds, tuple | list | np.ndarray) or len(self.bounds) != 2:
             raise ValueError(f"bounds must be a pair (low, high), got {self.bounds!r}.")
         p = X.shape[1]
-        lows, highs = (
-            check_vector(end if np.ndim(end) else np.full(p, end), "bounds", p) for end in self.bounds
-        )
+        ends = (per_term(end, "bounds", self._schema) for end in self.bounds)
+        lows, highs = (check_vector(end if np.ndim(end) else np.full(p, end), "bounds", p) for end in ends)
         if (lows > highs).any():
             raise ValueError(
                 f"bounds must have low <= high, unlike those of feature {(lows > highs).argmax()}."
@@ -103,7 +102,8 @@ class CenteredForestRegressor(RegressorMixin, Forest):
     def _chances(self, lows: FloatArray, highs: FloatArray) -> FloatArray:
         if self.feature_probabilities is None:
             return ((lows < highs) | (lows == highs).all()).astype(np.float64)
-        chances = check_vector(self.feature_probabilities, "feature_probabilities", len(lows))
+        given = per_term(self.feature_probabilities, "feature_probabilities", self._schema, 0.0)
+        chances = check_vector(given, "feature_probabilities", len(lows))
         if chances.min() < 0 or not chances.any():
             raise ValueError("feature_probabilities must not be negative, or all zero.")
         return chances / chances.max()

@@ -1,4 +1,4 @@
-"""Joins forests that were grown on different rows, which need not have held the same classes or levels."""
+"""Joins forests that were grown with one schema on different rows, which may have held different classes."""
 
 import copy
 from collections.abc import Sequence
@@ -7,33 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from statblitz._input import Categories
 from statblitz.forest._tree import CATEGORICAL, Trees
 
 
-def _all_levels(forests: Sequence[Any]) -> Categories:
-    found: dict[int, dict[Any, None]] = {}
-    for forest in forests:
-        for column, levels in forest.categories_.items():
-            found.setdefault(column, {}).update(dict.fromkeys(levels))
-    return {column: np.array(list(levels), dtype=object) for column, levels in sorted(found.items())}
-
-
 def _renumbered(forest: Any, merged: Any, first_set: int) -> Trees:
-    """Its trees, in the merged forest's numbers for levels, sets of levels and classes."""
+    """Its trees, in the merged forest's numbers for sets of levels and for classes."""
     trees = dict(forest.trees_)
-    is_categorical = (trees["flags"] & CATEGORICAL) > 0
-    sizes = np.diff(trees["set_starts"])
-    features, levels = np.full(len(sizes), -1), trees["set_levels"].copy()
-    features[trees["thresholds"][is_categorical].astype(np.int64)] = trees["features"][is_categorical]
-    for column, own in forest.categories_.items():
-        places, entries = (
-            {level: code for code, level in enumerate(merged.categories_[column])},
-            (features == column).repeat(sizes),
-        )
-        levels[entries] = np.array([places[level] for level in own], np.int32)[levels[entries]]
-    trees["set_levels"] = levels[np.lexsort((levels, np.arange(len(sizes)).repeat(sizes)))]
-    trees["thresholds"] = trees["thresholds"] + first_set * is_categorical
+    trees["thresholds"] = trees["thresholds"] + first_set * ((trees["flags"] & CATEGORICAL) > 0)
     if is_classifier(forest):
         outputs = merged._class_lists()
         offsets = np.cumsum([0, *map(len, outputs)])
@@ -44,7 +24,7 @@ def _renumbered(forest: Any, merged: Any, first_set: int) -> Trees:
 
 def merge_forests(forests: Sequence[Any]) -> Any:
     merged = copy.copy(forests[-1])  # a regressor's calibration is that of its last trees
-    merged.categories_, shape = _all_levels(forests), merged.trees_["shape"].copy()
+    shape = merged.trees_["shape"].copy()
     if is_classifier(merged):
         outputs = [
             np.unique(np.concatenate(own)) for own in zip(*(f._class_lists() for f in forests), strict=True)

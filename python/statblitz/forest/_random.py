@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._input import Categories, check_sample_weight, check_table, level_counts, number_groups
+from statblitz._input import (
+    TableInput,
+    check_sample_weight,
+    check_table,
+    level_counts,
+    number_groups,
+)
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_int, progress_label
 from statblitz._runtime import native_context
@@ -67,7 +73,7 @@ def _same_bags(first: dict[str, Any], second: dict[str, Any]) -> bool:
     return all(np.array_equal(first[key], second[key]) for key in first)
 
 
-class RandomForest(Forest):
+class RandomForest(TableInput, Forest):
     n_estimators: int
     bootstrap: bool
     oob_score: bool | Callable[..., float]
@@ -77,7 +83,6 @@ class RandomForest(Forest):
     random_state: RandomStateLike
     categorical_features: Any
 
-    categories_: Categories
     _seeds: IntArray
     _bag_runs: list[tuple[int, dict[str, Any]]]  # how many trees in a row were drawn by each recipe
     _gains: FloatArray
@@ -100,7 +105,7 @@ class RandomForest(Forest):
     def _read(self, X: MatrixLike) -> Matrix:
         if not hasattr(self, "trees_"):
             check_is_fitted(self)
-        return check_table(self, X, self.categories_, sparse="csr")[0]
+        return check_table(self, X, reset=False, sparse="csr")
 
     def fit(
         self,
@@ -134,9 +139,8 @@ class RandomForest(Forest):
         wants_importance = check_bool("oob_importance", self.oob_importance)
         resuming = check_bool("warm_start", self.warm_start) and hasattr(self, "trees_")
         progress = progress_label(self.verbose, type(self).__name__)
-        known = self.categories_ if resuming else None
-        matrix, self.categories_ = check_table(
-            self, X, known, categorical=self.categorical_features, extend=True, sparse="csc"
+        matrix = check_table(
+            self, X, reset=not resuming, categorical=self.categorical_features, extend=True, sparse="csc"
         )
         matrix = _dense_if_no_larger(matrix)
         n_rows = matrix.shape[0]

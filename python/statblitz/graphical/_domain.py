@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any, TypeAlias
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
+from statblitz._input import as_table, cells_of, is_missing
 from statblitz._parameters import check_int, check_type
 from statblitz._results import TabularDict
 from statblitz._storage import stored
@@ -40,14 +40,8 @@ def _labels(variable: Hashable, states: Any) -> Sequence[Hashable]:
     return labels
 
 
-def _is_missing(cell: Any) -> bool:
-    """NaN differs from itself, and pandas' NA does not answer with a bool."""
-    same = cell == cell
-    return same is not True and same is not np.True_
-
-
 def _cells(name: Hashable, column: Any) -> list[Any]:
-    cells = column.tolist() if isinstance(column, np.ndarray) else column
+    cells = cells_of(column) if hasattr(column, "__len__") and not isinstance(column, str) else column
     if isinstance(cells, Iterable) and not isinstance(cells, str):
         cells = list(cells)
         if all(issubclass(kind, Hashable) for kind in set(map(type, cells))):
@@ -59,15 +53,17 @@ def frame_columns(data: Any) -> dict[Hashable, list[Any]]:
     """The cells of a data frame, or of a mapping from names to columns, with None for a missing one."""
     if isinstance(data, Mapping):
         columns = {name: _cells(name, column) for name, column in data.items()}
-    elif nw.dependencies.is_into_dataframe(data):
-        columns = nw.from_native(data, eager_only=True).to_dict(as_series=False)
+    elif (table := as_table(data, "data")).names is not None:
+        if len(set(table.names)) < len(table.names):
+            raise ValueError("The data have two columns of one name.")
+        columns = dict(zip(table.names, map(cells_of, table.columns), strict=True))
     else:
         raise TypeError(
             f"Expected a data frame or a mapping from variables to columns, got {type(data).__name__}."
         )
     if len({len(cells) for cells in columns.values()}) != 1:
         raise ValueError("The data must have at least one column, and all columns the same length.")
-    return {name: [None if _is_missing(cell) else cell for cell in cells] for name, cells in columns.items()}
+    return {name: [None if is_missing(cell) else cell for cell in cells] for name, cells in columns.items()}
 
 
 @stored("graphical.Domain")

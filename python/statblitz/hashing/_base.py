@@ -11,7 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
 from statblitz._idle import refuse_idle
-from statblitz._input import check_column_count, check_column_names, check_sample_weight
+from statblitz._input import (
+    Table,
+    check_column_count,
+    check_column_names,
+    check_sample_weight,
+    fitted_columns,
+    refuse_numerals,
+)
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int, draw_seed
 from statblitz._runtime import native_context
@@ -19,7 +26,7 @@ from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
 from statblitz._typing import FloatArray, RandomStateLike
 from statblitz._warnings import warn
-from statblitz.hashing._columns import LEVELS, NUMBERS, Table, read_table
+from statblitz.hashing._columns import LEVELS, NUMBERS, field_names, hash_rows, hashed_table, require_one_kind
 from statblitz.hashing._layout import (
     HASHES,
     MAX_SLOTS,
@@ -49,11 +56,13 @@ class HashedModel(Estimator):
     - ``_rule``, (is FTRL, step, beta, l1, l2); ``_moments``, the target's running (weight, mean, squares);
     - ``center_``, ``scale_`` and ``_bounds``, which a column's numbers go through, and ``_summaries``,
       the core's running summary of each column, from which the online solvers update those;
-    - ``_contents``, what each column has held, and ``_labels``, the columns that held y and the weights;
+    - ``_contents``, what each column has held, and ``_role_columns``, the columns of y and the weights;
     - ``_tokens`` and ``_pair_keys``, the vocabulary of an exact scheme.
     """
 
+    _resolves_column_names = False  # in each batch of a stream
     _logistic: bool
+    _role_columns: dict[str, str]
     n_features: int
     interactions: Any
     hash: str
@@ -94,7 +103,7 @@ class HashedModel(Estimator):
             if is_stream(X):
                 return self._partial_fit(X, y, sample_weight, None)
             layout, examples = self._admit(*split_batch(X, y, sample_weight), None, complete=True)
-            self._labels = [name for name in (y, sample_weight) if isinstance(name, str)]
+            self._remember_roles(y, sample_weight)
             generator = check_generator(self.random_state)
             with native_context() as context:
                 if self.solver == "dual":
@@ -116,14 +125,15 @@ class HashedModel(Estimator):
         with Learner(overlap=streams) as learner:
             for table, targets, weights in batches:
                 layout, examples = self._admit(table, targets, weights, classes, complete=False)
-                self._labels = sorted(
-                    {*self._labels, *(name for name in (y, sample_weight) if isinstance(name, str))}
-                )
+                self._remember_roles(y, sample_weight)
                 learner.submit(functools.partial(self._learn, layout, examples, None))
                 del table, targets, weights, examples  # before the next batch is read
         if not self.__sklearn_is_fitted__():
             raise ValueError("The iterator of batches held no rows. Has it been read already?")
         return self
+
+    def _remember_roles(self, *given: Any) -> None:
+        self._role_columns = self._role_columns | {name: name for name in given if isinstance(name, str)}
 
     def _check_parameters(self) -> int:
         """Returns the number of passes allowed."""
@@ -168,14 +178,16 @@ class HashedModel(Estimator):
         """Hash and check a batch; the first one sets the model up."""
         first = not self.__sklearn_is_fitted__()
         table = table if first else self._fitted_columns(table)
-        design = self._describe(table.names)
+        design = self._describe(field_names(table) if first else self._design["names"])
         if first:
             self.__dict__.pop("classes_", None)
         elif changed := [name for name, value in design.items() if value != self._design[name]]:
             raise ValueError(f"{changed[0]} has changed since the model was fitted; call fit to start again.")
         layout = _layout(design, [], None)
         with native_context() as context:
-            rows, contents = table.rows(layout, design["categorical_features"], context, grow=True)
+            rows, contents = hash_rows(
+                table, design["names"], layout, design["categorical_features"], context, grow=True
+            )
         if not len(rows):
             raise ValueError("X has no rows.")
         targets = self._targets(y, len(rows), classes, complete)
@@ -185,8 +197,10 @@ class HashedModel(Estimator):
         if np.abs(targets if weights is None else targets[weights > 0]).max(initial=0) > 1e140:
             raise ValueError("y is too large to square; rescale it.")
         if first:
+            is_text = np.equal(contents, LEVELS) & ~np.array(design["categorical_features"])
+            refuse_numerals(table, np.flatnonzero(is_text).tolist())
             self._start(table, design, layout)
-        self._contents = self._joined_contents(table, contents)
+        self._contents = self._joined_contents(contents)
         step = float(self.learning_rate * _step_sizes(design)[0])
         # beta / step is the L2 penalty that a slot starts with, and stands for C = alpha = 1.
         penalty = min(1 / self._cost(), 1e300)
@@ -206,30 +220,27 @@ class HashedModel(Estimator):
         require_memory(16 * layout.size, f"A table of {layout.size:,} weights", cure)
         self._design = design
         self._tokens, self._pair_keys = layout.exact_state()
-        self._contents = [0] * len(table.names)
-        self._labels = []
+        width = len(design["names"])
+        self._contents = [0] * width
+        self._role_columns = {}
         self._moments = np.zeros(3)
-        width = len(table.names)
         self.center_, self.scale_ = np.zeros(width), np.full(width, float(not online))
         self._bounds = np.tile([-np.inf, np.inf], (width, 1))
         self._summaries = np.zeros((width * online, core.SUMMARY_SIZE))
-        check_column_names(self, table, reset=True)
-        check_column_count(self, len(table.names), reset=True)
+        check_column_names(self, table.names, reset=True)
+        check_column_count(self, width, reset=True)
         self.n_iter_ = 1
         self._table = np.zeros((layout.size + 1, 2 if online else 1))
 
-    def _joined_contents(self, table: Table, contents: list[int]) -> list[int]:
+    def _joined_contents(self, contents: list[int]) -> list[int]:
         joined = [old | new for old, new in zip(self._contents, contents, strict=True)]
-        table.require_one_kind(joined)
+        require_one_kind(self._design["names"], joined)
         return joined
 
     def _fitted_columns(self, table: Table) -> Table:
-        fitted = self._design["names"]
-        for label in self._labels:
-            table = table.without(label) if label not in fitted else table
-        check_column_names(self, table, reset=False)
-        check_column_count(self, len(table.names), reset=False)
-        return Table(fitted, table.columns, table.named)
+        table = fitted_columns(self, table)
+        check_column_count(self, table.shape[1], reset=False)
+        return table
 
     def _numeric(self) -> list[int]:
         return [column for column, content in enumerate(self._contents) if content == NUMBERS]
@@ -308,9 +319,11 @@ class HashedModel(Estimator):
         parts: list[FloatArray] = [np.empty(0)]
         with native_context() as context:
             for batch in X if is_stream(X) else [X]:
-                table = self._fitted_columns(read_table(batch))
-                rows, contents = table.rows(layout, self._design["categorical_features"], context)
-                self._joined_contents(table, contents)
+                table = self._fitted_columns(hashed_table(batch))
+                rows, contents = hash_rows(
+                    table, self._design["names"], layout, self._design["categorical_features"], context
+                )
+                self._joined_contents(contents)
                 parts.append(layout.score(rows, self._table, self._rule, scaling, context))
         scores = np.concatenate(parts) * self._units()[1] + self._intercept()
         if not np.isfinite(scores).all():

@@ -13,7 +13,7 @@ from statblitz._results import Result
 from statblitz._runtime import native_context
 from statblitz._statblitz import hashing as core
 from statblitz._typing import FloatArray, IntArray, RandomStateLike
-from statblitz.hashing._columns import read_table
+from statblitz.hashing._columns import field_names, hash_rows, hashed_table
 from statblitz.hashing._functions import fnv1a, murmur3_32
 from statblitz.hashing._layout import (
     HASHES,
@@ -164,13 +164,16 @@ def collision_report(
     if not len(sizes):
         raise ValueError("n_features must hold at least one table size.")
     require_memory(32 * len(sizes) * n_trials * n_pairs, "The table of errors", "Lower n_pairs or n_trials.")
-    generator, table = check_generator(random_state), read_table(X)
+    generator, table = check_generator(random_state), hashed_table(X)
+    names = field_names(table)
     all_pairs, pairs = check_interactions(interactions)
     layout = core.Layout(
-        SCHEMES.index("dictionary"), 1, False, all_pairs, column_pairs(pairs, table.names), [], None
+        SCHEMES.index("dictionary"), 1, False, all_pairs, column_pairs(pairs, names), [], None
     )
     with native_context() as context:
-        rows, _ = table.rows(layout, categorical_mask(categorical_features, table.names), context, grow=True)
+        rows, _ = hash_rows(
+            table, names, layout, categorical_mask(categorical_features, names), context, grow=True
+        )
         exact = write_matrix(layout, rows, context)
     if len(rows) < 2 or not exact.nnz:
         raise ValueError("X must have at least two rows, and a feature that is not missing or zero.")

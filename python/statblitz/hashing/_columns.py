@@ -1,7 +1,6 @@
 """Hands the columns of arrays and of pandas, polars and Arrow tables to the core, in the form they have."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 
-from statblitz._input import refuse_hidden_gaps
+from statblitz._input import Table, as_table, is_pandas, refuse_hidden_gaps
 from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
 
@@ -17,17 +16,8 @@ from statblitz._statblitz import hashing as core
 LEVELS, NUMBERS = 1, 2
 
 
-def is_pandas(data: Any) -> bool:
-    return hasattr(data, "iloc")
-
-
 def is_arrow(data: Any) -> bool:
     return hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
-
-
-def is_frame(data: Any) -> bool:
-    # The type is asked, since a pandas Series offers its labels as attributes.
-    return hasattr(type(data), "columns") and hasattr(type(data), "shape")
 
 
 def _unsupported(dtype: Any) -> TypeError:
@@ -46,7 +36,9 @@ def _from_numpy(values: NDArray[Any], valid: Any = None, levels: core.Column | N
 
 
 def _from_arrow(source: Any) -> core.Column:
-    column = core.column_of_arrow(source)
+    # An extension type, such as pandas' periods, would pass for the integers that store it.
+    is_extension = hasattr(getattr(source, "type", None), "extension_name")
+    column = None if is_extension else core.column_of_arrow(source)
     if column is None:
         raise _unsupported(getattr(source, "dtype", None) or getattr(source, "type", type(source).__name__))
     return column
@@ -67,7 +59,7 @@ def _from_pandas(series: Any) -> core.Column:
     return _from_numpy(series.to_numpy(object))
 
 
-def read_column(values: Any, label: str) -> core.Column:
+def core_column(values: Any, label: str) -> core.Column:
     """One column of any library; ``label`` names it in errors."""
     try:
         if is_pandas(values):
@@ -84,73 +76,52 @@ def read_column(values: Any, label: str) -> core.Column:
         raise ValueError(f"{label} holds {error.object!r}, which is not valid Unicode.") from error
 
 
-@dataclass(frozen=True)
-class Table:
-    """Columns in their own library's form. Those of an array are named x0, x1 and so on."""
-
-    names: list[str]
-    columns: list[Any]
-    named: bool
-
-    @property
-    def column_names(self) -> list[str]:
-        """The names that the user gave, where the shared check of names looks for them."""
-        return self.names if self.named else []
-
-    def without(self, name: str) -> "Table":
-        kept = [j for j, own in enumerate(self.names) if own != name]
-        return Table([self.names[j] for j in kept], [self.columns[j] for j in kept], self.named)
-
-    def rows(
-        self, layout: core.Layout, categorical: list[bool], context: Context, grow: bool = False
-    ) -> tuple[core.Rows, list[int]]:
-        """The hashed features, and the flags of what each column held."""
-        if not self.names:
-            raise ValueError("X has no feature columns.")
-        columns = [
-            read_column(column, f"Column {name!r}")
-            for name, column in zip(self.names, self.columns, strict=True)
-        ]
-        for name, column in zip(self.names, columns, strict=True):
-            if column.holds_lists:
-                raise TypeError(f"Column {name!r} holds lists; give each part a column of its own.")
-        rows, contents = layout.table_rows(columns, self.names, categorical, grow, context)
-        self.require_one_kind(contents)
-        return rows, contents
-
-    def require_one_kind(self, contents: list[int]) -> None:
-        for name, content in zip(self.names, contents, strict=True):
-            if content == LEVELS | NUMBERS:
-                raise ValueError(
-                    f"Column {name!r} holds categories in some rows and plain numbers in others. Read it "
-                    "with one type, or list it in categorical_features."
-                )
+def hashed_table(X: Any) -> Table:
+    table = as_table(X)
+    if table.names is None:
+        if sp.issparse(table.source):
+            raise TypeError(
+                "X is sparse, but hashing starts from raw columns; pass the table that X was made from."
+            )
+        return Table(check_array(table.source, dtype=None, ensure_all_finite=False, input_name="X"))
+    return table
 
 
-def _array_table(X: Any) -> Table:
-    if sp.issparse(X):
-        raise TypeError(
-            "X is sparse, but hashing starts from raw columns; pass the table that X was made from."
-        )
-    refuse_hidden_gaps(X, "X")
-    if isinstance(X, list | tuple):
-        if X and isinstance(X[0], dict):
-            raise TypeError("X must be a table, not a list of dicts; convert it with pandas.DataFrame(X).")
-        X = np.array(X, dtype=object)  # NumPy would spell numbers beside strings as strings
-    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-    return Table([f"x{j}" for j in range(array.shape[1])], list(array.T), named=False)
-
-
-def read_table(X: Any) -> Table:
-    if not is_frame(X):
-        return _array_table(X)
-    if is_pandas(X):
-        labels, columns = list(X.columns), [column for _, column in X.items()]
-    elif hasattr(X, "get_columns"):
-        labels, columns = X.columns, X.get_columns()
-    else:
-        labels, columns = X.column_names, X.columns
+def field_names(table: Table) -> list[str]:
+    """The names that are hashed. Columns that have only a position are x0, x1 and so on."""
+    labels = range(table.shape[1]) if table.names is None else table.names
     names = [f"x{label}" if isinstance(label, int | np.integer) else str(label) for label in labels]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"X has more than one column named {repeated[0]!r}; their features would be mixed.")
-    return Table(names, columns, named=all(isinstance(label, str) for label in labels))
+    return names
+
+
+def hash_rows(
+    table: Table,
+    names: list[str],
+    layout: core.Layout,
+    categorical: list[bool],
+    context: Context,
+    grow: bool = False,
+) -> tuple[core.Rows, list[int]]:
+    """The hashed features, and the flags of what each column held."""
+    if not names:
+        raise ValueError("X has no feature columns.")
+    columns = [
+        core_column(column, f"Column {name!r}") for name, column in zip(names, table.columns, strict=True)
+    ]
+    for name, column in zip(names, columns, strict=True):
+        if column.holds_lists:
+            raise TypeError(f"Column {name!r} holds lists; give each part a column of its own.")
+    rows, contents = layout.table_rows(columns, names, categorical, grow, context)
+    require_one_kind(names, contents)
+    return rows, contents
+
+
+def require_one_kind(names: list[str], contents: list[int]) -> None:
+    for name, content in zip(names, contents, strict=True):
+        if content == LEVELS | NUMBERS:
+            raise ValueError(
+                f"Column {name!r} holds categories in some rows and plain numbers in others. Read it "
+                "with one type, or list it in categorical_features."
+            )

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._input import as_array
+from statblitz._input import as_array, is_frame
 from statblitz._parameters import check_bool, check_choice, check_int
 from statblitz._runtime import native_context
 from statblitz._statblitz import hashing as core
-from statblitz.hashing._columns import is_frame, read_column
+from statblitz.hashing._columns import core_column
 
 _MURMUR3_32, _FNV1A_32, _FNV1A_64 = range(3)
 _LARGEST_DIAGONAL = 6_074_000_999  # the largest s with s (s + 1) / 2 < 2^64
@@ -21,7 +21,7 @@ def _digests(keys: Any, digest: int, seed: int, dtype: Any) -> Any:
     if isinstance(keys, str | bytes) or not hasattr(keys, "__iter__"):
         return _digests([keys], digest, seed, dtype).item()
     is_array = isinstance(keys, np.ndarray)
-    column = read_column(keys.ravel() if is_array else keys, "keys")
+    column = core_column(keys.ravel() if is_array else keys, "keys")
     with native_context() as context:
         hashes = core.digests(column, digest, seed, context).astype(dtype, copy=False)
     return hashes.reshape(keys.shape) if is_array else hashes

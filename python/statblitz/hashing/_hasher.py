@@ -9,11 +9,18 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, metadata_routing
 
 from statblitz._estimator import Estimator
+from statblitz._input import Columns, Table, is_frame, is_pandas
 from statblitz._parameters import ParameterTypeError, check_bool, check_choice, check_int
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
-from statblitz.hashing._columns import Table, is_arrow, is_frame, is_pandas, read_column, read_table
+from statblitz.hashing._columns import (
+    core_column,
+    field_names,
+    hash_rows,
+    hashed_table,
+    is_arrow,
+)
 from statblitz.hashing._layout import (
     HASHES,
     MAX_SLOTS,
@@ -143,22 +150,23 @@ class FeatureHasher(TransformerMixin, Estimator):
     def _as_table(self, X: Any) -> Table | None:
         """A frame is a table. Where dicts are expected, so are a matrix and a column of plain values."""
         if is_frame(X) or sp.issparse(X):
-            return read_table(X)
+            return hashed_table(X)
         if self.input_type != "dict":
             return None
         if isinstance(X, np.ndarray) and X.ndim == 2:
-            return read_table(X)
+            return hashed_table(X)
         if not (is_pandas(X) or is_arrow(X)) or not hasattr(X, "__len__"):
             return None
         if len(X) and hasattr(next(iter(X.iloc[:1] if is_pandas(X) else X[:1])), "items"):
             return None
         name = getattr(X, "name", None)
-        return Table([name if isinstance(name, str) and name else "x0"], [X], named=False)
+        return Columns([name if isinstance(name, str) and name else "x0"], [X], len(X))
 
     def _table_rows(self, table: Table, context: Context) -> tuple[core.Layout, core.Rows]:
-        layout = self._layout(column_pairs(check_interactions(self.interactions)[1], table.names))
-        is_categorical = categorical_mask(self.categorical_features, table.names)
-        return layout, table.rows(layout, is_categorical, context)[0]
+        names = field_names(table)
+        layout = self._layout(column_pairs(check_interactions(self.interactions)[1], names))
+        is_categorical = categorical_mask(self.categorical_features, names)
+        return layout, hash_rows(table, names, layout, is_categorical, context)[0]
 
     def _sample_rows(self, samples: Any, context: Context) -> tuple[core.Layout, core.Rows]:
         if not np.iterable(samples):
@@ -173,7 +181,7 @@ class FeatureHasher(TransformerMixin, Estimator):
         fields = sorted({field for pair in pairs for field in pair})
         layout = self._layout([(fields.index(a), fields.index(b)) for a, b in pairs])
         if self.input_type == "string" and _is_in_arrow_buffers(samples):
-            samples = read_column(samples, "raw_X")
+            samples = core_column(samples, "raw_X")
             if len(samples) and not samples.holds_lists:
                 raise ValueError("Samples can not be a single string. The column must hold lists of strings.")
         return layout, layout.sample_rows(samples, self.input_type, fields, context)

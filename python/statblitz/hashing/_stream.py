@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
-import numpy as np
-
+from statblitz._input import Table, is_frame, split_roles
 from statblitz._runtime import native_context, thread_count
 from statblitz._statblitz import Context
-from statblitz.hashing._columns import Table, is_frame, is_pandas, read_table
+from statblitz.hashing._columns import hashed_table
 
 
 def is_stream(X: Any) -> bool:
@@ -19,23 +18,10 @@ def is_stream(X: Any) -> bool:
     return isinstance(X, Iterator) or hasattr(type(X), "read_next_batch")
 
 
-def _values(column: Any) -> Any:
-    return column.to_numpy() if is_pandas(column) else np.asarray(column)
-
-
 def split_batch(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Any, Any]:
     """The features, the target and the weights; a string names a column of X, which is then no feature."""
-    table = read_table(X)
-    taken = []
-    for argument, value in (("y", y), ("sample_weight", sample_weight)):
-        if not isinstance(value, str):
-            taken.append(value)
-        elif value in table.names:
-            taken.append(_values(table.columns[table.names.index(value)]))
-            table = table.without(value)
-        else:
-            raise ValueError(f"{argument} names {value!r}, which is not a column of X.")
-    return table, taken[0], taken[1]
+    table, given = split_roles(X, {"y": y, "sample_weight": sample_weight})
+    return hashed_table(table), given["y"], given["sample_weight"]
 
 
 def labelled_batches(batches: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Table, Any, Any]]:

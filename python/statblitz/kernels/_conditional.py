@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
+from statblitz._input import require_same_order
 from statblitz._parameters import check_bool, check_choice, check_float
 from statblitz._runtime import serial_blas
 from statblitz._typing import FloatArray, MatrixLike
@@ -16,7 +17,7 @@ from statblitz.kernels._matrix import KernelMatrix, product_matrix, sample_matri
 from statblitz.kernels._null import KernelTestResult, combined_pvalue, cubic_ratio, gamma_pvalue
 from statblitz.kernels._samples import (
     Sample,
-    Table,
+    Variable,
     as_sample,
     number_rows,
     read,
@@ -43,12 +44,12 @@ _SUSPECT = 0.1
 _LEAST_FREEDOM = 5
 
 
-def standardized_matrix(table: Table, gamma: Gamma) -> KernelMatrix:
+def standardized_matrix(table: Variable, gamma: Gamma) -> KernelMatrix:
     sample = as_sample(table)
     return sample_matrix(Sample(standardize(sample.points), sample.groups), Kernel("rbf", gamma))
 
 
-def _default_matrix(table: Table) -> KernelMatrix:
+def _default_matrix(table: Variable) -> KernelMatrix:
     return table_matrix(table, None) if table.values.shape[1] > 1 else standardized_matrix(table, None)
 
 
@@ -116,7 +117,7 @@ def _no_pvalue(statistic: float, method: str, reason: str) -> KernelTestResult:
     return KernelTestResult(statistic, math.nan, method, note=note)
 
 
-def _learnt_test(tables: list[Table], ridge: float | None, method: str) -> KernelTestResult:
+def _learnt_test(tables: list[Variable], ridge: float | None, method: str) -> KernelTestResult:
     """The many features of median kernels dilute a trend, so wide ones try a steady and a changing one."""
     learnt, exact = condition(*tables), method == "exact"
     if any(np.mean(part**2) <= _DETERMINED for part in learnt.residuals):
@@ -140,7 +141,7 @@ def _learnt_test(tables: list[Table], ridge: float | None, method: str) -> Kerne
 
 
 def _given_test(
-    tables: list[Table], gammas: list[Gamma], ridge: float, epsilon: float | None, method: str
+    tables: list[Variable], gammas: list[Gamma], ridge: float, epsilon: float | None, method: str
 ) -> KernelTestResult:
     """With an ``epsilon``, by the normalised statistic."""
     x, y, z = map(standardized_matrix, tables, gammas)
@@ -224,6 +225,7 @@ def conditional_hsic_test(
     elif epsilon is not None:
         raise ValueError("epsilon has no effect without normalize=True. Leave it out.")
     ridge = None if ridge is None else check_float("ridge", ridge, 1e-8)
+    require_same_order({"X": X, "Y": Y, "Z": Z})
     x, y, z = tables = list(map(read, (X, Y, Z), "XYZ"))
     require_paired(X=len(x.values), Y=len(y.values), Z=len(z.values))
     require_rows(20, "The conditional test", X=len(x.values))

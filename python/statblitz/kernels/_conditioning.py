@@ -13,7 +13,7 @@ from statblitz.kernels._evidence import EvidenceRidge
 from statblitz.kernels._jumps import Jump
 from statblitz.kernels._matrix import table_matrix
 from statblitz.kernels._mean_model import curve, fit_mean, kernel_term, leading_index
-from statblitz.kernels._samples import Table, as_sample, standardize
+from statblitz.kernels._samples import Variable, as_sample, standardize
 from statblitz.kernels._scaling import scaled_sample
 from statblitz.kernels._smoother import most_rank
 
@@ -33,9 +33,9 @@ class Conditioning:
     Given Z, a residual is a function of its own variable, so the null holds for it too.
     """
 
-    x: Table
-    y: Table
-    z: Table
+    x: Variable
+    y: Variable
+    z: Variable
     #: Of Z, learnt from Y, to regress on with a penalty of 1. Adding those from X would link the two noises.
     features: FloatArray
     residuals: tuple[FloatArray, FloatArray]  # of columns that had unit variance
@@ -62,7 +62,7 @@ def _indicators(codes: FloatArray) -> FloatArray:
     return columns - columns.mean(axis=0)
 
 
-def _targets(table: Table) -> FloatArray:
+def _targets(table: Variable) -> FloatArray:
     sample = scaled_sample(table)
     targets = standardize(sample.points if sample.groups is None else _indicators(sample.groups))
     if targets.shape[1] > _MOST_TARGETS:
@@ -70,7 +70,7 @@ def _targets(table: Table) -> FloatArray:
     return targets if targets.size else np.zeros((len(targets), 1))
 
 
-def _is_continuous(table: Table) -> bool:
+def _is_continuous(table: Variable) -> bool:
     most = max(_MOST_TIES * len(table.values), 2)
     ties = (np.unique(column, return_counts=True)[1].max() for column in table.values.T)
     return not table.categories and all(count <= most for count in ties)
@@ -105,7 +105,7 @@ def _test_features(model: EvidenceRidge) -> FloatArray:
     return features @ (axes[:, factor * sizes > 0.04] * factor**0.5)
 
 
-def condition(x: Table, y: Table, z: Table) -> Conditioning:
+def condition(x: Variable, y: Variable, z: Variable) -> Conditioning:
     continuous = [_is_continuous(table) for table in (x, y)]
     for trims_left in range(_TRIMS, -1, -1):
         points = standardize(as_sample(z).points)
@@ -121,7 +121,7 @@ def condition(x: Table, y: Table, z: Table) -> Conditioning:
         x, y, z = (dataclasses.replace(table, values=table.values[kept]) for table in (x, y, z))
     # The residuals of a discrete Y would have a law that depends on Z more than its own does.
     if continuous[1]:
-        y = Table(y.name, of_y.residuals, {}, None)
-    x = Table(x.name, of_x.residuals, {}, None)
+        y = Variable.of_numbers(y.name, of_y.residuals)
+    x = Variable.of_numbers(x.name, of_x.residuals)
     residuals = of_x.residuals, of_y.residuals
     return Conditioning(x, y, z, _test_features(of_y), residuals, of_y.freedom / len(z.values))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from statblitz._input import require_same_order
 from statblitz._runtime import native_context
 from statblitz._statblitz import kernels as core
 from statblitz._typing import FloatArray, MatrixLike
@@ -41,6 +42,7 @@ def _products_by_sorting(x: FloatArray, y: FloatArray, unbiased: bool) -> tuple[
 
 def _products(X: MatrixLike, Y: MatrixLike, estimator: str) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The squared distance covariances of the rescaled variables, the same before centring, and the units."""
+    require_same_order({"X": X, "Y": Y})
     (x, x_unit), (y, y_unit) = _points(X, "X"), _points(Y, "Y")
     require_paired(X=len(x), Y=len(y))
     n = len(x)

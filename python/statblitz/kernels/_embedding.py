@@ -242,7 +242,8 @@ def sample_anomaly_scores(
         )
     nearest = min(check_int("n_neighbors", n_neighbors, 1), count - 1)
     even = (check_int("n_components", n_components, 1) + 1) // 2 * 2
-    vectors = MeanEmbedding(even, kernel=kernel, gamma=gamma, random_state=random_state).fit_transform(arrays)
+    embedding = MeanEmbedding(even, kernel=kernel, gamma=gamma, random_state=random_state)
+    vectors = np.asarray(embedding.fit_transform(arrays))
     # Each row's features have norm 1, so this is the squared norm without the rows' products with themselves.
     squares = (sizes * np.sum(vectors**2, axis=1) - 1) / (sizes - 1)
     scores = np.empty(count)

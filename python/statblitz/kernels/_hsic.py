@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._input import require_same_order
 from statblitz._large_squares import safe_threads
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_generator, draw_seed
@@ -43,6 +44,7 @@ _MOST_ROWS_TO_PERMUTE, _MOST_ROWS_TO_SEARCH = 2000, 1000
 def _matrices(
     X: MatrixLike, Y: MatrixLike, kernel: OptionalKernelPair, gamma: GammaPair
 ) -> list[KernelMatrix]:
+    require_same_order({"X": X, "Y": Y})
     kernels = map(chosen_kernel, for_each("kernel", kernel, 2), for_each("gamma", gamma, 2))
     matrices = list(map(variable_matrix, (X, Y), "XY", kernels))
     require_paired(X=len(matrices[0]), Y=len(matrices[1]))

@@ -14,7 +14,7 @@ from statblitz._statblitz import kernels as core
 from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 from statblitz.kernels._kernel import STATIONARY, Kernel, fitted_gamma
-from statblitz.kernels._samples import Sample, Table, as_sample, number_rows, read
+from statblitz.kernels._samples import Sample, Variable, as_sample, number_rows, read
 from statblitz.kernels._scaling import scaled_sample
 
 Rows = slice | IntArray
@@ -244,7 +244,7 @@ def _precomputed(data: MatrixLike, name: str) -> KernelMatrix:
     return stored_matrix(values.T if values.flags.f_contiguous else values)
 
 
-def table_matrix(table: Table, kernel: Kernel | None, reference: slice = slice(None)) -> KernelMatrix:
+def table_matrix(table: Variable, kernel: Kernel | None, reference: slice = slice(None)) -> KernelMatrix:
     """`sample_matrix` of a table. With no kernel, the RBF kernel of its scaled columns."""
     sample = scaled_sample(table, reference) if kernel is None else as_sample(table)
     return sample_matrix(sample, kernel or Kernel(), reference=reference)

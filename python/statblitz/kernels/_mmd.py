@@ -23,13 +23,15 @@ from statblitz.kernels._null import (
     choose_method,
     permutation_pvalue,
 )
-from statblitz.kernels._samples import Sample, Table, read, require_rows, spread_rows, stack
+from statblitz.kernels._samples import Sample, Variable, read, require_rows, spread_rows, stack
 
 _MOST_ROWS_TO_PERMUTE = 10_000
 _BATCH = 2048
 
 
-def _pooled(x: Table, y: Table, kernel: KernelLike | None, gamma: Gamma) -> tuple[KernelMatrix, int, int]:
+def _pooled(
+    x: Variable, y: Variable, kernel: KernelLike | None, gamma: Gamma
+) -> tuple[KernelMatrix, int, int]:
     return table_matrix(stack(x, y), chosen_kernel(kernel, gamma)), len(x.values), len(y.values)
 
 

@@ -1,14 +1,11 @@
 """Reads arrays, series and frames as samples: numeric coordinates, and a group for the categorical ones."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-import scipy.sparse as sp
 
-from statblitz._input import Categories, check_matrix, read_table
+from statblitz._input import Categories, Schema, as_columns, read_table
 from statblitz._storage import stored
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 
@@ -34,11 +31,22 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Table:
+class Variable:
     name: str
     values: FloatArray  # a categorical column holds the positions of its levels
-    categories: Categories
-    column_names: list[Any] | None
+    schema: Schema
+
+    @classmethod
+    def of_numbers(cls, name: str, values: FloatArray) -> "Variable":
+        return cls(name, values, Schema(values.shape[1]))
+
+    @property
+    def categories(self) -> Categories:
+        return self.schema.categories
+
+    @property
+    def column_names(self) -> list[Any] | None:
+        return self.schema.names
 
 
 def number_rows(values: FloatArray) -> FloatArray:
@@ -50,50 +58,15 @@ def number_rows(values: FloatArray) -> FloatArray:
     return codes.astype(np.float64)
 
 
-def _as_array(data: MatrixLike, name: str) -> Any:
-    if sp.issparse(data) or np.ma.is_masked(data):
-        check_matrix(data, name)  # raises the usual error
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise ValueError(f"The rows of {name} must all have the same length.") from error
-    if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
-        array = np.array(data, dtype=object)  # numbers beside text stay numbers
-    if array.dtype.kind in "mM":
-        origin = np.zeros((), array.dtype)
-        array = (array - origin) / np.timedelta64(1, "us")
-    return array[:, None] if array.ndim == 1 else array
-
-
-def read(data: MatrixLike, name: str) -> Table:
+def read(data: MatrixLike, name: str) -> Variable:
     """A table without missing values. A 1-D input is one column."""
-    if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.Categorical | pandas.Index):
-        data = pandas.Series(data)
-    table = (
-        data if isinstance(data, np.ndarray) else nw.from_native(data, pass_through=True, allow_series=True)
-    )
-    if isinstance(table, nw.LazyFrame):
-        raise TypeError(f"{name} is a lazy frame; collect it first.")
-    names = table.columns if isinstance(table, nw.DataFrame) else None
-    if isinstance(table, nw.Series):
-        table = table.alias(name).to_frame()
-    elif names is None:
-        table = _as_array(data, name)
+    table = as_columns(data, name)
     if len(table.shape) != 2 or 0 in table.shape:
-        raise ValueError(f"{name} must be a non-empty column or table, got shape {np.shape(data)}.")
-    if isinstance(table, np.ndarray) and table.dtype.kind in "biufc":
-        return Table(name, check_matrix(table, name, order="C"), {}, None)
-    values, categories = read_table(table, name)
-    if np.isnan(values).any():
-        row, column = np.argwhere(np.isnan(values))[0].tolist()
-        raise ValueError(
-            f"Input {name} contains NaN or a missing value at row {row}, column "
-            f"{names[column] if names else column!r}. Drop or replace such values first."
-        )
-    return Table(name, values, categories, names)
+        raise ValueError(f"{name} must be a non-empty column or table, got shape {table.shape}.")
+    return Variable(name, *read_table(table, name, order="C"))
 
 
-def as_sample(table: Table) -> Sample:
+def as_sample(table: Variable) -> Sample:
     if not table.categories:
         return Sample(np.ascontiguousarray(table.values, np.float64))
     categorical = list(table.categories)
@@ -101,9 +74,9 @@ def as_sample(table: Table) -> Sample:
     return Sample(numeric, number_rows(table.values[:, categorical]))
 
 
-def stack(*tables: Table) -> Table:
+def stack(*tables: Variable) -> Variable:
     """The rows of tables that have the same columns, one table after another."""
-    first = tables[0]
+    first, schema = tables[0], tables[0].schema
     for other in tables[1:]:
         both = f"{first.name} and {other.name}"
         if other.values.shape[1] != first.values.shape[1]:
@@ -120,15 +93,13 @@ def stack(*tables: Table) -> Table:
             j = min(differing)
             column = first.column_names[j] if first.column_names else j
             raise ValueError(f"Column {column!r} is categorical in only one of {both}.")
+        schema = schema.merged(other.schema, keep_order=True)
     parts = [table.values.copy() if table.categories else table.values for table in tables]
-    categories = {}
     for j in first.categories:
-        places: dict[Any, int] = {}
         for table, part in zip(tables, parts, strict=True):
-            codes = np.array([places.setdefault(level, len(places)) for level in table.categories[j]])
+            codes = np.array([schema.fields[j].places[level] for level in table.categories[j]])
             part[:, j] = codes[part[:, j].astype(np.intp)]
-        categories[j] = np.array(list(places), dtype=object)
-    return Table(first.name, np.concatenate(parts), categories, first.column_names)
+    return Variable(first.name, np.concatenate(parts), schema)
 
 
 def require_rows(minimum: int, purpose: str, **counts: int) -> None:

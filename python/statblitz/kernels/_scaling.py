@@ -3,7 +3,7 @@
 import numpy as np
 
 from statblitz._typing import FloatArray
-from statblitz.kernels._samples import Sample, Table, as_sample, spread_rows
+from statblitz.kernels._samples import Sample, Variable, as_sample, spread_rows
 
 _SCALE_ROWS, _WINSORISED_SHARE, _MOST_INDICATORS = 4096, 0.05, 32
 
@@ -45,7 +45,7 @@ def _level_points(codes: FloatArray, reference: slice) -> FloatArray:
     return points[levels]
 
 
-def scaled_sample(table: Table, reference: slice = slice(None)) -> Sample:
+def scaled_sample(table: Variable, reference: slice = slice(None)) -> Sample:
     """Every column on a like scale, which is taken from the ``reference`` rows."""
     sample = as_sample(table)
     if table.values.shape[1] == 1:  # the median heuristic scales a lone column

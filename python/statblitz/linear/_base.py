@@ -10,7 +10,18 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from statblitz._estimator import Estimator
-from statblitz._input import check_features, check_numeric_target, check_sample_weight, require_squarable
+from statblitz._input import (
+    Schema,
+    TermInput,
+    check_features,
+    check_numeric_target,
+    check_sample_weight,
+    count_terms,
+    read_fitted,
+    require_squarable,
+    times_coefs,
+    with_a_column,
+)
 from statblitz._typing import FloatArray, Matrix, MatrixLike
 
 #: How many entries of X are widened or centred at a time.
@@ -28,7 +39,7 @@ class TrainingData:
     def check(cls, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> "TrainingData":
         target = require_squarable(check_numeric_target(y, X.shape[0], multi_output=True))
         weights = check_sample_weight(sample_weight, X.shape[0])
-        return cls(X, np.ascontiguousarray(np.atleast_2d(target.T)), weights, target.ndim == 1)
+        return cls(with_a_column(X), np.ascontiguousarray(np.atleast_2d(target.T)), weights, target.ndim == 1)
 
 
 def per_target(values: list[Any]) -> Any:
@@ -36,9 +47,11 @@ def per_target(values: list[Any]) -> Any:
     return values[0] if len(values) == 1 else np.array(values)
 
 
-def wide_product(X: Matrix, coefs: FloatArray) -> FloatArray:
-    """``X @ coefs`` in float64, without widening all of X at once."""
+def wide_product(X: Matrix, coefs: FloatArray, schema: Schema | None = None) -> FloatArray:
+    """``X @ coefs`` in float64, without widening all of X at once or expanding the ``schema``'s factors."""
     coefs = coefs.astype(np.float64)
+    if schema and schema.references is not None:
+        return times_coefs(schema, X, coefs)
     if sp.issparse(X) or X.dtype == np.float64:
         return X @ coefs
     step = max(1, BLOCK_ENTRIES // X.shape[1])
@@ -47,19 +60,21 @@ def wide_product(X: Matrix, coefs: FloatArray) -> FloatArray:
     )
 
 
-class LinearRegressor(RegressorMixin, Estimator):
+class LinearRegressor(TermInput, RegressorMixin, Estimator):
     """Predicts ``X @ coef_.T + intercept_``."""
 
     coef_: FloatArray
     intercept_: Any
 
     def _training_data(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> TrainingData:
-        return TrainingData.check(check_features(self, X, reset=True, sparse="csc"), y, sample_weight)
+        matrix = check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight)
+        return TrainingData.check(matrix, y, sample_weight)
 
     def _store(self, data: TrainingData, coefs: FloatArray, x_means: FloatArray, y_means: FloatArray) -> None:
         # The intercept stays float64 and answers to the rounded coefficients: it must cancel any offset in X.
         coefs = coefs.astype(data.X.dtype, copy=False)
         intercepts = y_means - np.einsum("tj,j->t", coefs, x_means)
+        coefs = coefs[:, : count_terms(self)]
         self.coef_ = coefs[0] if len(coefs) == 1 else coefs
         self.intercept_ = intercepts[0] if data.y_is_vector else intercepts
 
@@ -75,9 +90,9 @@ class LinearRegressor(RegressorMixin, Estimator):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             Summed in float64; returned as float32 if both X and ``coef_`` are.
         """
-        X = check_features(self, X, reset=False, sparse="either")
+        X, schema = read_fitted(self, X, sparse="either")
         stored = np.asarray(self.coef_)
-        return (wide_product(X, stored.T) + self.intercept_).astype(
+        return (wide_product(X, stored.T, schema) + self.intercept_).astype(
             np.result_type(X.dtype, stored.dtype), copy=False
         )
 

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
 from statblitz._estimator import Estimator
-from statblitz._input import check_features, check_labels, check_sample_weight
+from statblitz._input import TermInput, check_labels, check_sample_weight, read_fitted
 from statblitz._parameters import check_float
 from statblitz._typing import FloatArray, IntArray, MatrixLike
 from statblitz.linear._base import wide_product
@@ -59,7 +59,7 @@ class Labels:
         return combined
 
 
-class LinearClassifier(ClassifierMixin, Estimator):
+class LinearClassifier(TermInput, ClassifierMixin, Estimator):
     """Predicts the class with the highest ``X @ coef_.T + intercept_``; of two, the second if that is
     positive.
     """
@@ -74,8 +74,8 @@ class LinearClassifier(ClassifierMixin, Estimator):
 
     def decision_function(self, X: MatrixLike) -> FloatArray:
         """The scores, of shape (n_samples,) for two classes and otherwise (n_samples, n_classes)."""
-        X = check_features(self, X, reset=False, sparse="either")
-        scores = wide_product(X, self._dense_coef().T) + self.intercept_
+        X, schema = read_fitted(self, X, sparse="either")
+        scores = wide_product(X, self._dense_coef().T, schema) + self.intercept_
         return (scores[:, 0] if scores.shape[1] == 1 else scores).astype(X.dtype, copy=False)
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from sklearn.utils import Tags
 
 from statblitz._display import Table
-from statblitz._input import check_features, check_matrix, check_numeric_target
+from statblitz._input import check_features, check_matrix, check_numeric_target, takes_column_names
 from statblitz._parameters import check_bool, check_choice, check_float, check_int
 from statblitz._plotting import get_axes
 from statblitz._results import Result
@@ -113,7 +113,11 @@ class ConstrainedLeastSquares(LinearRegressor):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
         with self._unchanged_on_failure():
-            data = single_target(check_features(self, X, reset=True, sparse="csc"), y, sample_weight)
+            data = single_target(
+                check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight),
+                y,
+                sample_weight,
+            )
             with native_context() as context:
                 fits = _PenalizedFits(data, self.norm, self.fit_intercept, context)
                 self.alpha_, coefs = fits.within(check_float("radius", self.radius, 0))
@@ -165,6 +169,7 @@ class TradeoffCurve(Result):
         return Table(columns | {"n_nonzero": np.count_nonzero(self.coefs, axis=0)}, [self._scalar_line()])
 
 
+@takes_column_names
 def tradeoff_curve(
     X: MatrixLike,
     y: ArrayLike,

@@ -158,7 +158,7 @@ class ElasticNetCV(PenalizedRegressor):
         """Cross-validate, then fit on all rows. The folds keep ``groups`` whole."""
         with self._unchanged_on_failure():
             data = self._training_data(X, y, sample_weight)
-            solver = Solver.check(vars(self), data.X.shape[1])
+            solver = Solver.check(vars(self), self._schema)
             rule = check_choice("rule", self.rule, ("min", "1se"))
             ratios = np.ravel(self.l1_ratio).tolist() or [None]
             grids = [

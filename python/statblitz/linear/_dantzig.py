@@ -99,7 +99,9 @@ class DantzigSelector(LinearRegressor):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the linear programme for each target."""
         with self._unchanged_on_failure():
-            data = TrainingData.check(check_features(self, X, reset=True), y, sample_weight)
+            data = TrainingData.check(
+                check_features(self, X, reset=True, sample_weight=sample_weight), y, sample_weight
+            )
             alpha, center = (
                 check_float("alpha", self.alpha, 0),
                 check_bool("fit_intercept", self.fit_intercept),

@@ -53,8 +53,9 @@ class ElasticNet(PenalizedRegressor):
         Start from the present ``coef_``.
     positive : bool, default=False
         Allow no negative coefficient.
-    penalty_factor : array of shape (n_features,), optional
-        Multiplies each column's penalty: 0 leaves it unpenalised and infinity excludes it.
+    penalty_factor : array of shape (n_features,), dict or Series, optional
+        Multiplies each column's penalty: 0 leaves it unpenalised and infinity excludes it. Labels name
+        columns or terms, and those that are left out get 1.
     standardize : bool, default=False
         Penalise the coefficients of the columns scaled to unit variance (unit mean square if there is no
         intercept). ``coef_`` is still in the original units.
@@ -77,6 +78,8 @@ class ElasticNet(PenalizedRegressor):
     """
 
     path = staticmethod(enet_path)
+
+    _needs_no_columns = True
 
     def __init__(
         self,
@@ -115,7 +118,7 @@ class ElasticNet(PenalizedRegressor):
         """Fit the model. ``check_input`` is accepted for scikit-learn's sake; input is always checked."""
         with self._unchanged_on_failure():
             data = self._training_data(X, y, sample_weight)
-            solver = Solver.check(vars(self), data.X.shape[1])
+            solver = Solver.check(vars(self), self._schema)
             alpha = check_float("alpha", self.alpha, 0)
             grid = Grid(check_float("l1_ratio", self.l1_ratio, 0, 1), np.array([alpha]))
             with native_context() as context:

@@ -23,7 +23,7 @@ from statblitz.linear._solver import Grid, Solver
 
 #: Least reciprocal conditions of a Gram matrix: for a plain solve, and for one with a step of refinement.
 _WELL_POSED, _SOLVABLE = 1e-4, 1e-9
-_LARGEST_SPARSE_FACTOR = 1000
+_LARGEST_SPARSE_FACTOR, _OTHER_UNITS = 1000, 100
 
 
 class Decomposition(NamedTuple):
@@ -35,9 +35,15 @@ class Decomposition(NamedTuple):
 
 
 class LeastSquares:
-    """The centred, weighted problem on varying columns. Weights are divided by ``unit``, their largest."""
+    """The centred, weighted problem on varying columns. Weights are divided by ``unit``, their largest.
 
-    def __init__(self, data: TrainingData, fit_intercept: bool, context: Context) -> None:
+    Unless ``shortest``, an iterative solve may end on any of several solutions, and is quicker.
+    """
+
+    def __init__(
+        self, data: TrainingData, fit_intercept: bool, context: Context, shortest: bool = True
+    ) -> None:
+        self._shortest = shortest
         self.data, self.fit_intercept, self._context = data, fit_intercept, context
         self._design = _core.Design(data.X, data.weights, fit_intercept, context)
         self.x_means = self._design.means()
@@ -188,8 +194,12 @@ class LeastSquares:
 
     def _iterate(self, target: int, alpha: float, tol: float, max_iter: int | None) -> FloatArray:
         n, p = self.targets.shape[1], len(self.varying)
-        # Scaling the columns speeds LSQR, but without a penalty it would change which solution is shortest.
-        scales = 1 / np.sqrt(self.norms**2 + alpha) if alpha else np.ones(p)
+        scales = 1 / np.sqrt(self.norms**2 + alpha)
+        if not alpha and self._shortest:
+            # Scaling would change which solution is shortest. But LSQR stops before it has seen a column that
+            # is far smaller than another, so those in other units than the rest are scaled all the same.
+            scales *= np.median(self.norms)
+            scales[(scales > 1 / _OTHER_UNITS) & (scales < _OTHER_UNITS)] = 1
         operator = LinearOperator(
             (n + p, p),
             matvec=lambda z: np.concatenate([self.times(scales * z), np.sqrt(alpha) * scales * z]),

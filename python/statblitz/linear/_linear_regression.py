@@ -1,6 +1,6 @@
 """Ordinary least squares."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,8 +64,7 @@ class LinearRegression(LinearRegressor):
     F statistic 49.065 on 1 and 4 degrees of freedom, p-value 0.002187 if the noise is even
     """
 
-    # Where metadata is routed, groups that are meant for a splitter need not be declined.
-    __metadata_request__fit: ClassVar = {"groups": False}
+    _needs_no_columns = True
 
     def __init__(
         self,
@@ -104,7 +103,12 @@ class LinearRegression(LinearRegressor):
             for stale in ("rank_", "singular_", "_inference"):
                 self.__dict__.pop(stale, None)
             with native_context(self.n_jobs, blas=data.X.shape[1] < 500) as context:
-                problem = LeastSquares(data, check_bool("fit_intercept", self.fit_intercept), context)
+                # Factors with reference levels leave one solution, which scaled columns reach exactly.
+                has_factors = self._schema.references is not None
+                problem = LeastSquares(
+                    data, check_bool("fit_intercept", self.fit_intercept), context, not has_factors
+                )
+                tol = min(tol, 1e-10) if has_factors else tol
                 has_table = problem.is_direct and not positive
                 if clusters is not None and not has_table:
                     raise ValueError(f"groups are for the standard errors. {_NO_TABLE}")
@@ -136,8 +140,10 @@ class LinearRegression(LinearRegressor):
         stderr, df = self._errors()
         target = check_int("target", target, 0, len(stderr) - 1)
         estimate = np.append(np.atleast_1d(self.intercept_)[target], np.atleast_2d(self.coef_)[target])
-        errors = stderr[target].copy(), df, self._inference["method"], NO_ERROR_NOTE
-        return tabulate(self, estimate[-stderr.shape[1] :], *errors)
+        kept = slice(None if self.coef_.size else -1)  # with no covariates, the last term only stood in
+        stderr, df = stderr[target, kept].copy(), df[kept] if np.ndim(df) else df
+        errors = stderr, df, self._inference["method"], NO_ERROR_NOTE
+        return tabulate(self, estimate[len(estimate) - len(stderr) :], *errors)
 
     def summary(self, target: int = 0) -> Summary:
         """:meth:`coef_table` as text, with the residual standard error, R-squared and the F test."""

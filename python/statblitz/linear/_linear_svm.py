@@ -98,7 +98,7 @@ class LinearSVM(LinearClassifier):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
         with self._unchanged_on_failure():
-            X = check_features(self, X, reset=True, sparse="csc")
+            X = check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight)
             labels = Labels.check(y, X.shape[0], sample_weight)
             cost, intercept = check_cost(self.C), check_bool("fit_intercept", self.fit_intercept)
             tol, max_iter = check_float("tol", self.tol, 0), check_int("max_iter", self.max_iter, 1)

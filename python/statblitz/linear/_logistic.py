@@ -9,7 +9,14 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._input import check_features, check_matrix, check_vector
+from statblitz._input import (
+    check_features,
+    check_matrix,
+    check_vector,
+    count_terms,
+    takes_column_names,
+    with_a_column,
+)
 from statblitz._parameters import check_bool, check_choice, check_float, progress_label
 from statblitz._runtime import native_context
 from statblitz._typing import FloatArray, Matrix, MatrixLike, RandomStateLike
@@ -103,6 +110,8 @@ class LogisticRegression(LogisticModel):
     array([[0.336, 0.664]])
     """
 
+    _needs_no_columns = True
+
     def __init__(
         self,
         penalty: str | None = "deprecated",
@@ -141,7 +150,7 @@ class LogisticRegression(LogisticModel):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
         with self._unchanged_on_failure():
-            X = check_features(self, X, reset=True, sparse="csc")
+            X = with_a_column(check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight))
             labels = Labels.check(y, X.shape[0], sample_weight)
             solver, (cost, ratio) = self._check_hints(), self._penalty()
             progress_label(self.verbose, "")
@@ -149,7 +158,7 @@ class LogisticRegression(LogisticModel):
             with native_context(self.n_jobs) as context:
                 (fit,) = solver.solve(X, labels, [task], context, self._starting_coefs(X, labels))
             self._store(labels, fit.coefs[0])
-            self.n_iter_ = fit.iterations
+            self.coef_, self.n_iter_ = self.coef_[:, : count_terms(self)], fit.iterations
         return self
 
     def _penalty(self) -> tuple[float, float]:
@@ -182,6 +191,7 @@ class LogisticRegression(LogisticModel):
         return check_vector(np.column_stack([self._dense_coef(), intercepts]).ravel(), "coef_")
 
 
+@takes_column_names
 def logistic_path(
     X: MatrixLike,
     y: ArrayLike,

@@ -109,7 +109,7 @@ class LogisticRegressionCV(LogisticModel):
     ) -> Self:
         """Choose the penalty and fit the model. The folds keep ``groups`` whole."""
         with self._unchanged_on_failure():
-            X = check_features(self, X, reset=True, sparse="csc")
+            X = check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight)
             labels = Labels.check(y, X.shape[0], sample_weight)
             solver, Cs, ratios = self._check_hints(), self._costs(), self._ratios()
             refit, legacy = (

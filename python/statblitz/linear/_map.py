@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from statblitz._background import lapack
-from statblitz._input import check_features, check_matrix, check_vector
+from statblitz._input import Schema, check_features, check_matrix, check_vector, is_pandas, per_term
 from statblitz._large_squares import row_products
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float
@@ -27,7 +27,8 @@ from statblitz.linear._least_squares import LeastSquares
 from statblitz.linear._solver import Grid, Solver
 
 
-def _per_column(name: str, value: ArrayLike, n_features: int) -> FloatArray:
+def _per_column(name: str, value: ArrayLike, n_features: int, schema: Schema, default: float) -> FloatArray:
+    value = per_term(value, name, schema, default)
     return check_vector(np.full(n_features, value) if np.ndim(value) == 0 else value, name, n_features)
 
 
@@ -204,15 +205,18 @@ class MAPRegression(LinearRegressor):
         """Its name, its mean m, and L (a matrix, or its diagonal) for which x = m + L z has a standard z."""
         prior = check_choice("prior", self.prior, ("flat", "laplace", "gaussian"))
         mean, root = (
-            _per_column("prior_mean", self.prior_mean, n_features),
-            _per_column("prior_scale", self.prior_scale, n_features),
+            _per_column("prior_mean", self.prior_mean, n_features, self._schema, 0.0),
+            _per_column("prior_scale", self.prior_scale, n_features, self._schema, 1.0),
         )
         if root.min() <= 0:
             raise ValueError(f"prior_scale must be above 0, got {root.min()}.")
         if self.prior_covariance is not None:
             if prior != "gaussian":
                 raise ValueError("prior_covariance needs prior='gaussian'.")
-            root = _covariance_root(self.prior_covariance, n_features)
+            covariance: Any = self.prior_covariance
+            if self._schema.names and is_pandas(covariance) and set(covariance.index) == set(self.terms_):
+                covariance = covariance.loc[self.terms_, self.terms_]
+            root = _covariance_root(covariance, n_features)
         if prior == "flat":
             return prior, np.zeros(n_features), np.ones(n_features)
         if self.noise_scale is None:
@@ -222,7 +226,9 @@ class MAPRegression(LinearRegressor):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model, with X as the matrix A."""
         with self._unchanged_on_failure():
-            data = single_target(check_features(self, X, reset=True), y, sample_weight)
+            data = single_target(
+                check_features(self, X, reset=True, sample_weight=sample_weight), y, sample_weight
+            )
             noise = check_choice("noise", self.noise, ("gaussian", "laplace", "uniform"))
             scale: Any = (
                 None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._input import check_matrix, check_vector
+from statblitz._input import Schema, as_table, check_matrix, check_vector, takes_column_names
 from statblitz._parameters import check_bool, progress_label
 from statblitz._runtime import native_context
 from statblitz._statblitz import Context
@@ -15,6 +15,7 @@ from statblitz.linear._base import TrainingData
 from statblitz.linear._solver import Grid, Path, Solver, check_grid
 
 
+@takes_column_names
 def enet_path(
     X: MatrixLike,
     y: ArrayLike,
@@ -88,7 +89,7 @@ def enet_path(
     arguments = dict(locals())
     data = TrainingData.check(check_matrix(X, sparse="csc"), y, sample_weight)
     n_targets, n_features = len(data.targets), data.X.shape[1]
-    solver = Solver.check(arguments, n_features)
+    solver = Solver.check(arguments, Schema(n_features, as_table(X).names))
     grid = check_grid(l1_ratio, alphas, n_alphas, eps, n_targets * n_features)
     initial = None
     if coef_init is not None:

@@ -58,6 +58,8 @@ class Ridge(LinearRegressor):
     array([0.5])
     """
 
+    _needs_no_columns = True
+
     def __init__(
         self,
         alpha: ArrayLike = 1.0,
@@ -261,7 +263,7 @@ class RidgeCV(LinearRegressor):
             held_out = data.X[test]
             for alpha in alphas:
                 coefs = problem.solve(np.full(len(data.targets), alpha), 1e-8)
-                model._store(data, coefs, problem.x_means, problem.y_means)
                 model.n_features_in_ = data.X.shape[1]
+                model._store(data, coefs, problem.x_means, problem.y_means)
                 scores.append(scorer(model, held_out, y[test], **options))
         return np.reshape(scores, (-1, len(alphas))).mean(axis=0)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._input import as_array, check_vector
+from statblitz._input import Schema, as_array, check_vector, per_term, term_starts
 from statblitz._memory import require_memory
 from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._statblitz import Context
@@ -61,7 +61,7 @@ class Solver:
     max_iter: int
 
     @classmethod
-    def check(cls, arguments: Mapping[str, Any], n_features: int) -> "Solver":
+    def check(cls, arguments: Mapping[str, Any], schema: Schema) -> "Solver":
         """From the arguments of an estimator or function; it checks the hints among them too."""
         check_precompute(arguments["precompute"])
         check_bool("copy_X", arguments["copy_X"])
@@ -69,7 +69,7 @@ class Solver:
         check_seed_hint(arguments["random_state"])
         return cls(
             fit_intercept=check_bool("fit_intercept", arguments["fit_intercept"]),
-            penalty_factor=_check_penalty_factor(arguments["penalty_factor"], n_features),
+            penalty_factor=_check_penalty_factor(arguments["penalty_factor"], schema),
             standardize=check_bool("standardize", arguments["standardize"]),
             positive=check_bool("positive", arguments["positive"]),
             tol=check_float("tol", arguments["tol"], 0),
@@ -114,13 +114,14 @@ def check_precompute(precompute: Any) -> None:
         check_choice("precompute", precompute, (True, False, "auto", None))
 
 
-def _check_penalty_factor(penalty_factor: Any, n_features: int) -> FloatArray | None:
+def _check_penalty_factor(penalty_factor: Any, schema: Schema) -> FloatArray | None:
     if penalty_factor is None:
         return None
-    factors = as_array(penalty_factor, "penalty_factor")
+    n_features = int(term_starts(schema)[-1])
+    factors = as_array(per_term(penalty_factor, "penalty_factor", schema, 1.0), "penalty_factor")
     if factors.dtype.kind not in "biuf" or factors.shape != (n_features,) or not (factors >= 0).all():
         raise ValueError(
-            f"penalty_factor must hold one non-negative number for each of the {n_features} columns, "
+            f"penalty_factor must hold one non-negative number for each of the {n_features} terms, "
             f"got {np.array2string(factors, threshold=8)} of shape {factors.shape}."
         )
     return factors.astype(np.float64)

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from statblitz._estimator import Estimator, constructor_arguments
-from statblitz._input import check_features, check_matrix
+from statblitz._input import TermInput, check_features, check_matrix
 from statblitz._memory import require_memory
 from statblitz._parameters import (
     check_bool,
@@ -43,7 +43,7 @@ def _points(X: Matrix) -> FloatArray:
     return np.ascontiguousarray(X.toarray() if sp.issparse(X) else X, np.float64)
 
 
-class SVC(ClassifierMixin, Estimator):
+class SVC(TermInput, ClassifierMixin, Estimator):
     """A kernel support vector machine, with one machine for each pair of classes.
 
     Parameters
@@ -102,6 +102,8 @@ class SVC(ClassifierMixin, Estimator):
     _rows: Matrix | None = None
     _sigmoids: FloatArray | None = None
 
+    _has_references = False  # a kernel must find all levels equally far apart
+
     def __init__(
         self,
         *,
@@ -132,7 +134,7 @@ class SVC(ClassifierMixin, Estimator):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A sparse X is made dense."""
         with self._unchanged_on_failure():
-            X = check_features(self, X, reset=True, sparse="csr")
+            X = check_features(self, X, reset=True, sparse="csr", sample_weight=sample_weight)
             labels = Labels.check(y, X.shape[0], sample_weight)
             costs = min(check_cost(self.C), _HARD_COST) * labels.weigh(
                 self.class_weight, labels.sample_weights

@@ -8,7 +8,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._coefficients import CoefficientTable, tabulate
-from statblitz._input import check_features, check_matrix, check_numeric_target, check_sample_weight
+from statblitz._input import (
+    check_features,
+    check_numeric_target,
+    check_sample_weight,
+    split_roles,
+)
 from statblitz._parameters import check_bool
 from statblitz._plotting import get_axes
 from statblitz._results import Summary
@@ -66,6 +71,8 @@ def _fit_statistics(sample: Sample, fit: RobustFit, counts: FloatArray | None) -
 class RobustRegressor(LinearRegressor):
     """A subclass fits a `Sample` in ``_fit``."""
 
+    _needs_no_columns = True
+
     #: Maps each ``covariance_type`` other than the jackknife to its name in the table.
     _CLASSICAL: ClassVar[dict[str, str]] = {}
 
@@ -79,7 +86,7 @@ class RobustRegressor(LinearRegressor):
 
     def _fit_rows(self, X: MatrixLike, y: ArrayLike, sample_weight: Any = None, groups: Any = None) -> Self:
         with self._unchanged_on_failure():
-            X = check_features(self, X, reset=True)
+            X = check_features(self, X, reset=True, sample_weight=sample_weight)
             target, given = check_numeric_target(y, len(X)), check_sample_weight(sample_weight, len(X))
             kind = getattr(self, "covariance_type", "robust")
             is_classical, clusters = check_covariance(kind, groups, len(X), tuple(self._CLASSICAL))
@@ -97,7 +104,7 @@ class RobustRegressor(LinearRegressor):
                 self.weights_, self.outliers_ = np.zeros(len(X)), np.zeros(len(X), bool)
                 self.weights_[rows], self.outliers_[rows] = fit.weights, _outliers(sample, fit)
             estimate = sample.original(fit.coefs)
-            self.coef_, self.intercept_ = estimate[-X.shape[1] :], float(estimate[0] * sample.intercept)
+            self.coef_, self.intercept_ = estimate[sample.intercept :], float(estimate[0] * sample.intercept)
             self.scale_, self.exact_fit_ = fit.scale * sample.unit, fit.scale == 0
             self._store_errors(sample, fit.errors)
             self._statistics = _fit_statistics(sample, fit, design.counts)
@@ -143,10 +150,11 @@ class RobustRegressor(LinearRegressor):
 
         The outliers lie beyond the horizontal lines, and right of the vertical one the leverage points.
         """
+        y = split_roles(X, {"y": y})[1]["y"]
         fitted = self.predict(X)
         residuals = (check_numeric_target(y, len(fitted)) - fitted) / (self.scale_ or 1)
         with native_context(blas=True) as context:
-            distances, limit = robust_distances(check_matrix(X), 0, context)
+            distances, limit = robust_distances(check_features(self, X, reset=False), 0, context)
         ax = get_axes(ax)
         ax.scatter(distances, residuals, s=14)
         ax.axvline(limit, color="0.5", linestyle="--")
@@ -157,9 +165,6 @@ class RobustRegressor(LinearRegressor):
 
 
 class RegressorWithErrors(RobustRegressor):
-    # Where metadata is routed, groups that are meant for a splitter need not be declined.
-    __metadata_request__fit: ClassVar = {"groups": False}
-
     def fit(self, X: MatrixLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Fit the model. A column that depends on earlier ones gets the coefficient 0.
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._estimator import check_estimator, seeded_copy
-from statblitz._input import check_matrix, check_numeric_target, check_vector
+from statblitz._input import check_matrix, check_numeric_target, check_vector, takes_column_names
 from statblitz._parameters import check_choice, check_generator
 from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 
@@ -19,6 +19,7 @@ def _predictions(estimator: Any, X: FloatArray, y: FloatArray, at: FloatArray) -
     return np.ravel(model.fit(X, y).predict(at))
 
 
+@takes_column_names
 def sensitivity_curve(
     estimator: Any, X: MatrixLike, y: ArrayLike, X_new: MatrixLike, y_new: ArrayLike, *, at: MatrixLike = None
 ) -> FloatArray:
@@ -63,6 +64,7 @@ def sensitivity_curve(
     return curve[:, 0] if at is None else curve
 
 
+@takes_column_names
 def breakdown_point(
     estimator: Any, X: MatrixLike, y: ArrayLike, *, outliers: str = "x", random_state: RandomStateLike = None
 ) -> float:

@@ -21,8 +21,9 @@ class _GraphClassifier(ClassifierMixin, GraphLearner):
         y = read_column(y, n)
         assert_all_finite(y, input_name="y")
         # NumPy turns the -1 of a list that also holds strings into text.
-        self._no_label = "-1" if y.dtype.kind == "U" else -1
-        is_labelled = y != self._no_label
+        is_text = y.dtype.kind == "U" or (y.dtype == object and (y == "-1").any())
+        self._no_label = "-1" if is_text else -1
+        is_labelled = (y != self._no_label) & (y != -1 if y.dtype == object else True)
         if not is_labelled.any():
             raise ValueError("y has no labelled row: all are -1.")
         # Repeated, since one label for each class would look like a regression target.

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
-from statblitz._input import check_features, check_labels, check_numeric_target
+from statblitz._input import as_table, check_features, check_labels, check_numeric_target
 from statblitz._parameters import check_generator, check_int
 from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.semi_supervised._base import GraphLearner
@@ -146,19 +146,22 @@ class TransductiveSearchCV(MetaEstimatorMixin, Estimator):
         check_is_fitted(self)
         return self.best_estimator_
 
+    def _columns(self, X: MatrixLike) -> MatrixLike:
+        return as_table(X).without(vars(self).get("_role_columns", {}).values())
+
     def predict(self, X: MatrixLike) -> Any:
         """The predictions of ``best_estimator_``."""
-        return self._best().predict(X)
+        return self._best().predict(self._columns(X))
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: MatrixLike) -> FloatArray:
         """The probabilities of ``best_estimator_``."""
-        return self._best().predict_proba(X)
+        return self._best().predict_proba(self._columns(X))
 
     def score(self, X: MatrixLike, y: ArrayLike) -> float:
         """The accuracy or R^2 of ``best_estimator_``."""
         read = check_labels if is_classifier(self.estimator) else check_numeric_target
-        return self._best().score(X, read(y, np.size(y)))
+        return self._best().score(self._columns(X), read(y, np.size(y)))
 
     def __sklearn_tags__(self) -> Any:
         return (

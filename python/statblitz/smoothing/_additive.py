@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,11 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._estimator import Estimator
 from statblitz._input import (
+    DATE,
+    TermInput,
     check_features,
     check_numeric_target,
     check_sample_weight,
     column_position,
-    fitted_column_names,
+    fitted_schema,
+    term_columns,
+    term_starts,
 )
 from statblitz._parameters import ParameterTypeError, check_float, check_int
 from statblitz._plotting import get_axes
@@ -31,7 +36,7 @@ if TYPE_CHECKING:
 Interactions = int | Sequence[tuple[int | str, int | str]] | None
 
 
-class AdditiveModel(RegressorMixin, Estimator):
+class AdditiveModel(TermInput, RegressorMixin, Estimator):
     """What the sparse additive regressor and its cross-validated twin share."""
 
     n_basis: int
@@ -43,7 +48,7 @@ class AdditiveModel(RegressorMixin, Estimator):
     def _training_data(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        matrix = check_features(self, X, reset=True)
+        matrix = check_features(self, X, reset=True, sample_weight=sample_weight)
         target, weights = (
             check_numeric_target(y, len(matrix)),
             check_sample_weight(sample_weight, len(matrix)),
@@ -54,6 +59,13 @@ class AdditiveModel(RegressorMixin, Estimator):
             raise ValueError("screening does not take a sample_weight, other than 0 to leave a row out.")
         return matrix, target, np.ones(len(matrix)) if weights is None else weights / weights.max()
 
+    def _terms_of(self, given: Any, argument: str) -> range:
+        """Those of a column, or the one term of this name."""
+        if isinstance(given, str) and given in self.terms_:
+            return range(place := self.terms_.index(given), place + 1)
+        column = column_position(self, given, argument)
+        return range(*term_starts(fitted_schema(self))[column : column + 2])
+
     def _given_pairs(self) -> IntArray:
         given: Any = self.interactions
         listed = np.array([] if given is None or isinstance(given, numbers.Integral) else given, dtype=object)
@@ -61,8 +73,9 @@ class AdditiveModel(RegressorMixin, Estimator):
             return np.empty((0, 2), np.int64)
         if listed.shape[1:] != (2,):
             raise ParameterTypeError(f"interactions must be a count or a list of pairs, got {given!r}.")
+        sides = [[self._terms_of(column, "interactions") for column in pair] for pair in listed]
         pairs = np.sort(
-            [[column_position(self, column, "interactions") for column in pair] for pair in listed]
+            np.array([pair for side in sides for pair in product(*side)], np.int64).reshape(-1, 2)
         )
         if (pairs[:, 0] == pairs[:, 1]).any():
             raise ValueError("interactions pairs a column with itself.")
@@ -100,7 +113,7 @@ class AdditiveModel(RegressorMixin, Estimator):
         self.components_ = [tuple(function.columns[place].tolist()) for place in places]
         coefs = [*function.single_coefs, *function.pair_coefs]
         self.component_norms_ = np.array([np.hypot.reduce(coef) for coef in coefs])
-        self.support_ = np.isin(np.arange(self.n_features_in_), function.columns)
+        self.support_ = np.isin(np.arange(self.n_features_in_), term_columns(self._schema)[function.columns])
 
     def predict(self, X: MatrixLike) -> FloatArray:
         """The intercept plus the components, which are linear in a column beyond its training range."""
@@ -115,19 +128,24 @@ class AdditiveModel(RegressorMixin, Estimator):
     def plot_component(
         self, component: int | str | Sequence[int | str], *, ax: "Axes | None" = None
     ) -> "Axes":
-        """Draw a selected component, given by its column or pair of columns, as a curve or as contours."""
+        """Draw a selected component, given by its term or pair of terms, as a curve or as contours."""
         check_is_fitted(self)
         listed: Any = [component] if np.ndim(component) == 0 else component
-        columns = tuple(sorted(column_position(self, column, "component") for column in listed))
+        columns = tuple(sorted(term for given in listed for term in self._terms_of(given, "component")))
         if columns not in self.components_:
             raise ValueError(f"component {component!r} was not selected; components_ is {self.components_}.")
         function, ax = self._function, get_axes(ax)
         places = np.searchsorted(function.columns, columns)
-        grids = np.meshgrid(*(np.linspace(knots[0], knots[-1], 100) for knots in function.knots[places]))
+        grids = list(
+            np.meshgrid(*(np.linspace(knots[0], knots[-1], 100) for knots in function.knots[places]))
+        )
         values = np.tile(function.knots[:, 0], (grids[0].size, 1))
         values[:, places] = np.column_stack([grid.ravel() for grid in grids])
         heights = function.components(values)[:, self.components_.index(columns)].reshape(grids[0].shape)
-        names = [fitted_column_names(self)[j] for j in columns]
+        names, schema = [self.terms_[term] for term in columns], fitted_schema(self)
+        for axis, column in enumerate(term_columns(schema)[list(columns)]):
+            if schema.field(column).kind == DATE:
+                grids[axis] = grids[axis].astype(np.int64).astype("M8[us]")
         if len(columns) == 1:
             ax.plot(grids[0], heights)
         else:

@@ -1,5 +1,6 @@
 """The smoothing spline."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -12,11 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._coefficients import critical_value
 from statblitz._estimator import Estimator
 from statblitz._input import (
-    check_column_names,
-    check_matrix,
+    as_columns,
+    check_features,
     check_numeric_target,
     check_sample_weight,
-    check_vector,
 )
 from statblitz._parameters import check_choice, check_float, check_int
 from statblitz._plotting import get_axes
@@ -46,15 +46,14 @@ class SplineRegressor(RegressorMixin, Estimator):
     _even_noise = False
 
     def _read(self, X: MatrixLike, *, reset: bool) -> FloatArray:
-        check_column_names(self, X, reset=reset)
-        if np.ndim(X) < 2:
-            return check_vector(np.atleast_1d(X), "X")
-        matrix = check_matrix(X, estimator=self)
-        if matrix.shape[1] != 1:
+        table = as_columns([X] if np.ndim(X) == 0 and not isinstance(X, Mapping) else X, "X")
+        if len(table.shape) == 2 and table.shape[0] == 0 and not reset:
+            return np.empty(0)
+        if table.shape[1:] > (1,) and (reset or table.names is None):
             raise ValueError(
-                f"X must be one column, got shape {matrix.shape}. SparseAdditiveRegressor takes several."
+                f"X must be one column, got shape {table.shape}. SparseAdditiveRegressor takes several."
             )
-        return matrix[:, 0].astype(np.float64)
+        return check_features(self, table, reset=reset)[:, 0].astype(np.float64, copy=False)
 
     def _problem_of(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> SplineProblem:
         m = check_int("m", self.m, 1, 3)
@@ -63,9 +62,6 @@ class SplineRegressor(RegressorMixin, Estimator):
         if self.lam is not None and self.df is not None:
             raise ValueError("Give lam or df, not both.")
         x = self._read(X, reset=True)
-        self.n_features_in_ = 1
-        if len(x) == 0:
-            raise ValueError("X has no rows.")
         target, weights = check_numeric_target(y, len(x)), check_sample_weight(sample_weight, len(x))
         if weights is None:
             return SplineProblem.of(m, x, target, np.ones(len(x)), False)

@@ -8,7 +8,14 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from statblitz._input import check_column_count, check_column_names, check_matrix, refuse_hidden_gaps
+from statblitz._input import (
+    as_table,
+    check_column_count,
+    check_column_names,
+    check_matrix,
+    is_frame,
+    refuse_hidden_gaps,
+)
 from statblitz._statblitz import structured as native
 from statblitz._typing import IntArray, Matrix
 
@@ -114,7 +121,9 @@ def read_rows(samples: list[Any], owner: Any, reset: bool, name: str = "X[{}]") 
     else:
         for i, sample in enumerate(filled.values()):
             if i == 0 or hasattr(sample, "columns"):
-                check_column_names(owner, sample, reset=reset and i == 0)
+                check_column_names(
+                    owner, as_table(sample).names if is_frame(sample) else None, reset=reset and i == 0
+                )
         rows = _stack(filled) if filled else sp.csr_matrix((0, owner.n_features_in_))
     check_column_count(owner, rows.shape[1], reset=reset)
     return rows, starts

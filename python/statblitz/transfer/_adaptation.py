@@ -17,6 +17,7 @@ from statblitz._input import (
     check_column_names,
     check_features,
     check_sample_weight,
+    fitted_columns,
     take_rows,
 )
 from statblitz._large_squares import safe_threads
@@ -51,12 +52,12 @@ class _Adapter(Estimator):
     estimator_: Any
 
     def _record_columns(self, X: MatrixLike) -> None:
-        check_column_names(self, X, reset=True)
+        check_column_names(self, column_names(X), reset=True)
         check_column_count(self, np.shape(X)[1], reset=True)
 
     def _inputs(self, X: MatrixLike) -> MatrixLike:
-        check_column_names(self, X, reset=False)
-        return X
+        table = fitted_columns(self, X)
+        return X if table.names is None else table.native()
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -242,7 +243,7 @@ class CovarianceAlignment(_Adapter):
             whitening = lapack(source.size, lambda: _covariance_power(source, shrinkage, -0.5))
             alignment = lapack(target.size, lambda: whitening @ _covariance_power(target, shrinkage, 0.5))
         with self._unchanged_on_failure():
-            self._record_columns(X)
+            check_features(self, X, reset=True)
             self.source_mean_, self.target_mean_ = means
             self.alignment_ = alignment / units[:, None] * units
             copy = seeded_copy(self.estimator, check_generator(self.random_state))

@@ -12,6 +12,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from statblitz._display import Table
 from statblitz._folds import check_splitter
+from statblitz._input import takes_column_names
 from statblitz._parameters import check_choice, check_generator, check_int
 from statblitz._results import Result
 from statblitz._typing import FloatArray, MatrixLike
@@ -97,6 +98,7 @@ def _baselines(model: _ProxyTransfer, X: FloatArray, y: Any, rng: np.random.Gene
     return {"linear": linear, "scratch": scratch}
 
 
+@takes_column_names
 def compare_transfer(
     model: Any,
     X: MatrixLike,

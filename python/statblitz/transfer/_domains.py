@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from statblitz._chunks import row_chunks
-from statblitz._input import check_matrix, refuse_hidden_gaps
+from statblitz._input import as_table, check_matrix, is_frame, refuse_hidden_gaps
 from statblitz._typing import BoolArray, FloatArray, MatrixLike
 from statblitz._warnings import warn
 from statblitz.kernels._samples import require_rows, spread_rows, standardize
@@ -17,8 +17,7 @@ _PROBES, _NEIGHBOR, _UNCOVERED_TO_WARN = 200, 10, 0.25
 
 
 def column_names(X: MatrixLike) -> list[Any] | None:
-    frame = nw.from_native(X, pass_through=True, eager_only=True)
-    return frame.columns if isinstance(frame, nw.DataFrame) else None
+    return as_table(X).names if is_frame(X) else None
 
 
 def require_same_columns(first: MatrixLike, second: MatrixLike, names: tuple[str, str]) -> None:
@@ -76,7 +75,7 @@ class Domains:
 
 def read_domains(X_source: MatrixLike, X_target: MatrixLike, source_name: str = "X_source") -> Domains:
     require_same_columns(X_source, X_target, (source_name, "X_target"))
-    source, target = check_matrix(X_source, source_name), check_matrix(X_target, "X_target")
+    source, target = check_matrix(X_source, source_name), check_matrix(X_target, "X_target", like=X_source)
     require_rows(2, "A comparison of domains", **{source_name: len(source), "X_target": len(target)})
     columns = column_names(X_source) or column_names(X_target) or list(range(source.shape[1]))
     return Domains(np.concatenate([source, target], dtype=np.float64), len(source), columns)

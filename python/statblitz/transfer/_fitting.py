@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from statblitz._estimator import check_estimator, seeded_copy
@@ -58,8 +60,13 @@ def _weight_argument(estimator: Any) -> str | None:
 def fit_weighted(estimator: Any, X: MatrixLike, y: Any, weights: FloatArray, rng: np.random.Generator) -> Any:
     """A fitted clone. One that takes no weights gets each row as often as its weight, rounded at random."""
     copy = seeded_copy(estimator, rng)
+    if get_config()["enable_metadata_routing"] and get_routing_for_object(copy).consumes(
+        "fit", ["sample_weight"]
+    ):
+        return copy.fit(X, y, sample_weight=weights)
     if argument := _weight_argument(copy):
-        return copy.fit(X, y, **{argument: weights})
+        with config_context(enable_metadata_routing=False):  # under which a pipeline refuses this spelling
+            return copy.fit(X, y, **{argument: weights})
     order = rng.permutation(len(weights))
     ends = np.floor(np.cumsum(weights[order]) + rng.random()).astype(np.intp)
     rows = np.repeat(order, np.diff(ends, prepend=0))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._input import take_rows
+from statblitz._input import take_rows, takes_column_names
 from statblitz._parameters import check_generator
 from statblitz._results import Result
 from statblitz._typing import MatrixLike, RandomStateLike
@@ -45,6 +45,7 @@ class JointErrorResult(Result):
     target_error: float
 
 
+@takes_column_names
 def estimate_joint_error(
     classifier: Any,
     X_source: MatrixLike,

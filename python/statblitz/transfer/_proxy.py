@@ -68,11 +68,11 @@ class _ProxyTransfer(EmbeddingEstimator):
         self._head()
         check_int("fine_tune_steps", self.fine_tune_steps, 0, 10**8)
         require_same_columns(X, X_proxy, ("X", "X_proxy"))
-        X = check_features(self, X, reset=True)
+        X, proxy = check_features(self, X, reset=True), check_matrix(X_proxy, "X_proxy", like=X)
         return (
             X,
             check_response(y, len(X), "y", classes=is_classifier(self)),
-            check_matrix(X_proxy, "X_proxy"),
+            proxy,
         )
 
     def _pretrain(self, X_proxy: FloatArray, y_proxy: Any, rng: np.random.Generator) -> None:

@@ -6,7 +6,7 @@ BASE ?= main
 CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' -o -name '*.h')
 
 .PHONY: demo test validate test-sklearn build lint format bench bench-compare race race-chart ceilings \
-	check-packaging emulate sanitize reference clean
+	check-packaging emulate sanitize docs clean
 
 demo: build
 	$(BIN)/python -m statblitz
@@ -67,8 +67,12 @@ sanitize: $(VENV)-sanitize/groups
 	PYTHON=$(abspath $(VENV))-sanitize/bin/python bash .ci/sanitize address $(ARGS)
 	PYTHON=$(abspath $(VENV))-sanitize/bin/python bash .ci/sanitize thread $(ARGS)
 
-reference: build $(VENV)/group-docs
-	$(BIN)/pdoc --docformat numpy --no-show-source --output-directory build/reference statblitz
+docs: build $(VENV)/group-docs
+	rm -rf build/docs build/docs-source
+	$(BIN)/python docs/site/pages.py build/docs-source
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs/site \
+		--doctree-dir build/docs-source/.doctrees build/docs-source build/docs
+	@echo "Open build/docs/index.html"
 
 clean:
 	rm -rf build dist

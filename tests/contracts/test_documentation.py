@@ -60,6 +60,18 @@ def test_links_lead_somewhere_and_every_picture_is_shown():
     assert {picture.resolve() for picture in ROOT.glob("docs/images/*")} <= targets
 
 
+def test_the_site_has_every_page_name_and_example():
+    pages = dict(runpy.run_path(str(ROOT / "docs/site/pages.py"))["pages"]())
+    for page in ROOT.glob("docs/*.md"):
+        assert f"<docs/{page.stem}>" in pages["index.md"], "add the page to the README's table"
+    for module, name in (path.rsplit(".", 1) for path in PUBLIC):
+        assert f"   {name}\n" in pages[f"reference/{module}.rst"]
+    for script in ROOT.glob("examples/*.py"):
+        assert script.read_text() in pages[f"examples/{script.stem}.md"]
+    assert "automethod:: predict\n" in pages["reference/statblitz.linear/Lasso.rst"]
+    assert "images/robust_contrast.png" in pages["examples/robust_contrast.md"]
+
+
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
 def test_manual_page_runs(page):
     exec("\n".join(PYTHON_BLOCK.findall(page.read_text())), {})

@@ -56,8 +56,9 @@ class SparseMixedLogit(MixedLogit):
     cv : int, default=5
     n_lams : int, default=25
     correlated : bool, default=True
-    n_draws, draws, bias_correction, constants, reference, covariance_type, frequency_weights, tol, max_iter,
-    random_state
+    n_draws, draws, bias_correction, constants, reference, covariance_type, frequency_weights
+        As in `MixedLogit`.
+    tol, max_iter, random_state
         As in `MixedLogit`.
 
     Attributes

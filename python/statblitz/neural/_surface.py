@@ -263,7 +263,7 @@ class LossSurface(Versioned):
         max_iter: int = 200,
         random_state: RandomStateLike = None,
     ) -> CriticalPoints:
-        """Solve gradient = 0 from points drawn from N(0, ``scale``^2 I), and classify what is found.
+        """Solve gradient = 0 from points drawn from ``N(0, scale^2 I)``, and classify what is found.
 
         Each step decomposes the dense Hessian, so the limit is 1,000 parameters. The loss should be smooth.
         A small ``alpha`` keeps searches from drifting off where units saturate.

@@ -45,7 +45,7 @@ def _preconditioner(batch: Batch, free: IntArray, l2: float) -> FloatArray:
 class CRF(Learner):
     """A conditional random field on any model: p(y | x) is proportional to exp(score).
 
-    Minimises the summed log loss + ``l2`` |w|^2 + ``l1`` |w|_1 by L-BFGS (OWL-QN for ``l1`` > 0), with the
+    Minimises the summed log loss + ``l2 |w|^2 + l1 |w|_1`` by L-BFGS (OWL-QN for ``l1`` > 0), with the
     samples spread over threads.
 
     Parameters

@@ -101,7 +101,7 @@ def margin_complexity(
 ) -> float:
     """The complexity term of the max-margin Markov network bound, up to its unknown constant.
 
-    With probability 1 - ``delta``, the expected per-label error is at most `margin_loss` plus sqrt(K) times
+    With probability 1 - ``delta``, the expected per-label error is at most `margin_loss` plus sqrt(K) times::
 
         sqrt([(R |w| q / gamma)^2 (ln m + ln l + ln q + ln k) + ln(1 / delta)] / m)
 
@@ -110,7 +110,7 @@ def margin_complexity(
     Parameters
     ----------
     weight_norm : float
-        |w|, the Euclidean norm of ``coef_``.
+        ``|w|``, the Euclidean norm of ``coef_``.
     edge_norm : float
         R, the greatest Euclidean norm of the joint features of one edge.
     gamma : float

@@ -46,7 +46,7 @@ class StructuredPerceptron(Learner):
         perceptron, 1 / R for "direct", 0.1 / R for "ramp", 0.03 for "probit" and 0.1 for "orbit", where R is
         the mean squared norm of a row of features, or 1 for a Python model.
     alpha : float, default=0
-        Adds the penalty ``alpha`` |w|^2 / 2 to the mean loss.
+        Adds the penalty ``alpha |w|^2 / 2`` to the mean loss.
     epsilon : float, default=1
         For "direct".
     n_draws : int, default=2

@@ -20,7 +20,7 @@ _SOLVERS = ("cutting_plane", "frank_wolfe", "subgradient")  # in the core's orde
 class StructuredSVM(Learner):
     """A structured support vector machine, or max-margin Markov network.
 
-    Minimises |w|^2 / 2 + ``C`` times the sum over samples of max_y [loss(y) + score(y) - score(truth)]. The
+    Minimises ``|w|^2 / 2 + C`` times the sum over samples of max_y [loss(y) + score(y) - score(truth)]. The
     loss is the model's: Hamming, or weighted by its ``cost``.
 
     Parameters

@@ -123,6 +123,14 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(path):
     assert refused > len(content) / 2
 
 
+def test_damage_deep_in_an_array_is_noticed(path):
+    statblitz.save(np.zeros(2**17), path)
+    with path.open("r+b") as file:
+        file.seek(2**19)
+        file.write(b"\1")
+    assert_refused(path, "CRC")
+
+
 def test_other_kinds_of_file(path):
     path.write_bytes(pickle.dumps(MODEL))
     with pytest.raises(ValueError, match="is a pickle"):

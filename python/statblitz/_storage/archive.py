@@ -51,7 +51,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _entry(name: str, size: int) -> zipfile.ZipInfo:
-    """It has no date of its own, so that equal models give equal files."""
+    """It has no date of its own, so that the same model gives the same file."""
     entry = zipfile.ZipInfo(name)
     entry.file_size, entry.external_attr = size, 0o644 << 16
     return entry
@@ -127,8 +127,8 @@ class Reader:
             raise ValueError(f"{name} holds the type {dtype}, which is not one of numbers, times or text")
         if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != size - member.tell():
             raise ValueError(f"{name} does not hold an array of the shape {shape} that it claims")
-        member.seek(0)
-        array = np.lib.format.read_array(member, allow_pickle=False)
+        # Opened anew, since a seek may turn off the checksum.
+        array = np.lib.format.read_array(self._archive.open(name), allow_pickle=False)
         # C++ assumes that a bool is 0 or 1.
         if dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
             raise ValueError(f"{name} holds booleans that are neither true nor false")

@@ -102,6 +102,13 @@ def test_a_new_pickle_names_one_public_function(path):
     assert paths_in(pickle.dumps(load(path, False)[0])) == {("statblitz", "reconstruct")}
 
 
+def test_a_function_is_pickled_by_its_public_path():
+    for family in families():
+        for name in family.__all__:
+            if inspect.isfunction(function := getattr(family, name)):
+                assert paths_in(pickle.dumps(function)) == {(family.__name__, name)}
+
+
 def test_the_record_of_format_1_covers_its_samples():
     for path in FOLDER.glob("format-1/*.pickle.gz"):
         for module, name in paths_in(gzip.decompress(path.read_bytes())):

@@ -6,7 +6,9 @@ same form by `statblitz._storage.stored`, and keeps it for good.
 
 import functools
 import importlib
+import inspect
 import pkgutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -22,6 +24,14 @@ _NAMES: dict[type, str] = {}
 
 def register(name: str, cls: type) -> None:
     _CLASSES[name], _NAMES[cls] = cls, name
+
+
+def publish(family: str) -> None:
+    """Makes `pickle` name a family's functions by their public paths, as when one is a model's parameter."""
+    module = sys.modules[family]
+    for name in module.__all__:
+        if inspect.isfunction(item := getattr(module, name)) and "._" in item.__module__:
+            item.__module__ = family
 
 
 def _module(name: str) -> ModuleType:

@@ -1,5 +1,6 @@
 """Causal inference: average and conditional treatment effects, affected subgroups, and causal graphs."""
 
+from statblitz._storage import publish
 from statblitz.causal._bart import BARTClassifier, BARTRegressor
 from statblitz.causal._causal_bart import CausalBART
 from statblitz.causal._distribution import DistributionalEffect
@@ -35,3 +36,4 @@ __all__ = [
     "TreatmentEffectSubsetScan",
     "pc_algorithm",
 ]
+publish(__name__)

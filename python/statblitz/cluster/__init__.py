@@ -1,5 +1,6 @@
 """k-means with its seedings, streaming, convex relaxations and a proof of optimality; spectral clustering."""
 
+from statblitz._storage import publish
 from statblitz.cluster._certificate import KMeansCertificate, certify_kmeans
 from statblitz.cluster._cuts import normalized_cut, ratio_cut
 from statblitz.cluster._kmeans import KMeans
@@ -21,3 +22,4 @@ __all__ = [
     "normalized_cut",
     "ratio_cut",
 ]
+publish(__name__)

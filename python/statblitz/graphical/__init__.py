@@ -1,5 +1,6 @@
 """Discrete graphical models: exact, sampled and variational inference, learning, and file formats."""
 
+from statblitz._storage import publish
 from statblitz.graphical._bayesian_network import BayesianNetwork
 from statblitz.graphical._bif import read_bif, write_bif
 from statblitz.graphical._hugin import read_net
@@ -30,3 +31,4 @@ __all__ = [
     "write_bif",
     "write_uai",
 ]
+publish(__name__)

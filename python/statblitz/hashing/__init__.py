@@ -1,5 +1,6 @@
 """Feature hashing, and linear models over pair interactions that are never stored."""
 
+from statblitz._storage import publish
 from statblitz.hashing._collisions import CollisionReport, collision_report
 from statblitz.hashing._functions import cantor_pair, fnv1a, murmur3_32
 from statblitz.hashing._hasher import FeatureHasher
@@ -16,3 +17,4 @@ __all__ = [
     "fnv1a",
     "murmur3_32",
 ]
+publish(__name__)

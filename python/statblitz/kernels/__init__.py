@@ -1,5 +1,6 @@
 """Kernel statistics: Gram matrices, tests of independence and of equal distributions, and embeddings."""
 
+from statblitz._storage import publish
 from statblitz.kernels._cause_effect import CauseEffectClassifier
 from statblitz.kernels._cholesky import CholeskyResult
 from statblitz.kernels._conditional import conditional_hsic_test
@@ -33,3 +34,4 @@ __all__ = [
     "pivoted_cholesky",
     "sample_anomaly_scores",
 ]
+publish(__name__)

@@ -1,6 +1,7 @@
 """Linear models: least squares, the Lasso and subset selection, likelihoods, and support vector machines."""
 
 from statblitz._coefficients import CoefficientTable
+from statblitz._storage import publish
 from statblitz.linear._best_subset import BestSubset
 from statblitz.linear._bounds import (
     iht_error_bound,
@@ -61,3 +62,4 @@ __all__ = [
     "sparse_eigenvalues",
     "tradeoff_curve",
 ]
+publish(__name__)

@@ -1,5 +1,6 @@
 """The shape of data: principal components, manifolds, diffusion maps and density ridges."""
 
+from statblitz._storage import publish
 from statblitz.manifold._isomap import Isomap
 from statblitz.manifold._kernel_pca import KernelPCA
 from statblitz.manifold._locally_linear import LocallyLinearEmbedding
@@ -17,3 +18,4 @@ __all__ = [
     "SpectralEmbedding",
     "hausdorff_distance",
 ]
+publish(__name__)

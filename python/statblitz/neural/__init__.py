@@ -1,5 +1,6 @@
 """Variational inference, autoencoders and loss surfaces, on PyTorch, which is imported on first use."""
 
+from statblitz._storage import publish
 from statblitz.neural._adversarial import AdversarialAutoencoder
 from statblitz.neural._conditional import ConditionalVAE
 from statblitz.neural._importance import Evidence
@@ -27,3 +28,4 @@ __all__ = [
     "VariationalInference",
     "prior_sensitivity",
 ]
+publish(__name__)

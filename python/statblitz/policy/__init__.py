@@ -1,5 +1,6 @@
 """Policy gradients: exact on finite problems, and with PyTorch on Gymnasium environments."""
 
+from statblitz._storage import publish
 from statblitz.policy._advantages import discounted_returns, generalized_advantages
 from statblitz.policy._first_order import REINFORCE, ActorCritic
 from statblitz.policy._mdp import FiniteMDP, PolicyEvaluation, PolicyIterationResult
@@ -16,3 +17,4 @@ __all__ = [
     "discounted_returns",
     "generalized_advantages",
 ]
+publish(__name__)

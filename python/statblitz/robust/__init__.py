@@ -1,5 +1,6 @@
 """Robust regression: M, GM, S and MM estimators, LMS and LTS, and measures of any regressor's robustness."""
 
+from statblitz._storage import publish
 from statblitz.robust._influence import breakdown_point, sensitivity_curve
 from statblitz.robust._m import GMEstimator, MEstimator
 from statblitz.robust._s import MMEstimator, SEstimator
@@ -15,3 +16,4 @@ __all__ = [
     "breakdown_point",
     "sensitivity_curve",
 ]
+publish(__name__)

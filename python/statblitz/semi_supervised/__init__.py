@@ -1,5 +1,6 @@
 """Learning from a few labels and many unlabelled rows, through a graph of the rows."""
 
+from statblitz._storage import publish
 from statblitz.semi_supervised._propagation import LabelPropagation, LabelSpreading
 from statblitz.semi_supervised._regression import LaplacianRegression
 from statblitz.semi_supervised._search import TransductiveSearchCV
@@ -12,3 +13,4 @@ __all__ = [
     "TransductiveSearchCV",
     "graph_kernel",
 ]
+publish(__name__)

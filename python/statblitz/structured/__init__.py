@@ -1,5 +1,6 @@
 """Structured prediction: CRFs, SVMs and perceptrons over chains, trees, graphs and your own models."""
 
+from statblitz._storage import publish
 from statblitz.structured._crf import CRF, ChainCRF
 from statblitz.structured._custom import StructuredModel
 from statblitz.structured._margins import margin_complexity, margin_loss
@@ -23,3 +24,4 @@ __all__ = [
     "margin_loss",
     "token_accuracy",
 ]
+publish(__name__)

@@ -3,6 +3,7 @@
 PyTorch is imported only when a network is trained or `hsic_loss` is called.
 """
 
+from statblitz._storage import publish
 from statblitz.transfer._adaptation import CovarianceAlignment, DomainMixture, ImportanceWeighting
 from statblitz.transfer._bound import BoundResult, ben_david_bound
 from statblitz.transfer._comparison import TransferComparison, compare_transfer
@@ -33,3 +34,4 @@ __all__ = [
     "hsic_loss",
     "kernel_mean_matching",
 ]
+publish(__name__)

@@ -1,7 +1,7 @@
 import matplotlib
 import pytest
 
-from statblitz import _runtime
+from statblitz._runtime import context as _runtime
 
 matplotlib.use("Agg")
 

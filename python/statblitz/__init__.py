@@ -7,7 +7,7 @@ import importlib
 import importlib.metadata
 from types import ModuleType
 
-from statblitz._config import get_include, show_config
+from statblitz._runtime.config import get_include, show_config
 from statblitz._storage import load, reconstruct, save
 from statblitz._storage import names as _names
 from statblitz._storage import old_modules as _old_modules

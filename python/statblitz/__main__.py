@@ -1,4 +1,4 @@
-from statblitz._tour import main
+from statblitz._runtime.tour import main
 
 if __name__ == "__main__":
     main()

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from asv_bench.benchmarks.workloads.causal import confounded, friedman
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
 from statblitz.causal import BARTClassifier, BARTRegressor, CausalBART

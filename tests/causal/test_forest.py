@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import expit
 
 from asv_bench.benchmarks.workloads.causal import confounded, hinge
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
 from statblitz.causal import CausalForest, CausalTree

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz.cluster import KMeans, SDPKMeans
 from statblitz.cluster._semidefinite import partition_matrix, solve_sdp
 from statblitz.datasets import make_stochastic_balls

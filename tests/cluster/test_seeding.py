@@ -8,9 +8,9 @@ import sklearn.cluster
 from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
-from statblitz._runtime import native_context
+from statblitz._geometry.points import Points
+from statblitz._runtime.context import native_context
 from statblitz.cluster import kmeans_parallel, kmeans_plusplus, kmeans_sharp
-from statblitz.cluster._points import Points
 from statblitz.datasets import make_subgaussian_mixture
 from tests.oracles.kmeans import nearest, squared_distances
 

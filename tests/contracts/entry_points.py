@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator
 from sklearn.base import BaseEstimator
 
 import statblitz
-from statblitz._results import Result
+from statblitz._base.results import Result
 from tests.contracts.discovery import SUBJECTS
 from tests.contracts.plain_arguments import DEFAULT, RULES, Either
 from tests.contracts.public_api import current

@@ -1,5 +1,6 @@
 """Layers depend only downwards, families form no cycle, and SIMD code cannot leak into baseline code."""
 
+import ast
 import graphlib
 import re
 import shutil
@@ -9,6 +10,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+
+import statblitz
 
 ROOT = Path(__file__).parents[2]
 LAYERS = ["core", "simd", "linalg", "optim"]
@@ -34,9 +37,44 @@ def test_the_core_does_not_see_python():
     assert not any(dependencies(ROOT / "src_cpp/statblitz", "*.?pp", r"#include .(pybind11|Python)").values())
 
 
-def test_python_modules_form_no_cycle():
-    graph = dependencies(ROOT / "python/statblitz", "*.py", r"^ *(?:from|import) statblitz\.(\w+)")
+def python_imports():
+    """Maps each module to the modules of the package that it imports, anywhere in its file."""
+    folder, graph = ROOT / "python/statblitz", {}
+    paths = {".".join(path.relative_to(folder).with_suffix("").parts): path for path in folder.rglob("*.py")}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    for name, path in paths.items():
+        nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        found = [
+            (node.module.removeprefix("statblitz").lstrip("."), alias.name)
+            for node in nodes
+            for alias in node.names
+            if node.module.partition(".")[0] == "statblitz"
+        ]
+        graph[name] = {
+            whole if (whole := f"{home}.{item}".lstrip(".")) in paths else home for home, item in found
+        }
+    return graph
+
+
+def test_python_modules_and_families_form_no_cycle():
+    graph, families = python_imports(), defaultdict(set)
     graphlib.TopologicalSorter(graph).prepare()
+    for name, imported in graph.items():
+        families[name.partition(".")[0]] |= imported & set(statblitz._FAMILIES) - {name.partition(".")[0]}
+    graphlib.TopologicalSorter(families).prepare()
+
+
+def test_a_family_is_reached_only_through_its_public_names():
+    for name, imported in python_imports().items():
+        home = name.partition(".")[0]
+        foreign = {
+            other for other in imported if other.partition(".")[0] in set(statblitz._FAMILIES) - {home}
+        }
+        assert foreign <= set(statblitz._FAMILIES if home in statblitz._FAMILIES else ()), name
+
+
+def test_shared_code_lives_in_packages():
+    assert {path.stem for path in (ROOT / "python/statblitz").glob("*.py")} == {"__init__", "__main__"}
 
 
 def test_importing_the_package_loads_no_family():

@@ -5,7 +5,8 @@ import threading
 import numpy as np
 import pytest
 
-from statblitz import _background, causal, cluster, linear, robust, smoothing, transfer
+from statblitz import causal, cluster, linear, robust, smoothing, transfer
+from statblitz._numerics import lapack as _background
 
 #: Stands in for the real limit, so that small data count as large.
 INSTANT_SIZE = 100

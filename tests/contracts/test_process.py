@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
 from statblitz._storage import FORMAT_VERSION
 from tests.contracts.discovery import answer_of, subjects
 

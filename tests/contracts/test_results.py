@@ -36,7 +36,7 @@ from statblitz import (
     robust,
     transfer,
 )
-from statblitz._results import Estimates, Result, Summary, Tabular
+from statblitz._base.results import Estimates, Result, Summary, Tabular
 from statblitz.datasets import make_choices
 from tests.contracts.public_api import current
 

@@ -19,7 +19,7 @@ from sklearn.base import BaseEstimator, clone
 
 import statblitz
 from statblitz import graphical
-from statblitz._results import Result
+from statblitz._base.results import Result
 from statblitz._storage import FORMAT_VERSION, Versioned, format_1, names
 from statblitz._storage.migrations import MIGRATIONS
 from tests.contracts.discovery import families

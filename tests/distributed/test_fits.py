@@ -22,11 +22,11 @@ from sklearn.preprocessing import FunctionTransformer
 
 from statblitz import distributed, kernels
 from statblitz._input import Encoded, read_table
-from statblitz._runtime import load_blas, thread_count
+from statblitz._runtime.context import load_blas, thread_count
 from statblitz.cluster import KMeans
 from statblitz.distributed import _linear, _shares
+from statblitz.distributed._merge import merge_forests
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
-from statblitz.forest._merge import merge_forests
 from statblitz.hashing import HashedLogisticRegression
 from statblitz.linear import ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, RidgeCV
 from statblitz.smoothing import FeatureScreening

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import mean_absolute_error, r2_score
 
+from statblitz.distributed._merge import merge_forests
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
-from statblitz.forest._merge import merge_forests
 from tests.forest.samples import FORESTS, left_out, sample
 from tests.shared_data import read_reference, read_table
 

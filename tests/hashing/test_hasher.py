@@ -123,7 +123,7 @@ def test_a_narrow_output_never_wraps():
 
 
 def test_an_impossible_matrix_is_refused(monkeypatch):
-    monkeypatch.setattr("statblitz._memory.memory_limit", lambda: 10**8)
+    monkeypatch.setattr("statblitz._runtime.memory.memory_limit", lambda: 10**8)
     with pytest.raises(MemoryError, match="stores no pairs"):
         FeatureHasher(interactions="all").transform(np.ones((100, 1000)))
 

@@ -5,12 +5,12 @@ from scipy.stats import chi2, zscore
 
 from asv_bench.benchmarks.workloads.kernels import confounded
 from simulations import kernel_tests as study
+from statblitz._gram.null import combined_pvalue
+from statblitz._gram.regression.evidence import EvidenceRidge
+from statblitz._gram.regression.smoother import centered_features
+from statblitz._gram.samples import read
 from statblitz.kernels import conditional_hsic_test, gram
 from statblitz.kernels._conditional import standardized_matrix
-from statblitz.kernels._evidence import EvidenceRidge
-from statblitz.kernels._null import combined_pvalue
-from statblitz.kernels._samples import read
-from statblitz.kernels._smoother import centered_features
 from tests.kernels.test_gram import normal
 from tests.oracles import kernels as oracle
 

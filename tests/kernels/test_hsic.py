@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
+from statblitz._gram.matrix import KernelMatrix, variable_matrix
 from statblitz.kernels import (
     Kernel,
     _null,
@@ -16,7 +17,6 @@ from statblitz.kernels import (
     hsic_test,
     mmd,
 )
-from statblitz.kernels._matrix import KernelMatrix, variable_matrix
 from tests.kernels.test_gram import KERNELS, normal
 from tests.oracles import kernels as oracle
 from tests.shared_data import read_reference, read_table

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from statblitz._runtime import native_context
+from statblitz._gram.matrix import variable_matrix
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import kernels as core
 from statblitz.kernels import Kernel, goodness_of_fit_test, mmd, mmd_test, mmd_witness
-from statblitz.kernels._matrix import variable_matrix
 from tests.kernels.test_gram import KERNELS, normal
 from tests.oracles import kernels as oracle
 

@@ -166,7 +166,7 @@ def test_least_absolute_deviations_is_exact_under_wild_outliers():
 
 
 def test_large_triangles_are_factored_and_inverted_in_parts(monkeypatch):
-    monkeypatch.setattr("statblitz._triangles._LARGEST_AT_ONCE", 3)
+    monkeypatch.setattr("statblitz._numerics.triangles._LARGEST_AT_ONCE", 3)
     for n in (40, 8):
         X, y, _ = problem(n, 11)
         expected = np.linalg.solve(X.T @ X + np.eye(11), X.T @ y)

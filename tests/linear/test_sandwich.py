@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from statblitz._coefficients import t_tests
-from statblitz._sandwich import sandwich_errors
+from statblitz._base.coefficients import t_tests
+from statblitz._base.sandwich import sandwich_errors
 from statblitz.linear import LinearRegression, MAPRegression
 
 

@@ -12,13 +12,13 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from asv_bench.benchmarks.workloads.manifold import blobs, noisy_circle, swiss_roll
-from statblitz import _background
-from statblitz._background import interruptibly
 from statblitz._geometry import eigen, factorization
 from statblitz._geometry.graph import AFFINITIES, Similarity, component_labels, without_loops
 from statblitz._geometry.laplacian import laplacian_eigenpairs
 from statblitz._geometry.neighbors import Neighbors, as_matrix
-from statblitz._runtime import native_context
+from statblitz._numerics import lapack as _background
+from statblitz._numerics.lapack import interruptibly
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import geometry as core
 from tests.interruption import assert_interruptible
 from tests.oracles import geometry as oracle

@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from statblitz.neural._adam import Adam
+from statblitz._torch.adam import Adam
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

@@ -13,9 +13,9 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from torch import nn
 
+from statblitz._torch.backend import Backend
 from statblitz.forest import RandomForestClassifier
 from statblitz.neural import VAE, AdversarialAutoencoder, ConditionalVAE, DenoisingVAE, MultilayerRegressor
-from statblitz.neural._backend import Backend
 from tests.interruption import assert_interruptible
 from tests.shared_data import read_table
 

@@ -7,12 +7,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, stats
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._torch.backend import Backend
+from statblitz._torch.layers import planar, planar_inverse
 from statblitz.neural import VariationalInference, prior_sensitivity
-from statblitz.neural._backend import Backend
 from statblitz.neural._elbo import elbo_loss
 from statblitz.neural._families import Gaussian, Mixture
 from statblitz.neural._importance import pareto_shape
-from statblitz.neural._layers import planar, planar_inverse
 
 # Linear regression with prior N(0, I) and unit noise.
 rng = np.random.default_rng(0)

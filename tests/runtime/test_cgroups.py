@@ -4,7 +4,9 @@ import math
 
 import pytest
 
-from statblitz import _cgroups, _memory, _runtime
+from statblitz._runtime import cgroups as _cgroups
+from statblitz._runtime import context as _runtime
+from statblitz._runtime import memory as _memory
 
 
 @pytest.fixture

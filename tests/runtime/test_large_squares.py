@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
-from statblitz import _large_squares, _runtime
-from statblitz._large_squares import factorization
+from statblitz._numerics import large_squares as _large_squares
+from statblitz._numerics.large_squares import factorization
+from statblitz._runtime import context as _runtime
 from statblitz.linear import Ridge
 from statblitz.manifold import KernelPCA
 

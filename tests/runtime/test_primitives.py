@@ -9,11 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency
 
-from statblitz import _runtime, _statblitz
+from statblitz import _statblitz
+from statblitz._base.parameters import check_bool, check_choice, check_float, check_int, draw_seed
+from statblitz._base.results import Result
 from statblitz._input import check_matrix, check_numeric_target
-from statblitz._memory import require_memory
-from statblitz._parameters import check_bool, check_choice, check_float, check_int, draw_seed
-from statblitz._results import Result
+from statblitz._runtime import context as _runtime
+from statblitz._runtime.memory import require_memory
 from statblitz.linear import Lasso
 
 

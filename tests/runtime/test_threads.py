@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from statblitz import _runtime, _statblitz
+from statblitz import _statblitz
+from statblitz._runtime import context as _runtime
 from tests.interruption import assert_interruptible
 
 

@@ -8,7 +8,7 @@ import re
 from sklearn.base import BaseEstimator
 from sklearn.utils import all_estimators
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
 
 #: (scikit-learn's module, our family) -> the names that are replaced.
 TWINS = {

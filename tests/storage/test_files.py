@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import statblitz
-from statblitz import _memory
+from statblitz._runtime import memory as _memory
 from statblitz._storage import FORMAT_VERSION
 from statblitz.linear import Ridge
 

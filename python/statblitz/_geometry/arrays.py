@@ -6,10 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
-from statblitz._chunks import chunks
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike
 from statblitz._input import check_features
-from statblitz._memory import require_memory
-from statblitz._typing import FloatArray, Matrix, MatrixLike
+from statblitz._numerics.chunks import chunks
+from statblitz._runtime.memory import require_memory
 
 
 def dense(matrix: Matrix) -> FloatArray:

@@ -7,14 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._background import lapack
+from statblitz._base.typing import FloatArray, IntArray, Matrix
+from statblitz._base.warnings import warn
 from statblitz._geometry.arrays import dense, plus_diagonal, row_sums, submatrix
 from statblitz._geometry.factorization import Operator, factorize, outline
-from statblitz._memory import require_memory
-from statblitz._runtime import native_context
+from statblitz._numerics.lapack import lapack
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import geometry as core
-from statblitz._typing import FloatArray, IntArray, Matrix
-from statblitz._warnings import warn
 
 _MAX_PRODUCTS = 50_000
 

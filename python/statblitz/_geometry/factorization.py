@@ -12,10 +12,10 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._geometry.arrays import dense, plus_diagonal, with_short_indices
-from statblitz._large_squares import factorization
-from statblitz._memory import require_memory
-from statblitz._typing import FloatArray, IntArray, Matrix
+from statblitz._numerics.large_squares import factorization
+from statblitz._runtime.memory import require_memory
 
 Operator = Callable[[FloatArray], FloatArray]
 

@@ -8,17 +8,17 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from statblitz._chunks import chunks
+from statblitz._base.parameters import check_float, check_int
+from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike
+from statblitz._base.warnings import warn
 from statblitz._geometry.arrays import inverse, is_symmetric, row_sums, with_short_indices
 from statblitz._geometry.neighbors import Neighbors, as_matrix
+from statblitz._gram.functions import gram
 from statblitz._input import check_matrix
-from statblitz._memory import require_memory
-from statblitz._parameters import check_float, check_int
-from statblitz._runtime import thread_count
+from statblitz._numerics.chunks import chunks
+from statblitz._runtime.context import thread_count
+from statblitz._runtime.memory import require_memory
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike
-from statblitz._warnings import warn
-from statblitz.kernels import gram
 
 BY_COUNT = ("nearest_neighbors", "mutual_neighbors", "self_tuning", "precomputed_nearest_neighbors")
 AFFINITIES = (*BY_COUNT, "radius", "rbf", "precomputed")

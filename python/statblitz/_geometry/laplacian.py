@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from statblitz._base.parameters import check_choice, check_float
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._geometry.arrays import inverse, plus_diagonal, scaled, with_fixed_signs
 from statblitz._geometry.eigen import smallest_eigenpairs
 from statblitz._geometry.graph import degrees_of
-from statblitz._parameters import check_choice, check_float
-from statblitz._typing import FloatArray, IntArray, Matrix
 
 LAPLACIANS = ("random_walk", "symmetric", "unnormalized")
 

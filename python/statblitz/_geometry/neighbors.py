@@ -9,13 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import cKDTree
 
-from statblitz._background import lapack
-from statblitz._chunks import chunks
-from statblitz._memory import require_memory
-from statblitz._runtime import native_context, thread_count
+from statblitz._base.typing import FloatArray, IntArray, Matrix
+from statblitz._numerics.chunks import chunks
+from statblitz._numerics.lapack import lapack
+from statblitz._runtime.context import native_context, thread_count
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import geometry as core
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, IntArray, Matrix
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 #: A row of a k-d tree costs about as much as so many entries of a matrix.

@@ -10,11 +10,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from statblitz import _statblitz
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike
 from statblitz._input.columns import read_column
 from statblitz._input.table import as_table, is_frame
 from statblitz._input.times import microseconds
-from statblitz._runtime import thread_count
-from statblitz._typing import FloatArray, Matrix, MatrixLike
+from statblitz._runtime.context import thread_count
 
 SparseFormat = Literal["csr", "csc", "either"] | None
 Order = Literal["C", "F"] | None

@@ -8,9 +8,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._base.parameters import ParameterTypeError
+from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._input.times import DATE, DURATION, microseconds, time_of
-from statblitz._parameters import ParameterTypeError
-from statblitz._typing import BoolArray, FloatArray, IntArray
 
 NUMBER, TEXT, CATEGORY = "numbers", "text", "categories"
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike
 from statblitz._input.arrays import Order, SparseFormat, check_sample_weight, float_matrix
 from statblitz._input.columns import cells_of, is_missing, is_pandas, read_column
 from statblitz._input.fields import BLANK, Field
@@ -21,7 +22,6 @@ from statblitz._input.numerals import is_numeral
 from statblitz._input.schema import FEW_ROWS, Categories, Schema
 from statblitz._input.table import PandasFrame, Table, as_table
 from statblitz._input.terms import expand, term_names, term_starts, with_terms
-from statblitz._typing import FloatArray, Matrix, MatrixLike
 
 _SAMPLED_ROWS = 20_000
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._base.typing import FloatArray
 from statblitz._input.columns import CATEGORY, NUMBER, TEXT, Column, is_number, of_distinct
 from statblitz._input.numerals import refuse_numbers_as_text
 from statblitz._input.times import TIME_KINDS, as_times, time_of
 from statblitz._storage import stored
-from statblitz._typing import FloatArray
 
 #: The code of a level that the fit did not see.
 UNSEEN = -1

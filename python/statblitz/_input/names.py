@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._base.typing import MatrixLike
+from statblitz._base.warnings import warn
 from statblitz._input.table import Columns, Table, as_table
-from statblitz._typing import MatrixLike
-from statblitz._warnings import warn
 
 
 def _text_names(labels: list[Any] | None) -> list[str] | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
 
 _NUMERAL = re.compile(r"\s*[-+\u2212]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
 _FOR_MISSING = {

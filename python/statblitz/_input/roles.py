@@ -7,11 +7,11 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from statblitz._base.typing import IntArray, MatrixLike
 from statblitz._input.arrays import as_array
 from statblitz._input.columns import is_pandas, read_column
 from statblitz._input.fields import Field
 from statblitz._input.table import Table, as_table
-from statblitz._typing import IntArray, MatrixLike
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

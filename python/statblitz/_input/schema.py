@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._input.columns import NUMBER, TEXT, Column, cells_of, is_missing, read_column
 from statblitz._input.fields import PLAIN, Field
 from statblitz._input.table import Table
 from statblitz._input.times import DURATION, TIME_KINDS, tick_length
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, IntArray
 
 #: Maps the position of each categorical column to its levels, an object array of strings and numbers.
 Categories: TypeAlias = dict[int, NDArray[np.object_]]

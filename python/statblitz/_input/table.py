@@ -8,8 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
+from statblitz._base.typing import IntArray, MatrixLike
 from statblitz._input.columns import Column, cells_of, is_pandas, read_column
-from statblitz._typing import IntArray, MatrixLike
 
 
 class Table:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._input.columns import TEXT, is_pandas
 from statblitz._input.fields import UNSEEN
 from statblitz._input.schema import Schema
-from statblitz._memory import require_memory
-from statblitz._typing import FloatArray, IntArray, Matrix
+from statblitz._runtime.memory import require_memory
 
 #: For a model that needs a dense matrix.
 MOST_DENSE_INDICATORS = 1000

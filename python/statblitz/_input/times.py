@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
 
 DATE, DURATION, TIME_OF_DAY = TIME_KINDS = "dates", "durations", "times of day"
 

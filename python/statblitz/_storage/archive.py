@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statblitz._memory import require_memory
+from statblitz._runtime.memory import require_memory
 
 HEADER, DOCUMENT = "header.json", "model.json"
 #: Of brackets in JSON. Our deepest models have about 15.

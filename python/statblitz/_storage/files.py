@@ -38,7 +38,7 @@ def save(model: Any, path: str | os.PathLike[str], *, keep_data: bool = False) -
     >>> statblitz.load("ridge.zip").predict([[4]]).round(2).tolist()
     [9.0]
     """
-    from statblitz._parameters import ParameterTypeError, check_bool
+    from statblitz._base.parameters import ParameterTypeError, check_bool
     from statblitz._storage.document import Encoder  # it imports scikit-learn
 
     if not isinstance(path, str | os.PathLike):

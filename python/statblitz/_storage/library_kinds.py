@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn import dummy, model_selection, pipeline, preprocessing
 from sklearn.utils import Bunch
 
-from statblitz._extras import needs_extra
+from statblitz._runtime.extras import needs_extra
 from statblitz._storage.kinds import Fields, kind, when, whole_numbers
 
 #: Not `numpy.typing.NDArray`, since `Kind` must find the class at run time.

@@ -11,12 +11,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._background import lapack
-from statblitz._estimator import Estimator
-from statblitz._input import TableInput, check_labels, check_numeric_target, check_table, fitted_column_names
-from statblitz._large_squares import row_products
-from statblitz._memory import require_memory
-from statblitz._parameters import (
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import (
     check_bool,
     check_float,
     check_generator,
@@ -24,11 +20,15 @@ from statblitz._parameters import (
     draw_seed,
     progress_label,
 )
-from statblitz._runtime import native_context
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._chains.diagnostics import rhat, warn_unless_mixed
+from statblitz._input import TableInput, check_labels, check_numeric_target, check_table, fitted_column_names
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.large_squares import row_products
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import causal as core
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._design import Design
-from statblitz.mcmc._diagnostics import rhat, warn_unless_mixed
 
 _NOISE_DF, _NOISE_QUANTILE = 3, 0.9
 _LEAF_DF, _CENTRAL_K = 3, 4.0

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._parameters import check_generator
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.parameters import check_generator
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._bart import BART, BARTClassifier, BARTRegressor, by_blocks, central_interval
 from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design, safe_scale

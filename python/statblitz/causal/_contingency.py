@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc, gammaincc, xlogy
 
-from statblitz._typing import FloatArray, IntArray
+from statblitz._base.typing import FloatArray, IntArray
 
 #: The G statistic follows its chi-squared law only if every cell expects this many rows.
 _LEAST_EXPECTED = 5

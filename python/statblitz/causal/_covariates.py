@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import FunctionTransformer
 
+from statblitz._base.typing import FloatArray
 from statblitz._input import as_table, fitted_columns, is_frame, is_pandas, take_rows
-from statblitz._typing import FloatArray
 
 
 def _parts(value: Any) -> Iterator[Any]:

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from statblitz._base.typing import FloatArray
 from statblitz._input import UNSEEN, Categories
-from statblitz._memory import require_memory
+from statblitz._runtime.memory import require_memory
 from statblitz._storage import stored
-from statblitz._typing import FloatArray
 
 
 def safe_scale(values: FloatArray) -> float:

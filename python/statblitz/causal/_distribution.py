@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statblitz._display import Table
-from statblitz._results import Result
-from statblitz._typing import BoolArray, FloatArray, IntArray
+from statblitz._base.display import Table
+from statblitz._base.results import Result
+from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz.causal._design import safe_scale
 from statblitz.kernels import gram_operator
 

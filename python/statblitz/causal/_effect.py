@@ -9,14 +9,14 @@ import numpy as np
 import scipy.linalg
 from scipy.special import stdtr
 
-from statblitz._background import lapack
-from statblitz._coefficients import CoefficientTable, critical_value, estimate_table, t_tests
-from statblitz._display import Table
-from statblitz._large_squares import safe_threads
-from statblitz._results import Estimates, describe
-from statblitz._sandwich import NO_ERROR_NOTE, method_name, sandwich_errors
-from statblitz._triangles import independent_columns, qr_triangle
-from statblitz._typing import FloatArray, IntArray
+from statblitz._base.coefficients import CoefficientTable, critical_value, estimate_table, t_tests
+from statblitz._base.display import Table
+from statblitz._base.results import Estimates, describe
+from statblitz._base.sandwich import NO_ERROR_NOTE, method_name, sandwich_errors
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.large_squares import safe_threads
+from statblitz._numerics.triangles import independent_columns, qr_triangle
 from statblitz.causal._small_samples import Arms
 
 

@@ -9,15 +9,18 @@ from numpy.typing import ArrayLike
 from scipy.special import erfcx, stdtr
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._coefficients import CoefficientTable, critical_value
+from statblitz._base.coefficients import CoefficientTable, critical_value
+from statblitz._base.parameters import check_float, check_generator, check_int, draw_seed, progress_label
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import level_counts
-from statblitz._memory import require_memory
-from statblitz._parameters import check_float, check_generator, check_int, draw_seed, progress_label
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
 from statblitz._storage import TrainingData
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._trees.importance import importance_shares
+from statblitz._trees.settings import feature_count
+from statblitz._trees.stored import MOST_TREES
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import mean_effect, robust_regression
 from statblitz.causal._nuisance import (
@@ -30,9 +33,6 @@ from statblitz.causal._scored import ScoredEstimator
 from statblitz.causal._small_samples import Arms
 from statblitz.causal._study import truncate
 from statblitz.causal._trend import Trend, fit_trend, leaf_values, slopes
-from statblitz.forest._base import MOST_TREES
-from statblitz.forest._importance import importance_shares
-from statblitz.forest._settings import feature_count
 
 _FOLDS = 5
 _PILOT_PAIRS = 20, 60

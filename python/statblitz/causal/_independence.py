@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._input import Categories
-from statblitz._typing import FloatArray, IntArray
 from statblitz.causal._contingency import Contingency
 from statblitz.causal._regression_tests import AdditiveTest, PartialCorrelation
 from statblitz.kernels import conditional_hsic_test, hsic_test

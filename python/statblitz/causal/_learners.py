@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._parameters import check_bool, check_generator
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.parameters import check_bool, check_generator
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design
 from statblitz.causal._effect import mean_effect

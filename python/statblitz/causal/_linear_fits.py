@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._storage import stored
-from statblitz._typing import BoolArray, FloatArray, IntArray
 from statblitz.causal._design import Design, safe_scale
 from statblitz.causal._study import Study
 from statblitz.linear import ElasticNet, ElasticNetCV

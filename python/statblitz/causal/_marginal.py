@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statblitz._coefficients import critical_value, estimate_table, two_sided
-from statblitz._display import Table
+from statblitz._base.coefficients import critical_value, estimate_table, two_sided
+from statblitz._base.display import Table
+from statblitz._base.parameters import check_float
+from statblitz._base.results import Estimates
+from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._input import Schema, read_column, refuse_hidden_gaps
-from statblitz._parameters import check_float
-from statblitz._results import Estimates
-from statblitz._typing import BoolArray, FloatArray, IntArray
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import standard_error
 from statblitz.causal._marginal_plot import draw_marginal, point_labels

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statblitz._display import cell_text
-from statblitz._plotting import get_axes, legend_beside, plot_intervals, short_label
-from statblitz._typing import FloatArray
+from statblitz._base.display import cell_text
+from statblitz._base.plotting import get_axes, legend_beside, plot_intervals, short_label
+from statblitz._base.typing import FloatArray
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
-from statblitz._typing import BoolArray, FloatArray
+from statblitz._base.typing import BoolArray, FloatArray
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import Effect
 

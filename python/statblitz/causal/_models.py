@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
-from statblitz._estimator import check_estimator, seeded_copy
+from statblitz._base.estimator import check_estimator, seeded_copy
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._input import as_table
-from statblitz._typing import FloatArray, IntArray
 from statblitz.causal._covariates import Covariates, may_go_by_name
 
 #: The attribute that marks a model which was fitted on the frame.

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.base import is_classifier
 
-from statblitz._parameters import check_int
-from statblitz._typing import BoolArray, FloatArray
+from statblitz._base.parameters import check_int
+from statblitz._base.typing import BoolArray, FloatArray
 from statblitz.causal._covariates import Covariates
 from statblitz.causal._design import safe_scale
 from statblitz.causal._linear_fits import Terms, by_fold, cross_fit

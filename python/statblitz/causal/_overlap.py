@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statblitz._display import Cells, Table, labelled
-from statblitz._plotting import get_axes, legend_beside, row_axes
-from statblitz._results import Result
-from statblitz._typing import BoolArray, FloatArray
+from statblitz._base.display import Cells, Table, labelled
+from statblitz._base.plotting import get_axes, legend_beside, row_axes
+from statblitz._base.results import Result
+from statblitz._base.typing import BoolArray, FloatArray
 from statblitz.causal._study import Study
 
 if TYPE_CHECKING:

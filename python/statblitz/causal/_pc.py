@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from statblitz._display import Table, one_line
+from statblitz._base.display import Table, one_line
+from statblitz._base.parameters import check_choice, check_float, check_int
+from statblitz._base.results import Result, Summary
+from statblitz._base.typing import BoolArray, MatrixLike
 from statblitz._input import as_table, read_table
-from statblitz._parameters import check_choice, check_float, check_int
-from statblitz._results import Result, Summary
-from statblitz._typing import BoolArray, MatrixLike
 from statblitz.causal._independence import Test, one_by_one, table_test
 
 

@@ -6,13 +6,13 @@ from collections.abc import Collection
 import numpy as np
 from scipy.special import chdtrc, stdtr
 
-from statblitz._chunks import chunks
-from statblitz._large_squares import row_products
-from statblitz._typing import FloatArray, IntArray
-from statblitz.kernels._conditional import residual_test
-from statblitz.kernels._mean_model import curve, fit_mean
-from statblitz.kernels._samples import number_rows, standardize
-from statblitz.kernels._smoother import Smoother
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._gram.regression.mean_model import curve, fit_mean
+from statblitz._gram.regression.residuals import residual_test
+from statblitz._gram.regression.smoother import Smoother
+from statblitz._gram.samples import number_rows, standardize
+from statblitz._numerics.chunks import chunks
+from statblitz._numerics.large_squares import row_products
 
 _ROUNDING = 1e-12
 _SCREENING_BINS, _SCREENING_LEVEL, _MOST_CODES = 8, 0.05, 100

@@ -6,8 +6,7 @@ from typing import Any, Self
 
 from statblitz._input import Field
 from statblitz._storage import stored
-
-_MISSING_GOES_LEFT = 1
+from statblitz._trees.stored import MISSING_GOES_LEFT
 
 
 def one_of(name: str, values: list[Any], field: Field) -> str:
@@ -42,7 +41,7 @@ class Condition:
         return cls(None if levels is None else frozenset(range(len(levels))), has_gaps)
 
     def divide(self, trees: dict[str, Any], split: int) -> tuple[Self, Self]:
-        threshold, goes_left = trees["thresholds"][split], bool(trees["flags"][split] & _MISSING_GOES_LEFT)
+        threshold, goes_left = trees["thresholds"][split], bool(trees["flags"][split] & MISSING_GOES_LEFT)
         left, right = (replace(self, missing=self.missing and goes_left == side) for side in (True, False))
         if self.levels is None:
             return replace(left, high=min(self.high, threshold)), replace(right, low=max(self.low, threshold))

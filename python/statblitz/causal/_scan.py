@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._display import one_line, record
+from statblitz._base.display import one_line, record
+from statblitz._base.parameters import check_choice, check_int, draw_seed, progress_label
+from statblitz._base.results import Summary
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
 from statblitz._input import Field, check_vector, fitted_column_names
-from statblitz._parameters import check_choice, check_int, draw_seed, progress_label
-from statblitz._results import Summary
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import causal as core
 from statblitz._storage import stored
-from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._warnings import warn
 from statblitz.causal._design import safe_scale
 from statblitz.causal._nuisance import OutOfBag
 from statblitz.causal._rules import either, one_of, within

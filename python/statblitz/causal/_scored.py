@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._coefficients import CoefficientTable
+from statblitz._base.coefficients import CoefficientTable
+from statblitz._base.parameters import check_generator, check_int
+from statblitz._base.typing import FloatArray, RandomStateLike
 from statblitz._input import as_array, check_vector, column_position
-from statblitz._parameters import check_generator, check_int
 from statblitz._storage import TrainingData
-from statblitz._typing import FloatArray, RandomStateLike
 from statblitz.causal._design import Design
 from statblitz.causal._distribution import DistributionalEffect, compare_distributions
 from statblitz.causal._effect import robust_regression

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy.linalg
 
-from statblitz._typing import FloatArray, IntArray
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz.causal._study import Study
 
 #: With more degrees of freedom than this, the correction would move an interval by under 3%.

@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_choice, check_float
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike
+from statblitz._base.warnings import warn
 from statblitz._input import (
     Categories,
     TableInput,
@@ -19,10 +22,7 @@ from statblitz._input import (
     refuse_hidden_gaps,
     with_a_column,
 )
-from statblitz._parameters import check_choice, check_float
 from statblitz._storage import stored
-from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike
-from statblitz._warnings import warn
 from statblitz.causal._covariates import mentions
 from statblitz.causal._design import Design
 

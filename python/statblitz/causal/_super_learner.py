@@ -14,8 +14,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from statblitz._estimator import Estimator
-from statblitz._folds import check_splitter
+from statblitz._base.estimator import Estimator
+from statblitz._base.folds import check_splitter
+from statblitz._base.parameters import check_choice, check_generator, check_int
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._input import (
     TableInput,
     check_labels,
@@ -24,8 +26,6 @@ from statblitz._input import (
     fitted_column_names,
     number_groups,
 )
-from statblitz._parameters import check_choice, check_generator, check_int
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.causal._bart import BARTClassifier, BARTRegressor
 from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design

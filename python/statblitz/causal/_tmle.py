@@ -10,11 +10,11 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._base.parameters import check_generator
+from statblitz._base.results import Summary
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_vector
-from statblitz._parameters import check_generator
-from statblitz._results import Summary
 from statblitz._storage import TrainingData
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._effect import Effect, corrected, effect_table, from_influence, mean_effect
 from statblitz.causal._matching import matching_effect
 from statblitz.causal._models import check_model

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._display import Cells, Table
+from statblitz._base.display import Cells, Table
+from statblitz._base.parameters import check_generator, check_int, draw_seed
+from statblitz._base.results import Summary
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._input import level_counts
-from statblitz._parameters import check_generator, check_int, draw_seed
-from statblitz._results import Summary
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
-from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import Effect, effect_table, mean_effect
 from statblitz.causal._forest import CentredEstimator

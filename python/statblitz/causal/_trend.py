@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from statblitz._base.typing import FloatArray
 from statblitz._storage import stored
-from statblitz._typing import FloatArray
 from statblitz.causal._linear_fits import Terms, by_fold, cross_fit
 from statblitz.causal._nuisance import OutOfBag
 

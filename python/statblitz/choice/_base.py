@@ -8,8 +8,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._coefficients import CoefficientTable, t_tests
-from statblitz._estimator import Estimator
+from statblitz._base.coefficients import CoefficientTable, t_tests
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_bool, check_choice
+from statblitz._base.results import Summary, TabularDict
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike
+from statblitz._base.warnings import warn
 from statblitz._input import (
     TermInput,
     as_table,
@@ -21,10 +25,6 @@ from statblitz._input import (
     split_roles,
     term_starts,
 )
-from statblitz._parameters import check_bool, check_choice
-from statblitz._results import Summary, TabularDict
-from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz._warnings import warn
 from statblitz.choice._data import Choices, PerRow, number_labels
 from statblitz.choice._logit import LogitFit, derivatives, fit_logit, logit
 from statblitz.choice._null import fit_statistics, null_log_likelihood

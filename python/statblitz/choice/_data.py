@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._input import Column, as_array, check_sample_weight, check_vector, number_groups
-from statblitz._typing import FloatArray, IntArray
 
 Labels = NDArray[Any]
 #: One value for each row, or the name of the column of X that holds them.

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._chunks import cross_product
-from statblitz._typing import BoolArray, FloatArray
+from statblitz._base.typing import BoolArray, FloatArray
+from statblitz._numerics.chunks import cross_product
 from statblitz.choice._data import Choices
 
 

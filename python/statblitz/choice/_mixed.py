@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._coefficients import CoefficientTable
-from statblitz._parameters import (
+from statblitz._base.coefficients import CoefficientTable
+from statblitz._base.parameters import (
     ParameterTypeError,
     check_bool,
     check_choice,
@@ -16,9 +16,9 @@ from statblitz._parameters import (
     check_int,
     draw_seed,
 )
-from statblitz._results import Summary
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._warnings import warn
+from statblitz._base.results import Summary
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
 from statblitz.choice._base import ChoiceModel
 from statblitz.choice._data import Choices, PerRow
 from statblitz.choice._mixing import VARIANCES, Mixing, Simulator

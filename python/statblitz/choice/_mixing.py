@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from statblitz._memory import require_memory
-from statblitz._runtime import native_context
+from statblitz._base.typing import BoolArray, FloatArray, IntArray
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import choice as core
-from statblitz._typing import BoolArray, FloatArray, IntArray
 from statblitz.choice._data import Choices
 
 #: The variance of each distribution's standard draw. Those of variance 1 are normal, and can be correlated.

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._parameters import check_float, check_int
-from statblitz._typing import FloatArray, IntArray
-from statblitz._warnings import warn
+from statblitz._base.parameters import check_float, check_int
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._base.warnings import warn
 from statblitz.choice._base import ChoiceModel
 from statblitz.choice._data import Choices
 from statblitz.choice._logit import logit

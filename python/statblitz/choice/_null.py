@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
-from statblitz._coefficients import pvalue_text
-from statblitz._typing import FloatArray
+from statblitz._base.coefficients import pvalue_text
+from statblitz._base.typing import FloatArray
 from statblitz.choice._data import Choices
 from statblitz.choice._logit import fit_logit
 

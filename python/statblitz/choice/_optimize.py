@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._large_squares import safe_threads
-from statblitz._typing import BoolArray, FloatArray, IntArray
+from statblitz._base.typing import BoolArray, FloatArray, IntArray
+from statblitz._numerics.large_squares import safe_threads
 from statblitz.choice._mixing import Simulator
 
 

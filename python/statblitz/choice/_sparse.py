@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.parameters import ParameterTypeError, check_bool, check_choice, check_float, check_int
+from statblitz._base.typing import FloatArray, IntArray, RandomStateLike
 from statblitz._input import check_vector, is_pandas, term_starts
-from statblitz._parameters import ParameterTypeError, check_bool, check_choice, check_float, check_int
-from statblitz._typing import FloatArray, IntArray, RandomStateLike
 from statblitz.choice._mixed import MixedLogit
 from statblitz.choice._mixing import Mixing
 from statblitz.choice._optimize import Likelihood, Optimum, Penalty

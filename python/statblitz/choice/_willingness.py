@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from statblitz._coefficients import critical_value, estimate_table, two_sided
-from statblitz._display import Table
-from statblitz._plotting import plot_intervals
-from statblitz._results import Estimates
-from statblitz._typing import FloatArray
+from statblitz._base.coefficients import critical_value, estimate_table, two_sided
+from statblitz._base.display import Table
+from statblitz._base.plotting import plot_intervals
+from statblitz._base.results import Estimates
+from statblitz._base.typing import FloatArray
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import get_tags
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike
+from statblitz._geometry.points import Points
 from statblitz._input import check_features, check_matrix, check_sample_weight
-from statblitz._memory import require_memory
-from statblitz._runtime import native_context
-from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike
-from statblitz.cluster._points import Points
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):

@@ -19,11 +19,11 @@ import numpy as np
 import scipy.sparse.linalg
 from numpy.typing import ArrayLike
 
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike
 from statblitz._input import check_matrix, number_groups
-from statblitz._memory import require_memory
-from statblitz._results import Result
-from statblitz._triangles import qr_triangle
-from statblitz._typing import FloatArray, IntArray, MatrixLike
+from statblitz._numerics.triangles import qr_triangle
+from statblitz._runtime.memory import require_memory
 
 _SAFETY = 1e-8  # the relative room left for rounding in both conditions
 _LARGEST_DENSE = 600

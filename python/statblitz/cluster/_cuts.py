@@ -4,11 +4,11 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from statblitz._chunks import chunks
+from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._geometry.arrays import inverse
 from statblitz._geometry.graph import check_weights, degrees_of
 from statblitz._input import number_groups
-from statblitz._typing import FloatArray, MatrixLike
+from statblitz._numerics.chunks import chunks
 
 
 def _cuts_sizes_volumes(affinity: MatrixLike, labels: ArrayLike) -> tuple[FloatArray, FloatArray, FloatArray]:

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from statblitz._input import as_table, check_matrix, check_sample_weight
-from statblitz._parameters import (
+from statblitz._base.parameters import (
     check_bool,
     check_choice,
     check_float,
@@ -16,12 +14,13 @@ from statblitz._parameters import (
     check_int,
     progress_label,
 )
-from statblitz._runtime import native_context
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
+from statblitz._geometry.points import Points, check_start, warn_if_clusters_are_missing
+from statblitz._input import as_table, check_sample_weight
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._warnings import warn
 from statblitz.cluster._base import CenterModel
-from statblitz.cluster._points import Points, warn_if_clusters_are_missing
 from statblitz.cluster._seeding import SEEDINGS
 
 
@@ -158,15 +157,3 @@ class KMeans(CenterModel):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def check_start(centers: MatrixLike, X: Matrix, k: int) -> FloatArray:
-    if np.shape(centers) != (k, X.shape[1]):
-        raise ValueError(
-            f"init must give centres of shape (n_clusters, n_features) = {(k, X.shape[1])}, "
-            f"got shape {np.shape(centers)}."
-        )
-    centers = check_matrix(centers.toarray() if sp.issparse(centers) else centers, "init", order="C")
-    if np.abs(centers).max() > np.finfo(X.dtype).max:
-        raise ValueError(f"init has values too large for {X.dtype}, the type of X.")
-    return centers.astype(X.dtype, copy=False)

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import linprog
 
-from statblitz._background import interruptibly
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
+from statblitz._numerics.lapack import interruptibly
 from statblitz.cluster._semidefinite import Relaxed
 
 

@@ -7,16 +7,16 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice, check_float, check_generator, check_int
-from statblitz._runtime import native_context
+from statblitz._base.parameters import check_choice, check_float, check_generator, check_int
+from statblitz._base.typing import IntArray, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
+from statblitz._geometry.points import Clustering, Points, warn_if_clusters_are_missing
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
-from statblitz._typing import IntArray, MatrixLike, RandomStateLike
-from statblitz._warnings import warn
 from statblitz.cluster._base import CenterModel
 from statblitz.cluster._certificate import certify_kmeans
 from statblitz.cluster._linear_program import solve_lp
-from statblitz.cluster._points import Clustering, Points, warn_if_clusters_are_missing
 from statblitz.cluster._seeding import best_of_restarts
 from statblitz.cluster._semidefinite import Relaxed, partition_matrix, solve_sdp
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.parameters import check_float, check_generator, check_int, draw_seed
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._geometry.points import Clustering, Points
 from statblitz._input import check_matrix, check_sample_weight, check_vector
-from statblitz._parameters import check_float, check_generator, check_int, draw_seed
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz.cluster._points import Clustering, Points
 
 _OVERSAMPLING, _ROUNDS = 2.0, 5
 _MAX_TRIALS = 10_000

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._background import interruptibly
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._numerics.lapack import interruptibly
 from statblitz._statblitz import Context
 from statblitz._statblitz import cluster as core
-from statblitz._typing import FloatArray, IntArray
 
 _RELAXATION = 1.6
 _SPARE_VECTORS = 4

@@ -8,7 +8,10 @@ import scipy.linalg
 from sklearn.base import ClusterMixin
 from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.idle import refuse_idle
+from statblitz._base.parameters import check_choice, check_float, check_generator, check_int, progress_label
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import inverse, read_rows
 from statblitz._geometry.graph import (
     AFFINITIES,
@@ -19,9 +22,6 @@ from statblitz._geometry.graph import (
     without_loops,
 )
 from statblitz._geometry.laplacian import LAPLACIANS, eigen_tolerance, laplacian_eigenpairs
-from statblitz._idle import refuse_idle
-from statblitz._parameters import check_choice, check_float, check_generator, check_int, progress_label
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.cluster._kmeans import KMeans
 
 

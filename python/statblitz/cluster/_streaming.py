@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._base.parameters import check_int, draw_seed
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._geometry.points import Points, warn_if_clusters_are_missing
 from statblitz._input import check_sample_weight, fitted_schema
-from statblitz._parameters import check_int, draw_seed
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._storage import TrainingData
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.cluster._base import CenterModel
-from statblitz.cluster._points import Points, warn_if_clusters_are_missing
 from statblitz.cluster._seeding import best_of_restarts
 from statblitz.cluster._tower import FAN_IN, Level, Tower, summary_size
 

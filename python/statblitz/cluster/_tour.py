@@ -3,7 +3,7 @@
 import sklearn.cluster
 from sklearn.datasets import load_digits
 
-from statblitz._tour import Stop
+from statblitz._runtime.tour import Stop
 from statblitz.cluster._kmeans import KMeans
 
 

@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from statblitz._base.typing import FloatArray
+from statblitz._geometry.points import Points
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray
-from statblitz.cluster._points import Points
 from statblitz.cluster._seeding import sharp_draws
 
 #: Points and their weights.

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.parameters import check_generator, check_int
+from statblitz._base.typing import FloatArray, IntArray, RandomStateLike
 from statblitz._input import check_matrix, check_vector
-from statblitz._memory import require_memory
-from statblitz._parameters import check_generator, check_int
-from statblitz._typing import FloatArray, IntArray, RandomStateLike
+from statblitz._runtime.memory import require_memory
 
 
 def make_choices(

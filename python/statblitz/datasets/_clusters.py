@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
+from statblitz._base.typing import FloatArray, IntArray, RandomStateLike
 from statblitz._input import check_matrix
-from statblitz._memory import require_memory
-from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
-from statblitz._typing import FloatArray, IntArray, RandomStateLike
+from statblitz._runtime.memory import require_memory
 
 
 def _layout(

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from statblitz._memory import require_memory
-from statblitz._parameters import check_float, check_generator, check_int
-from statblitz._typing import FloatArray, RandomStateLike
+from statblitz._base.parameters import check_float, check_generator, check_int
+from statblitz._base.typing import FloatArray, RandomStateLike
+from statblitz._runtime.memory import require_memory
 
 Regression = tuple[FloatArray, FloatArray, FloatArray]
 

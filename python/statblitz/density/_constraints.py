@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._base.parameters import check_float
+from statblitz._base.typing import FloatArray
 from statblitz._input import check_vector
-from statblitz._parameters import check_float
 from statblitz._storage import stored
-from statblitz._typing import FloatArray
 
 #: A function of the array of outcomes, or its value at each outcome.
 Statistic = Callable[[Any], Any] | Any

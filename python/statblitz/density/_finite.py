@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr
 
-from statblitz._display import Table
+from statblitz._base.display import Table
+from statblitz._base.parameters import check_type
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray
 from statblitz._input import as_array, check_vector
-from statblitz._parameters import check_type
-from statblitz._results import Result
-from statblitz._typing import FloatArray
 from statblitz.density._constraints import Constraint, Quantity
 from statblitz.density._program import Program
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linprog
 
-from statblitz._background import interruptibly
-from statblitz._large_squares import safe_threads
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
+from statblitz._numerics.lapack import interruptibly
+from statblitz._numerics.large_squares import safe_threads
 from statblitz.density._constraints import Constraint
 
 _TOLERANCE = 1e-11

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator, clone
 
-from statblitz._typing import RandomStateLike
+from statblitz._base.typing import RandomStateLike
 from statblitz.cluster import KMeans
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from statblitz.hashing import HashedLinearRegression, HashedLogisticRegression

@@ -8,13 +8,13 @@ import numpy as np
 from dask.base import compute
 from sklearn.base import clone
 
-from statblitz._idle import refuse_idle
+from statblitz._base.idle import refuse_idle
+from statblitz._base.parameters import check_generator, check_int, draw_seed
 from statblitz._input import Encoded
-from statblitz._memory import memory_limit
-from statblitz._parameters import check_generator, check_int, draw_seed
+from statblitz._runtime.memory import memory_limit
 from statblitz.distributed import _shares
+from statblitz.distributed._merge import merge_forests
 from statblitz.distributed._partitions import Partitions, shared, task
-from statblitz.forest._merge import merge_forests
 
 #: Enough trees to repay a task's binning of the columns. It is fixed, so threads change no tree.
 _TREES_IN_A_TASK = 8

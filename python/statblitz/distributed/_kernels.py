@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from statblitz._base.parameters import draw_seed
+from statblitz._base.typing import FloatArray, RandomStateLike
+from statblitz._gram.dependence import LANDMARK_CANDIDATES, MAX_RANK, RANK_TOLERANCE, summary_test
+from statblitz._gram.kernel import fitted_gamma, for_each
+from statblitz._gram.scaling import column_scales
 from statblitz._input import as_columns, check_matrix
-from statblitz._moments import Moments
-from statblitz._parameters import draw_seed
-from statblitz._typing import FloatArray, RandomStateLike
+from statblitz._numerics.moments import Moments
 from statblitz.distributed._partitions import Partitions, Shard, add
 from statblitz.distributed._summaries import Draw
 from statblitz.kernels import Kernel, KernelTestResult, gram, pivoted_cholesky
-from statblitz.kernels._dependence import LANDMARK_CANDIDATES, MAX_RANK, RANK_TOLERANCE, summary_test
-from statblitz.kernels._kernel import fitted_gamma, for_each
-from statblitz.kernels._scaling import column_scales
 
 _BLOCK_ROWS = 2**14
 

@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statblitz._moments import Moments
-from statblitz._parameters import check_float, check_generator, check_int, draw_seed
-from statblitz._runtime import native_context
-from statblitz._typing import FloatArray, IntArray
+from statblitz._base.parameters import check_float, check_generator, check_int, draw_seed
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._geometry.points import Points, check_start, warn_if_clusters_are_missing
+from statblitz._numerics.moments import Moments
+from statblitz._runtime.context import native_context
 from statblitz.cluster import KMeans
-from statblitz.cluster._kmeans import check_start
-from statblitz.cluster._points import Points, warn_if_clusters_are_missing
 from statblitz.distributed._partitions import Partitions, Shard
 from statblitz.distributed._summaries import Draw
 

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
 
-from statblitz._moments import Moments
-from statblitz._parameters import check_choice, check_int
-from statblitz._typing import FloatArray
+from statblitz._base.parameters import check_choice, check_int
+from statblitz._base.typing import FloatArray
+from statblitz._numerics.elastic_net import Solver, check_grid
+from statblitz._numerics.moments import Moments
 from statblitz.distributed import _wide
 from statblitz.distributed._partitions import Partitions, Shard, add
 from statblitz.distributed._regression import Layout, StandIn, fold_moments, pooled
 from statblitz.linear import ElasticNetCV, Ridge, RidgeCV
-from statblitz.linear._solver import Solver, check_grid
 
 #: With more columns, a matrix of all their products costs more to send than further passes do.
 _MOST_TALL_COLUMNS = 2000

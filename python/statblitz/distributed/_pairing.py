@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from statblitz._extras import needs_extra
+from statblitz._runtime.extras import needs_extra
 
 with needs_extra("dask"):
     import dask.array as da

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
-from statblitz._extras import needs_extra
+from statblitz._base.typing import FloatArray, Matrix
 from statblitz._input import (
     Schema,
     SparseFormat,
@@ -26,8 +26,8 @@ from statblitz._input import (
     require_same_order,
     term_starts,
 )
-from statblitz._runtime import single_threaded
-from statblitz._typing import FloatArray, Matrix
+from statblitz._runtime.context import single_threaded
+from statblitz._runtime.extras import needs_extra
 from statblitz.distributed._pairing import paired_blocks, stack
 
 with needs_extra("dask"):

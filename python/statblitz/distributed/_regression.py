@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from statblitz._moments import Moments
-from statblitz._typing import FloatArray, IntArray
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._numerics.moments import Moments
 from statblitz.distributed._partitions import Partitions, Shard, add
 from statblitz.distributed._summaries import merge_each
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from dask.base import compute
 
-from statblitz._parameters import check_int
-from statblitz._typing import FloatArray
+from statblitz._base.parameters import check_int
+from statblitz._base.typing import FloatArray
 from statblitz.distributed._partitions import Partitions, Shard, regroup, task
 from statblitz.smoothing import FeatureScreening
 

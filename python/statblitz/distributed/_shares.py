@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from dask.system import CPU_COUNT
 
 from statblitz._input import take_rows
-from statblitz._memory import memory_limit
+from statblitz._runtime.memory import memory_limit
 from statblitz.distributed._partitions import Partitions, Shard, add, regroup
 
 #: The copies of a share that a task holds: the pieces, their stack, and what the estimator makes of that.

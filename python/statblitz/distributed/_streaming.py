@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from statblitz._base.parameters import check_generator, draw_seed
 from statblitz._input import take_rows
-from statblitz._parameters import check_generator, draw_seed
 from statblitz.distributed import _shares
 from statblitz.distributed._partitions import Partitions, Shard, shared, task
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._moments import Moments
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
+from statblitz._numerics.moments import Moments
 
 
 class Draw(NamedTuple):

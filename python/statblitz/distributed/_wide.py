@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._moments import Moments
-from statblitz._typing import FloatArray, IntArray
-from statblitz._warnings import warn
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._base.warnings import warn
+from statblitz._numerics.moments import Moments
 from statblitz.distributed._partitions import Partitions
 from statblitz.distributed._regression import Layout, StandIn, correlations, fold_moments, pooled
 from statblitz.linear import enet_path

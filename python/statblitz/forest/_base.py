@@ -7,15 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._estimator import Estimator
-from statblitz._memory import require_memory
-from statblitz._parameters import check_generator
-from statblitz._runtime import native_context
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_generator
+from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import forest as core
-from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
-from statblitz.forest._tree import ForestTree, TreeList, Trees
-
-MOST_TREES = 10**7
+from statblitz._trees.stored import Trees
+from statblitz.forest._tree import ForestTree, TreeList
 
 
 def draw_tree_seeds(random_state: RandomStateLike, n_trees: int) -> IntArray:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from statblitz._typing import FloatArray, IntArray
+from statblitz._base.typing import FloatArray, IntArray
 
 #: This share of the mean spread is added to each row's, so that a row on which the trees agree by luck does
 #: not get an interval of no width.

@@ -7,13 +7,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from statblitz._base.parameters import check_int, progress_label
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._input import check_features, check_numeric_target, check_vector, per_term
-from statblitz._memory import require_memory
-from statblitz._parameters import check_int, progress_label
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import forest as core
-from statblitz._typing import FloatArray, Matrix, MatrixLike, RandomStateLike
-from statblitz.forest._base import MOST_TREES, Forest, draw_tree_seeds
+from statblitz._trees.stored import MOST_TREES
+from statblitz.forest._base import Forest, draw_tree_seeds
 
 _BYTES_PER_LEAF = 2 * 37  # the trees, and their copy while they are joined
 

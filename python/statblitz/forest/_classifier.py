@@ -10,13 +10,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_sample_weight
 
+from statblitz._base.parameters import check_choice
+from statblitz._base.results import Result
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._input import check_labels
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice
-from statblitz._results import Result
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import forest as core
 from statblitz._storage import stored
-from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.forest._random import OutOfBag, RandomForest, Targets
 
 

@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._base.parameters import check_bool, check_int, progress_label
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
 from statblitz._input import (
     TableInput,
     check_sample_weight,
@@ -17,17 +20,14 @@ from statblitz._input import (
     level_counts,
     number_groups,
 )
-from statblitz._memory import require_memory
-from statblitz._parameters import check_bool, check_int, progress_label
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import forest as core
-from statblitz._typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._warnings import warn
-from statblitz.forest._base import MOST_TREES, Forest, draw_tree_seeds
-from statblitz.forest._importance import importance_shares
-from statblitz.forest._settings import describe_bags, growth_settings, in_safe_range
-from statblitz.forest._tree import Trees
+from statblitz._trees.importance import importance_shares
+from statblitz._trees.settings import describe_bags, growth_settings, in_safe_range
+from statblitz._trees.stored import MOST_TREES, Trees
+from statblitz.forest._base import Forest, draw_tree_seeds
 
 _LEAST_TREE_BYTES = 500
 

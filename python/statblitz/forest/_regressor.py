@@ -10,11 +10,11 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import column_or_1d
 
+from statblitz._base.parameters import check_bool, check_choice, check_float
+from statblitz._base.typing import BoolArray, FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._input import check_numeric_target, check_vector
-from statblitz._parameters import check_bool, check_choice, check_float
 from statblitz._statblitz import Context
 from statblitz._statblitz import forest as core
-from statblitz._typing import BoolArray, FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz.forest._calibration import calibrate, calibrated_quantiles, half_widths
 from statblitz.forest._random import OutOfBag, RandomForest, Targets
 from statblitz.forest._tree import first_leaves

@@ -5,7 +5,7 @@ from typing import Any
 from sklearn import ensemble
 from sklearn.datasets import load_digits
 
-from statblitz._tour import Stop
+from statblitz._runtime.tour import Stop
 from statblitz.forest import RandomForestClassifier
 
 

@@ -4,23 +4,21 @@ import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.special import rel_entr
 
-from statblitz._display import Table
-from statblitz._results import Result
+from statblitz._base.display import Table
+from statblitz._base.results import Result
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike
 from statblitz._statblitz import forest as core
 from statblitz._storage import stored
-from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike
+from statblitz._trees.stored import CATEGORICAL, MISSING_GOES_LEFT, Trees
 
 #: The stored arrays of a forest; src_cpp/statblitz/forest/trees.hpp defines them.
-Trees: TypeAlias = dict[str, NDArray[Any]]
-
-_MISSING_GOES_LEFT, CATEGORICAL = 1, 2
 _NO_CHILD, _NO_FEATURE = -1, -2  # as in scikit-learn
 
 
@@ -142,7 +140,7 @@ def _expand(tree: Trees, slots_per_output: list[int], categories: dict[int, Any]
         children_right=with_leaves(children[:, 1], _NO_CHILD),
         feature=with_leaves(tree["features"], _NO_FEATURE),
         threshold=with_leaves(np.where(by_level, np.nan, tree["thresholds"]), _NO_FEATURE),
-        missing_go_to_left=with_leaves((tree["flags"] & _MISSING_GOES_LEFT).astype(bool), False),
+        missing_go_to_left=with_leaves((tree["flags"] & MISSING_GOES_LEFT).astype(bool), False),
         left_categories=left_categories,
         value=value,
         n_node_samples=totals[:, 0].astype(np.int64),

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from statblitz._memory import require_memory
-from statblitz._parameters import check_float, check_generator, check_int, check_type
-from statblitz._typing import FloatArray, RandomStateLike
+from statblitz._base.parameters import check_float, check_generator, check_int, check_type
+from statblitz._base.typing import FloatArray, RandomStateLike
+from statblitz._runtime.memory import require_memory
 from statblitz.graphical._domain import Domain, States, frame_columns
 from statblitz.graphical._estimation import estimate_tables
 from statblitz.graphical._factors import Factors, check_table, logs

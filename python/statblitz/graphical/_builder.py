@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
 from statblitz.graphical._bayesian_network import BayesianNetwork, CycleError, is_distribution
 from statblitz.graphical._files import MAX_ENTRIES, MAX_SCOPE, PathLike, file_error
 

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from statblitz._base.parameters import check_int, check_type
+from statblitz._base.results import TabularDict
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._input import as_table, cells_of, is_missing
-from statblitz._parameters import check_int, check_type
-from statblitz._results import TabularDict
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, IntArray
 
 Evidence: TypeAlias = Mapping[Any, Hashable] | None
 Marginals: TypeAlias = TabularDict[dict[Hashable, float]]

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import xlogy
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._memory import memory_limit, require_memory
-from statblitz._runtime import native_context
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._base.warnings import warn
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import memory_limit, require_memory
 from statblitz._statblitz import graphical as _core
-from statblitz._typing import FloatArray, IntArray
-from statblitz._warnings import warn
 from statblitz.graphical._domain import UNOBSERVED, Domain
 from statblitz.graphical._factors import Factors, logs
 

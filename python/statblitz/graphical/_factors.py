@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._input import as_float64
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, IntArray
 
 
 @stored("graphical.Factors")

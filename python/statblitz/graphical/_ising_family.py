@@ -6,11 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from statblitz._base.parameters import check_bool
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike
+from statblitz._geometry.edges import check_edges
 from statblitz._input import check_matrix
-from statblitz._memory import require_memory
-from statblitz._parameters import check_bool
-from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz.graphical._pairwise import IsingModel, check_edges
+from statblitz._runtime.memory import require_memory
+from statblitz.graphical._pairwise import IsingModel
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from statblitz._display import Table, objects
-from statblitz._memory import memory_limit, require_memory
-from statblitz._parameters import check_float, check_type, draw_seed
-from statblitz._results import Result
-from statblitz._runtime import native_context
+from statblitz._base.display import Table, objects
+from statblitz._base.parameters import check_float, check_type, draw_seed
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, IntArray, RandomStateLike
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import memory_limit, require_memory
 from statblitz._statblitz import graphical as _core
 from statblitz._storage import Versioned, stored
-from statblitz._typing import FloatArray, IntArray, RandomStateLike
 from statblitz.graphical._bayesian_network import BayesianNetwork
 from statblitz.graphical._domain import IMPOSSIBLE_EVIDENCE, Evidence, Marginals, frame_columns
 from statblitz.graphical._factors import Factors, check_table, logs

@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 from scipy import linalg, special
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._large_squares import safe_threads
-from statblitz._memory import require_memory
-from statblitz._parameters import check_float, check_generator, check_int, draw_seed
-from statblitz._runtime import native_context
+from statblitz._base.parameters import check_float, check_generator, check_int, draw_seed
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
+from statblitz._numerics.large_squares import safe_threads
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import graphical as _core
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._warnings import warn
 from statblitz.graphical._domain import UNOBSERVED
 from statblitz.graphical._ising_family import IsingFamily
 from statblitz.graphical._pairwise import IsingModel

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._display import Table
-from statblitz._parameters import check_bool, check_float, check_int, check_type, draw_seed
-from statblitz._results import Result, TabularDict
-from statblitz._runtime import native_context
+from statblitz._base.display import Table
+from statblitz._base.parameters import check_bool, check_float, check_int, check_type, draw_seed
+from statblitz._base.results import Result, TabularDict
+from statblitz._base.typing import FloatArray, RandomStateLike
+from statblitz._base.warnings import warn
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import graphical as _core
 from statblitz._storage import Versioned, stored
-from statblitz._typing import FloatArray, RandomStateLike
-from statblitz._warnings import warn
 from statblitz.graphical._domain import (
     IMPOSSIBLE_EVIDENCE,
     MARGINAL_COLUMNS,

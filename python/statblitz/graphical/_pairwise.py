@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._input import as_array, check_matrix, check_vector
-from statblitz._memory import require_memory
-from statblitz._parameters import check_bool, check_int
-from statblitz._typing import FloatArray, IntArray
+from statblitz._base.parameters import check_bool, check_int
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._geometry.edges import check_edges
+from statblitz._input import check_matrix, check_vector
+from statblitz._runtime.memory import require_memory
 from statblitz.graphical._domain import MAX_STATES, Domain
 from statblitz.graphical._factors import Factors
 from statblitz.graphical._model import MarkovRandomField
@@ -33,19 +34,6 @@ def grid_edges(n_rows: int, n_columns: int, *, periodic: bool = False) -> IntArr
         wraps = check_bool("periodic", periodic) and sites.shape[axis] > 2
         parts.append((pairs if wraps else np.delete(pairs, -1, axis)).reshape(-1, 2))
     return np.concatenate(parts)
-
-
-def check_edges(edges: ArrayLike, n_variables: int) -> IntArray:
-    pairs = as_array(edges, "edges")
-    if pairs.size == 0:
-        return np.empty((0, 2), np.int64)
-    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
-        raise ValueError(
-            f"edges must be integers of shape (n_edges, 2), got {pairs.dtype} of shape {pairs.shape}."
-        )
-    if pairs.min() < 0 or pairs.max() >= n_variables or (pairs[:, 0] == pairs[:, 1]).any():
-        raise ValueError(f"Each of the edges must join two different variables from 0 to {n_variables - 1}.")
-    return pairs.astype(np.int64)
 
 
 def _read_only(array: Any) -> Any:

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._display import Table
-from statblitz._parameters import check_float, check_int
-from statblitz._results import Result
-from statblitz._runtime import serial_blas
+from statblitz._base.display import Table
+from statblitz._base.parameters import check_float, check_int
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, MatrixLike
+from statblitz._base.warnings import warn
+from statblitz._runtime.context import serial_blas
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, MatrixLike
-from statblitz._warnings import warn
 from statblitz.graphical._ising_family import IsingFamily
 from statblitz.graphical._pairwise import IsingModel
 

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statblitz._memory import require_memory
-from statblitz._parameters import check_bool, check_choice, check_int, draw_seed, progress_label
-from statblitz._runtime import native_context
+from statblitz._base.parameters import check_bool, check_choice, check_int, draw_seed, progress_label
+from statblitz._base.typing import FloatArray, IntArray, RandomStateLike
+from statblitz._chains import convergence
+from statblitz._chains.convergence import MAX_STEPS, Shortfall
+from statblitz._chains.diagnostics import rhat_of_moments
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import graphical as _core
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, IntArray, RandomStateLike
 from statblitz.graphical._domain import Domain, Evidence, Marginals
 from statblitz.graphical._factors import Factors
-from statblitz.mcmc import MCMCResult, _convergence
-from statblitz.mcmc._convergence import MAX_STEPS, Shortfall
-from statblitz.mcmc._diagnostics import rhat_of_moments
+from statblitz.mcmc import MCMCResult
 
 #: Ranking costs some fifty times as much as sampling, so in a large model only this many values are ranked.
 _MOST_RANKED = 2**19
@@ -65,13 +66,13 @@ def _shortfall(
     # The ranks of a state's indicator are a linear function of it, so its R-hat follows from the counts.
     shares = (counts / [[n_draws // 2], [n_draws - n_draws // 2]]).reshape(2 * n_chains, -1).T
     rhats = rhat_of_moments(shares, shares * (1 - shares), n_draws / 2)
-    if found := _convergence.never_moved(frozen) or _convergence.disagreement(rhats, n_chains, n_draws):
+    if found := convergence.never_moved(frozen) or convergence.disagreement(rhats, n_chains, n_draws):
         return found
     watched = result.log_density[..., None]
     if result.draws.size:
         worst = np.argsort(-np.fmax.reduceat(rhats, firsts))[: max(8, _MOST_RANKED // (n_chains * n_draws))]
         watched = np.dstack([watched, result.draws[:, :, worst]])
-    return _convergence.shortfall(MCMCResult(watched))
+    return convergence.shortfall(MCMCResult(watched))
 
 
 def sample(
@@ -107,7 +108,7 @@ def sample(
     # Chains from random starts that all settle in one state vouch for it.
     trapped = np.inf if starts is None and n_chains > 1 else _STRONG_COUPLING
     # A round repeats the last one's sweeps and goes on, so that a disagreement is not forgotten.
-    for thin in _convergence.thinnings(given_thin, n_warmup, n_chains, n_draws):
+    for thin in convergence.thinnings(given_thin, n_warmup, n_chains, n_draws):
         sweeps = 200 * (thin if given_thin is None else 1) if n_warmup is None else n_warmup
         with native_context(n_jobs, progress=progress_label(verbose, "Sweeps")) as context:
             draws, log_weights, acceptance, counts, trapping = _core.gibbs(
@@ -137,5 +138,5 @@ def sample(
         if (found := _shortfall(result, factors, counts, trapping >= trapped)) is None:
             return result
     if found:
-        _convergence.warn_of(found, result.thin, "Raise thin, or use JunctionTree.")
+        convergence.warn_of(found, result.thin, "Raise thin, or use JunctionTree.")
     return result

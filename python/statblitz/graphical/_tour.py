@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-from statblitz._tour import Stop
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
+from statblitz._runtime.tour import Stop
 from statblitz.graphical import IsingModel, grid_edges
 
 _SIDE, _SWEEPS, _COUPLING = 128, 500, 0.33

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._parameters import check_choice
-from statblitz._typing import FloatArray
-from statblitz._warnings import warn
+from statblitz._base.parameters import check_choice
+from statblitz._base.typing import FloatArray
+from statblitz._base.warnings import warn
 from statblitz.graphical._bayesian_network import BayesianNetwork, is_distribution
 from statblitz.graphical._builder import NetworkBuilder, Row
 from statblitz.graphical._domain import MAX_STATES

@@ -9,8 +9,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._estimator import Estimator
-from statblitz._idle import refuse_idle
+from statblitz._base.estimator import Estimator
+from statblitz._base.idle import refuse_idle
+from statblitz._base.parameters import (
+    check_bool,
+    check_choice,
+    check_float,
+    check_generator,
+    check_int,
+    draw_seed,
+)
+from statblitz._base.typing import FloatArray, RandomStateLike
+from statblitz._base.warnings import warn
 from statblitz._input import (
     Table,
     check_column_count,
@@ -19,13 +29,10 @@ from statblitz._input import (
     fitted_columns,
     refuse_numerals,
 )
-from statblitz._memory import require_memory
-from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int, draw_seed
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
-from statblitz._typing import FloatArray, RandomStateLike
-from statblitz._warnings import warn
 from statblitz.hashing._columns import LEVELS, NUMBERS, field_names, hash_rows, hashed_table, require_one_kind
 from statblitz.hashing._layout import (
     HASHES,

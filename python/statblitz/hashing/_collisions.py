@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from statblitz._display import Table
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice, check_generator, check_int
-from statblitz._results import Result
-from statblitz._runtime import native_context
+from statblitz._base.display import Table
+from statblitz._base.parameters import check_choice, check_generator, check_int
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, IntArray, RandomStateLike
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import hashing as core
-from statblitz._typing import FloatArray, IntArray, RandomStateLike
 from statblitz.hashing._columns import field_names, hash_rows, hashed_table
 from statblitz.hashing._functions import fnv1a, murmur3_32
 from statblitz.hashing._layout import (

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.parameters import check_bool, check_choice, check_int
 from statblitz._input import as_array, is_frame
-from statblitz._parameters import check_bool, check_choice, check_int
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import hashing as core
 from statblitz.hashing._columns import core_column
 

@@ -8,10 +8,10 @@ from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, metadata_routing
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import ParameterTypeError, check_bool, check_choice, check_int
 from statblitz._input import Columns, Table, is_frame, is_pandas
-from statblitz._parameters import ParameterTypeError, check_bool, check_choice, check_int
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
 from statblitz.hashing._columns import (

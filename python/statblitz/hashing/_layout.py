@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from statblitz._memory import require_memory
-from statblitz._parameters import check_int
+from statblitz._base.parameters import check_int
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
 

@@ -10,9 +10,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from statblitz._base.parameters import check_float
+from statblitz._base.typing import FloatArray, RandomStateLike
 from statblitz._input import check_labels, refuse_hidden_gaps
-from statblitz._parameters import check_float
-from statblitz._typing import FloatArray, RandomStateLike
 from statblitz.hashing._base import HashedModel, learns_online
 
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from statblitz._base.parameters import check_float
+from statblitz._base.typing import FloatArray, RandomStateLike
 from statblitz._input import check_numeric_target, require_squarable
-from statblitz._parameters import check_float
-from statblitz._typing import FloatArray, RandomStateLike
 from statblitz.hashing._base import HashedModel, learns_online
 
 

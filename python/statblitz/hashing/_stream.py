@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
 from statblitz._input import Table, is_frame, split_roles
-from statblitz._runtime import native_context, thread_count
+from statblitz._runtime.context import native_context, thread_count
 from statblitz._statblitz import Context
 from statblitz.hashing._columns import hashed_table
 

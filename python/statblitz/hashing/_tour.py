@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import sklearn.feature_extraction
 from sklearn.datasets import load_digits
 
-from statblitz._tour import Stop
+from statblitz._runtime.tour import Stop
 from statblitz.hashing._hasher import FeatureHasher
 
 

@@ -10,14 +10,14 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_generator, check_int, draw_seed
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._gram.samples import standardize
 from statblitz._input import as_array
-from statblitz._memory import require_memory
-from statblitz._parameters import check_generator, check_int, draw_seed
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._runtime.memory import require_memory
 from statblitz.forest import RandomForestClassifier
 from statblitz.kernels._embedding import read_samples, waves
-from statblitz.kernels._samples import standardize
 from statblitz.kernels._synthetic_pairs import synthetic_pair
 
 #: The standard deviations of the frequencies, on standardised variables: from broad shape to fine detail.

@@ -6,16 +6,19 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from statblitz._input import require_same_order
-from statblitz._parameters import check_bool, check_choice, check_float
-from statblitz._runtime import serial_blas
-from statblitz._typing import FloatArray, MatrixLike
-from statblitz._warnings import warn
-from statblitz.kernels._conditioning import condition
-from statblitz.kernels._kernel import Gamma, Kernel, for_each
-from statblitz.kernels._matrix import KernelMatrix, product_matrix, sample_matrix, table_matrix
-from statblitz.kernels._null import KernelTestResult, combined_pvalue, cubic_ratio, gamma_pvalue
-from statblitz.kernels._samples import (
+from statblitz._base.parameters import check_bool, check_choice, check_float
+from statblitz._base.typing import FloatArray, MatrixLike
+from statblitz._base.warnings import warn
+from statblitz._gram.kernel import Gamma, Kernel, for_each
+from statblitz._gram.matrix import KernelMatrix, sample_matrix, table_matrix
+from statblitz._gram.null import KernelTestResult, combined_pvalue
+from statblitz._gram.regression.residuals import DETERMINED, residual_test
+from statblitz._gram.regression.smoother import (
+    LEAST_RIDGE,
+    centered_features,
+    fit_smoother,
+)
+from statblitz._gram.samples import (
     Sample,
     Variable,
     as_sample,
@@ -23,20 +26,14 @@ from statblitz.kernels._samples import (
     read,
     require_paired,
     require_rows,
-    spread_rows,
     standardize,
 )
-from statblitz.kernels._smoother import (
-    LEAST_RIDGE,
-    Smoother,
-    centered_features,
-    fit_smoother,
-)
+from statblitz._input import require_same_order
+from statblitz._runtime.context import serial_blas
+from statblitz.kernels._conditioning import condition
 
 _FEATURE_TOLERANCE, _MOST_FEATURES = 1e-4, 100
-_VARIANCE_ROWS, _SKEWNESS_ROWS, _SERIAL_ROWS, _FEW_PRODUCTS = 5000, 400, 3000, 64
-#: A variable with no more than this share of its variance left is a function of Z.
-_DETERMINED = 1e-6
+_SERIAL_ROWS = 3000
 #: In standard deviations. So wide a kernel is nearly linear, yet bounded.
 _BROAD_BANDWIDTH = 3.0
 #: What a regression misses looks like dependence, so p-values below this are checked. Larger ones stand.
@@ -77,41 +74,6 @@ def _whitened(features: FloatArray, penalty: float) -> FloatArray:
     return features @ (directions / np.sqrt(variances + penalty))
 
 
-def residual_test(
-    x: FloatArray, y: FloatArray, smoother: Smoother, used_share: float = 0.0
-) -> tuple[float, float]:
-    """The squared norm of the residual features' cross-product, and its p-value.
-
-    It is the sum of W = (Rx Rx') * (Ry Ry'). Under the null the rows' terms are uncorrelated, so the diagonal
-    of W gives the mean and the rest the variance, whatever way the noise depends on Z. An earlier fit
-    that used a share of the degrees of freedom leaves residuals that are worth so many fewer rows.
-    """
-    n = len(x)
-    residuals = smoother.residuals(x), smoother.residuals(y)
-    statistic = float(np.sum((residuals[0].T @ residuals[1]) ** 2))
-    if any(
-        np.sum(left**2) <= _DETERMINED * np.sum(whole**2)
-        for left, whole in zip(residuals, (x, y), strict=True)
-    ):
-        return statistic, 1.0
-    x, y = residuals[0], residuals[1] * np.sqrt(smoother.inflation / (1 - used_share))[:, None]
-    diagonal = np.einsum("ik,ik->i", x, x) * np.einsum("ik,ik->i", y, y)
-    if x.shape[1] * y.shape[1] <= _FEW_PRODUCTS:  # W has the eigenvalues of a small matrix
-        products = (x[:, :, None] * y[:, None]).reshape(n, -1)
-        sizes = np.linalg.eigvalsh(products.T @ products)
-        variance, ratio = (
-            2 * (sizes @ sizes - diagonal @ diagonal),
-            np.sum((sizes / np.linalg.norm(sizes)) ** 3),
-        )
-    else:
-        rows = spread_rows(n, _VARIANCE_ROWS)
-        squares = product_matrix(x[rows]).pair_sums(product_matrix(y[rows])).squared_products
-        variance = 2 * (squares - np.sum(diagonal[rows] ** 2)) * (n * (n - 1)) / (len(rows) * (len(rows) - 1))
-        rows = spread_rows(n, _SKEWNESS_ROWS)
-        ratio = cubic_ratio((x[rows] @ x[rows].T) * (y[rows] @ y[rows].T))
-    return statistic, gamma_pvalue(statistic, float(diagonal.sum()), float(variance), ratio)
-
-
 def _no_pvalue(statistic: float, method: str, reason: str) -> KernelTestResult:
     note = f"There is no p-value: {reason}. Use more rows, or fewer or better columns in Z."
     return KernelTestResult(statistic, math.nan, method, note=note)
@@ -120,7 +82,7 @@ def _no_pvalue(statistic: float, method: str, reason: str) -> KernelTestResult:
 def _learnt_test(tables: list[Variable], ridge: float | None, method: str) -> KernelTestResult:
     """The many features of median kernels dilute a trend, so wide ones try a steady and a changing one."""
     learnt, exact = condition(*tables), method == "exact"
-    if any(np.mean(part**2) <= _DETERMINED for part in learnt.residuals):
+    if any(np.mean(part**2) <= DETERMINED for part in learnt.residuals):
         return KernelTestResult(0.0, 1.0, method)
     x, y, z = map(_default_matrix, (learnt.x, learnt.y, learnt.z))
     of_y = features_of(y, exact)

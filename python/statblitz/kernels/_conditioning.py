@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statblitz._chunks import cross_product
-from statblitz._typing import BoolArray, FloatArray
+from statblitz._base.typing import BoolArray, FloatArray
+from statblitz._gram.matrix import table_matrix
+from statblitz._gram.regression.evidence import EvidenceRidge
+from statblitz._gram.regression.jumps import Jump
+from statblitz._gram.regression.mean_model import curve, fit_mean, kernel_term, leading_index
+from statblitz._gram.regression.smoother import most_rank
+from statblitz._gram.samples import Variable, as_sample, standardize
+from statblitz._gram.scaling import scaled_sample
+from statblitz._numerics.chunks import cross_product
 from statblitz.forest import RandomForestRegressor
-from statblitz.kernels._evidence import EvidenceRidge
-from statblitz.kernels._jumps import Jump
-from statblitz.kernels._matrix import table_matrix
-from statblitz.kernels._mean_model import curve, fit_mean, kernel_term, leading_index
-from statblitz.kernels._samples import Variable, as_sample, standardize
-from statblitz.kernels._scaling import scaled_sample
-from statblitz.kernels._smoother import most_rank
 
 _MOST_TARGETS, _MOST_TIES = 16, 0.05
 #: The best penalties for prediction leave a bias that X and Y share. A test divides them by the first of

@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from statblitz._base.typing import FloatArray, MatrixLike
+from statblitz._gram.dependence import centered_products, correlations, is_unbiased, pair_products
+from statblitz._gram.matrix import KernelMatrix
+from statblitz._gram.samples import Sample, read, require_paired
 from statblitz._input import require_same_order
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import kernels as core
-from statblitz._typing import FloatArray, MatrixLike
-from statblitz.kernels._dependence import centered_products, correlations, pair_products
-from statblitz.kernels._hsic import is_unbiased
-from statblitz.kernels._matrix import KernelMatrix
-from statblitz.kernels._samples import Sample, read, require_paired
 
 
 def _points(data: MatrixLike, name: str) -> tuple[FloatArray, float]:

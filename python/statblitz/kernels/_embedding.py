@@ -8,16 +8,16 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._chunks import row_chunks
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_generator, check_int
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._gram.kernel import STATIONARY, Gamma, Kernel, KernelLike, chosen_kernel, fitted_gamma
+from statblitz._gram.matrix import KernelMatrix
+from statblitz._gram.samples import Sample, read
+from statblitz._gram.scaling import column_scales
 from statblitz._input import check_features
-from statblitz._memory import require_memory
-from statblitz._parameters import check_generator, check_int
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz.kernels._kernel import STATIONARY, Gamma, Kernel, KernelLike, chosen_kernel, fitted_gamma
-from statblitz.kernels._matrix import KernelMatrix
-from statblitz.kernels._samples import Sample, read
-from statblitz.kernels._scaling import column_scales
+from statblitz._numerics.chunks import row_chunks
+from statblitz._runtime.memory import require_memory
 
 
 def waves(points: FloatArray, frequencies: FloatArray, phases: FloatArray) -> KernelMatrix:

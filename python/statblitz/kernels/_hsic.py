@@ -3,19 +3,17 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._input import require_same_order
-from statblitz._large_squares import safe_threads
-from statblitz._memory import require_memory
-from statblitz._parameters import check_bool, check_choice, check_generator, draw_seed
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz.kernels._dependence import (
+from statblitz._base.parameters import check_bool, check_generator, draw_seed
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._gram.dependence import (
     centered_products,
     correlations,
     gamma_test,
+    is_unbiased,
     low_rank_test,
     pair_products,
 )
-from statblitz.kernels._kernel import (
+from statblitz._gram.kernel import (
     Gamma,
     GammaPair,
     KernelLike,
@@ -24,19 +22,22 @@ from statblitz.kernels._kernel import (
     chosen_kernel,
     for_each,
 )
-from statblitz.kernels._matrix import (
+from statblitz._gram.matrix import (
     KernelMatrix,
     require_finite,
     sample_matrix,
     variable_matrix,
 )
-from statblitz.kernels._null import (
+from statblitz._gram.null import (
     KernelTestResult,
     bandwidth_factors,
     choose_method,
 )
+from statblitz._gram.samples import Sample, read, require_paired, require_rows
+from statblitz._input import require_same_order
+from statblitz._numerics.large_squares import safe_threads
+from statblitz._runtime.memory import require_memory
 from statblitz.kernels._permuted_hsic import permutation_test
-from statblitz.kernels._samples import Sample, read, require_paired, require_rows
 
 _MOST_ROWS_TO_PERMUTE, _MOST_ROWS_TO_SEARCH = 2000, 1000
 
@@ -49,12 +50,6 @@ def _matrices(
     matrices = list(map(variable_matrix, (X, Y), "XY", kernels))
     require_paired(X=len(matrices[0]), Y=len(matrices[1]))
     return matrices
-
-
-def is_unbiased(estimator: str, n: int) -> bool:
-    unbiased = check_choice("estimator", estimator, ("biased", "unbiased")) == "unbiased"
-    require_rows(4 if unbiased else 2, f"The {estimator} estimator", X=n)
-    return unbiased
 
 
 def _divisor(n: int, unbiased: bool) -> float:

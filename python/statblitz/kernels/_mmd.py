@@ -7,15 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice, check_generator, check_int, draw_seed
-from statblitz._runtime import native_context
-from statblitz._statblitz import kernels as core
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz.kernels._dependence import gamma_test, low_rank_test
-from statblitz.kernels._kernel import Gamma, KernelLike, chosen_kernel
-from statblitz.kernels._matrix import KernelMatrix, table_matrix
-from statblitz.kernels._null import (
+from statblitz._base.parameters import check_choice, check_generator, check_int, draw_seed
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._gram.dependence import gamma_test, low_rank_test
+from statblitz._gram.kernel import Gamma, KernelLike, chosen_kernel
+from statblitz._gram.matrix import KernelMatrix, table_matrix
+from statblitz._gram.null import (
     SMALLEST_PVALUE,
     TIE,
     KernelTestResult,
@@ -23,7 +20,10 @@ from statblitz.kernels._null import (
     choose_method,
     permutation_pvalue,
 )
-from statblitz.kernels._samples import Sample, Variable, read, require_rows, spread_rows, stack
+from statblitz._gram.samples import Sample, Variable, read, require_rows, spread_rows, stack
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
+from statblitz._statblitz import kernels as core
 
 _MOST_ROWS_TO_PERMUTE = 10_000
 _BATCH = 2048

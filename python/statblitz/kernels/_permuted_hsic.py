@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._typing import FloatArray, IntArray
-from statblitz.kernels._matrix import KernelMatrix, product_matrix, stored_matrix
-from statblitz.kernels._null import TIE, permutation_pvalue
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._gram.matrix import KernelMatrix, product_matrix, stored_matrix
+from statblitz._gram.null import TIE, permutation_pvalue
 
 #: Multiples of the median bandwidths of X and Y. A curve needs detail in its argument, but a nearly linear
 #: kernel on its value, whose detail is noise. Then come a trend, and other shapes, such as a ring.

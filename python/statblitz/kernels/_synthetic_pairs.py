@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
-from statblitz._typing import FloatArray
-from statblitz.kernels._samples import standardize
+from statblitz._base.typing import FloatArray
+from statblitz._gram.samples import standardize
 
 
 def _standard(values: FloatArray) -> FloatArray:

@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer
 
-from statblitz._tour import Stop
+from statblitz._runtime.tour import Stop
 from statblitz.kernels._hsic import hsic
 
 

@@ -7,7 +7,7 @@ import sklearn.linear_model
 from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import PolynomialFeatures, scale
 
-from statblitz._tour import Stop
+from statblitz._runtime.tour import Stop
 from statblitz.linear import LassoCV
 
 

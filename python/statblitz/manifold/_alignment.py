@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
-from statblitz._chunks import chunks
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._geometry.arrays import inverse
-from statblitz._typing import FloatArray, IntArray, Matrix
+from statblitz._numerics.chunks import chunks
 
 
 def _spectra(points: FloatArray, indices: IntArray, *, centered: bool) -> tuple[FloatArray, FloatArray]:

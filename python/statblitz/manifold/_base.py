@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.neighbors import NearestNeighbors
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_choice, check_int
+from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._geometry.neighbors import Neighbors
-from statblitz._parameters import check_choice, check_int
-from statblitz._typing import FloatArray, MatrixLike
 
 
 class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

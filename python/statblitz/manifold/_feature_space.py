@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 
+from statblitz._base.parameters import check_choice, check_float
+from statblitz._base.typing import FloatArray
 from statblitz._geometry.arrays import inverse
-from statblitz._large_squares import safe_threads
-from statblitz._parameters import check_choice, check_float
-from statblitz._runtime import native_context
+from statblitz._gram.kernel import STATIONARY, as_kernel, fitted_gamma, has_gamma
+from statblitz._gram.matrix import sample_matrix
+from statblitz._gram.samples import Sample
+from statblitz._numerics.large_squares import safe_threads
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import geometry as core
 from statblitz._storage import stored
-from statblitz._typing import FloatArray
 from statblitz.kernels import Kernel, gram, gram_operator
-from statblitz.kernels._kernel import STATIONARY, as_kernel, fitted_gamma, has_gamma
-from statblitz.kernels._matrix import sample_matrix
-from statblitz.kernels._samples import Sample
 
 _OURS = {"linear": "linear", "cosine": "linear", "poly": "polynomial", "polynomial": "polynomial"}
 _OURS |= {name: name for name in STATIONARY}

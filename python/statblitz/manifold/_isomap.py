@@ -9,18 +9,18 @@ from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._chunks import chunks
+from statblitz._base.parameters import check_choice, check_float, check_generator, check_int
+from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import read_rows, with_short_indices
 from statblitz._geometry.graph import warn_if_disconnected
 from statblitz._geometry.neighbors import ALGORITHMS, Neighbors, as_matrix
 from statblitz._input import check_matrix
-from statblitz._large_squares import safe_threads
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice, check_float, check_generator, check_int
-from statblitz._runtime import native_context
+from statblitz._numerics.chunks import chunks
+from statblitz._numerics.large_squares import safe_threads
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import geometry as core
-from statblitz._typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
 from statblitz.manifold._base import GraphEmbedding, center_in_place, choose_landmarks, scikit_learn_index
 from statblitz.manifold._kernel_pca import KernelPCA
 

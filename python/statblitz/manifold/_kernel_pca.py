@@ -7,18 +7,18 @@ import numpy as np
 import scipy.linalg
 from sklearn.exceptions import NotFittedError
 
-from statblitz._chunks import chunks
+from statblitz._base.idle import refuse_idle
+from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
 from statblitz._geometry.arrays import dense, inverse, is_symmetric, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
-from statblitz._idle import refuse_idle
+from statblitz._gram.matrix import require_finite
 from statblitz._input import check_matrix
-from statblitz._large_squares import factorization, safe_threads
-from statblitz._memory import require_memory
-from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
-from statblitz._runtime import serial_blas, thread_count
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._warnings import warn
-from statblitz.kernels._matrix import require_finite
+from statblitz._numerics.chunks import chunks
+from statblitz._numerics.large_squares import factorization, safe_threads
+from statblitz._runtime.context import serial_blas, thread_count
+from statblitz._runtime.memory import require_memory
 from statblitz.manifold._base import Embedding, center_in_place, check_iterated_power, choose_landmarks
 from statblitz.manifold._feature_space import FeatureSpace
 

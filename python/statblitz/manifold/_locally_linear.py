@@ -6,14 +6,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._chunks import chunks
+from statblitz._base.parameters import check_choice, check_float, check_generator, check_int
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import dense, plus_diagonal, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, smallest_eigenpairs, suits_lapack
 from statblitz._geometry.graph import component_labels, warn_if_disconnected
 from statblitz._geometry.neighbors import ALGORITHMS, Neighbors, as_matrix
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice, check_float, check_generator, check_int
-from statblitz._typing import FloatArray, Matrix, MatrixLike, RandomStateLike
+from statblitz._numerics.chunks import chunks
+from statblitz._runtime.memory import require_memory
 from statblitz.manifold._alignment import modified_cost, tangent_cost
 from statblitz.manifold._base import GraphEmbedding, center_in_place, check_components, scikit_learn_index
 

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import gammaln
 
-from statblitz._background import interruptibly
-from statblitz._chunks import chunks
+from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import inverse, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
 from statblitz._input import check_matrix
-from statblitz._large_squares import safe_threads
-from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._numerics.chunks import chunks
+from statblitz._numerics.lapack import interruptibly
+from statblitz._numerics.large_squares import safe_threads
 from statblitz.manifold._base import Embedding, check_iterated_power
 
 _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")

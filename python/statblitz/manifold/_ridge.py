@@ -8,14 +8,14 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_float, check_int, draw_seed
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
 from statblitz._geometry.neighbors import Neighbors
 from statblitz._input import check_features, check_matrix, check_sample_weight
-from statblitz._parameters import check_float, check_int, draw_seed
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import geometry as core
-from statblitz._typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._warnings import warn
 
 _MAX_FEATURES = 32
 _UNSETTLED_SHARE = 0.01

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.utils.validation import check_is_fitted
 
+from statblitz._base.parameters import check_choice, check_float, check_generator, check_int
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import inverse, plus_diagonal, read_rows, scaled
 from statblitz._geometry.graph import (
     AFFINITIES,
@@ -18,9 +20,7 @@ from statblitz._geometry.graph import (
     without_loops,
 )
 from statblitz._geometry.laplacian import eigen_tolerance, laplacian_eigenpairs
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice, check_float, check_generator, check_int
-from statblitz._typing import FloatArray, Matrix, MatrixLike, RandomStateLike
+from statblitz._runtime.memory import require_memory
 from statblitz.manifold._base import GraphEmbedding, check_components
 
 _TOLERANCE = 1e-7

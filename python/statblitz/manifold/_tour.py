@@ -6,7 +6,7 @@ import sklearn.manifold
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import scale
 
-from statblitz._tour import Stop
+from statblitz._runtime.tour import Stop
 from statblitz.manifold._isomap import Isomap
 
 

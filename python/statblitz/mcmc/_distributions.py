@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
 
 
 def is_distribution(proposal: Any) -> bool:

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._input import as_array, check_matrix, check_vector
-from statblitz._memory import require_memory
-from statblitz._parameters import (
+from statblitz._base.parameters import (
     check_bool,
     check_choice,
     check_generator,
@@ -17,14 +15,17 @@ from statblitz._parameters import (
     draw_seed,
     progress_label,
 )
-from statblitz._runtime import native_context
+from statblitz._base.typing import FloatArray, RandomStateLike
+from statblitz._chains import convergence
+from statblitz._chains.convergence import MAX_STEPS, Shortfall
+from statblitz._chains.result import MCMCResult, check_names
+from statblitz._input import as_array, check_matrix, check_vector
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import mcmc as _core
-from statblitz._typing import FloatArray, RandomStateLike
-from statblitz.mcmc import _convergence, _proposals
-from statblitz.mcmc._convergence import MAX_STEPS, Shortfall
+from statblitz.mcmc import _proposals
 from statblitz.mcmc._distributions import is_distribution
 from statblitz.mcmc._functions import check_function
-from statblitz.mcmc._result import MCMCResult, check_names
 
 #: Above this R-hat, the draws so far are more use as warm-up than as draws.
 _UNSETTLED_RHAT = 1.1
@@ -86,7 +87,7 @@ def _shortfall(result: MCMCResult, lost_a_mode: bool) -> Shortfall | None:
     ]
     if lost_a_mode and not frozen:
         return Shortfall("no chain has returned to a mode that one was in during warm-up")
-    return _convergence.never_moved(frozen) or _convergence.shortfall(result)
+    return convergence.never_moved(frozen) or convergence.shortfall(result)
 
 
 def metropolis_hastings(
@@ -187,7 +188,7 @@ def metropolis_hastings(
         raise ValueError("Pass gradient if and only if proposal='langevin'.")
     if propose and covariance is not None:
         raise ValueError("covariance applies only to the 'random_walk' and 'langevin' proposals.")
-    thins, adapt = _convergence.thinnings(thin, n_warmup, n_chains, n_draws), check_bool("adapt", adapt)
+    thins, adapt = convergence.thinnings(thin, n_warmup, n_chains, n_draws), check_bool("adapt", adapt)
     if n_warmup is None:
         walks = adapt and proposal == "random_walk"
         n_warmup = max(2000, min(10 * d**2, n_draws * (thin or 1), MAX_STEPS) if walks else 0)
@@ -227,5 +228,5 @@ def metropolis_hastings(
             if (found := _shortfall(result, chains.lost_a_mode())) is None:
                 return result
     if found:
-        _convergence.warn_of(found, result.thin, "Raise thin, reparametrise, or change the proposal.")
+        convergence.warn_of(found, result.thin, "Raise thin, reparametrise, or change the proposal.")
     return result

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
 from statblitz.mcmc._distributions import Distribution
 
 Proposer: TypeAlias = Callable[[FloatArray], tuple[FloatArray, FloatArray]]

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from statblitz._autograd import with_gradients
-from statblitz._parameters import ParameterTypeError
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.parameters import ParameterTypeError
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._torch.autograd import with_gradients
 from statblitz.neural._autoencoder import Autoencoder
 
 if TYPE_CHECKING:
-    from statblitz.neural._backend import Backend
+    from statblitz._torch.backend import Backend
 
 
 class AdversarialAutoencoder(Autoencoder):
@@ -78,7 +78,7 @@ class AdversarialAutoencoder(Autoencoder):
         return self._model.discriminator
 
     def _prior_draws(self, count: int, backend: "Backend") -> FloatArray:
-        from statblitz.neural._torch import torch
+        from statblitz._torch.library import torch
 
         prior, shape = self.prior, (count, self._n_features_out)
         draws: Any
@@ -102,9 +102,9 @@ class AdversarialAutoencoder(Autoencoder):
     @with_gradients()
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Learn to reconstruct X from codes that follow the prior."""
+        from statblitz._torch.layers import network
+        from statblitz._torch.training import train
         from statblitz.neural._latent import AdversarialModel
-        from statblitz.neural._layers import network
-        from statblitz.neural._training import train
 
         with self._fitting() as (backend, plan):
             rows, size = self._training_rows(X, backend), self._n_features_out

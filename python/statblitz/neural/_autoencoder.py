@@ -8,16 +8,17 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._idle import refuse_idle
+from statblitz._base.idle import refuse_idle
+from statblitz._base.parameters import check_bool, check_choice, check_int
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_features, check_matrix
-from statblitz._memory import require_memory
-from statblitz._parameters import check_bool, check_choice, check_int
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz.neural._base import NetworkEstimator, Scaling, check_hidden_sizes
+from statblitz._runtime.memory import require_memory
+from statblitz._torch.schedule import check_hidden_sizes
+from statblitz.neural._base import NetworkEstimator, Scaling
 
 if TYPE_CHECKING:
-    from statblitz.neural._backend import Backend
-    from statblitz.neural._torch import Tensor
+    from statblitz._torch.backend import Backend
+    from statblitz._torch.library import Tensor
 
 
 class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkEstimator):
@@ -71,8 +72,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkEsti
         autoregressive: Any = False,
     ) -> tuple[Any, Any, int]:
         """The encoder, the model of observations and the size of the code."""
+        from statblitz._torch.layers import network
         from statblitz.neural._latent import Autoregression, Observation
-        from statblitz.neural._layers import network
 
         hidden, n_features, n_codes = (
             check_hidden_sizes(self.hidden_sizes),

@@ -9,23 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_float, check_int, draw_seed, progress_label
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_features
-from statblitz._parameters import ParameterTypeError, check_float, check_int, draw_seed, progress_label
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._torch.schedule import Schedule
 
 if TYPE_CHECKING:
-    from statblitz.neural._backend import Backend
-
-
-@dataclass(frozen=True)
-class Schedule:
-    n_epochs: int
-    batch_size: int
-    learning_rate: float
-    #: Of the progress bar, if one is wanted.
-    label: str | None
+    from statblitz._torch.backend import Backend
 
 
 @stored("neural.Scaling")
@@ -62,12 +54,6 @@ class Scaling:
         return self.origin + (self.mean + self.scale * standard)
 
 
-def check_hidden_sizes(sizes: Any, widest: int = 2**62) -> list[int]:
-    if isinstance(sizes, str) or not np.iterable(sizes):
-        raise ParameterTypeError(f"hidden_sizes must be a list of integers, got {sizes!r}.")
-    return [check_int("hidden_sizes", size, 1, widest) for size in sizes]
-
-
 def finite_rows(result: FloatArray) -> FloatArray:
     if not np.isfinite(result).all():
         row = np.argwhere(~np.isfinite(result))[0, 0]
@@ -94,7 +80,7 @@ class NetworkEstimator(Estimator):
 
     @contextmanager
     def _fitting(self) -> Iterator[tuple["Backend", Schedule]]:
-        from statblitz.neural._backend import Backend
+        from statblitz._torch.backend import Backend
 
         plan = Schedule(
             check_int("n_epochs", self.n_epochs, 1),
@@ -110,7 +96,7 @@ class NetworkEstimator(Estimator):
 
     @contextmanager
     def _using(self, random_state: RandomStateLike) -> Iterator[tuple["Backend", Any]]:
-        from statblitz.neural._backend import Backend
+        from statblitz._torch.backend import Backend
 
         backend = Backend(self.device, random_state)
         with backend.lending_global_stream(self._runs_foreign_code()):

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp, softmax
 from sklearn.base import ClassifierMixin
 
-from statblitz._autograd import with_gradients
+from statblitz._base.parameters import check_float, check_generator
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._input import as_array, check_labels
-from statblitz._parameters import check_float, check_generator
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz.neural._base import check_hidden_sizes
+from statblitz._torch.autograd import with_gradients
+from statblitz._torch.schedule import check_hidden_sizes
 from statblitz.neural._vae import CodeLength, VariationalAutoencoder
 
 
@@ -106,9 +106,9 @@ class ConditionalVAE(ClassifierMixin, VariationalAutoencoder):
     @with_gradients()
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Maximise the semi-supervised objective."""
+        from statblitz._torch.layers import network
+        from statblitz._torch.training import train
         from statblitz.neural._latent import ConditionalModel
-        from statblitz.neural._layers import network
-        from statblitz.neural._training import train
 
         with self._fitting() as (backend, plan):
             weight = check_float("classification_weight", self.classification_weight, above=0)

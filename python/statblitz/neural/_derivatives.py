@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from statblitz._base.typing import FloatArray
 from statblitz._storage import stored
-from statblitz._typing import FloatArray
-from statblitz.neural._backend import Backend, to_numpy
-from statblitz.neural._torch import Tensor, nn, torch
+from statblitz._torch.backend import Backend, to_numpy
+from statblitz._torch.library import Tensor, nn, torch
 
 Loss = Callable[[Tensor], Tensor]
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from statblitz._typing import FloatArray
-from statblitz.neural._backend import Backend, to_numpy
-from statblitz.neural._base import Schedule
+from statblitz._base.typing import FloatArray
+from statblitz._torch.backend import Backend, to_numpy
+from statblitz._torch.library import Tensor, nn, torch
+from statblitz._torch.schedule import Schedule
+from statblitz._torch.training import Objective, train
 from statblitz.neural._families import Family, Gaussian, Mixture, Posterior
-from statblitz.neural._torch import Tensor, nn, torch
-from statblitz.neural._training import Objective, train
 
 LogDensity = Callable[[Tensor], Tensor]
 #: Draws for the estimates that are made once.

@@ -4,9 +4,9 @@ import copy
 import math
 
 from statblitz._storage import stored
-from statblitz.neural._backend import Backend
-from statblitz.neural._layers import planar, planar_inverse
-from statblitz.neural._torch import Tensor, nn, torch
+from statblitz._torch.backend import Backend
+from statblitz._torch.layers import planar, planar_inverse
+from statblitz._torch.library import Tensor, nn, torch
 
 
 def _standard_log_density(noise: Tensor) -> Tensor:

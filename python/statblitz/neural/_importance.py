@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._display import Table, record
-from statblitz._results import Result
-from statblitz._typing import FloatArray
-from statblitz._warnings import warn
+from statblitz._base.display import Table, record
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray
+from statblitz._base.warnings import warn
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from statblitz._memory import require_memory
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
+from statblitz._runtime.memory import require_memory
 
 
 class Lanczos:

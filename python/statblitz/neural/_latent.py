@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from statblitz._storage import stored
-from statblitz.neural._backend import Backend
-from statblitz.neural._layers import linear, on_last_axis, planar
-from statblitz.neural._torch import Tensor, functional, nn, torch
-from statblitz.neural._training import Objective
+from statblitz._torch.backend import Backend
+from statblitz._torch.layers import linear, on_last_axis, planar
+from statblitz._torch.library import Tensor, functional, nn, torch
+from statblitz._torch.training import Objective
 
 
 @stored("neural.Autoregression")

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from statblitz._typing import FloatArray
-from statblitz.neural._backend import Backend, to_numpy
+from statblitz._base.typing import FloatArray
+from statblitz._torch.backend import Backend, to_numpy
+from statblitz._torch.library import Tensor, torch
 from statblitz.neural._elbo import LogDensity, checked, find_frame
 from statblitz.neural._families import Gaussian
-from statblitz.neural._torch import Tensor, torch
 
 _STARTS, _CLIMBS, _MOST_MODES, _PILOT, _BLOCK = 256, 60, 16, 256, 256
 _DEGREES, _DEFENCE, _LEAST_SHARE = 3, 0.15, 0.02

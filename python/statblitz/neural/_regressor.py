@@ -11,15 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from statblitz._autograd import with_gradients
-from statblitz._background import interruptibly
-from statblitz._idle import refuse_idle
+from statblitz._base.idle import refuse_idle
+from statblitz._base.parameters import check_choice, check_float
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_features, check_numeric_target
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice, check_float
-from statblitz._results import Result
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz.neural._base import NetworkEstimator, Scaling, check_hidden_sizes
+from statblitz._numerics.lapack import interruptibly
+from statblitz._runtime.memory import require_memory
+from statblitz._torch.autograd import with_gradients
+from statblitz._torch.schedule import check_hidden_sizes
+from statblitz.neural._base import NetworkEstimator, Scaling
 from statblitz.neural._surface import LossSurface
 
 
@@ -120,9 +121,9 @@ class MultilayerRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):
     @with_gradients()
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Train with Adam."""
+        from statblitz._torch.layers import ACTIVATIONS, network
+        from statblitz._torch.training import Objective, train
         from statblitz.neural._derivatives import Perturbed, half_squared_error
-        from statblitz.neural._layers import ACTIVATIONS, network
-        from statblitz.neural._training import Objective, train
 
         with self._fitting() as (backend, plan):
             self._activation, hidden = (
@@ -189,9 +190,9 @@ class MultilayerRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):
 
     def rank_condition(self, X: MatrixLike, y: ArrayLike) -> RankCondition:
         """Whether a zero gradient implies zero error on the training rows X, y, near the fitted weights."""
-        from statblitz.neural._backend import to_numpy
+        from statblitz._torch.backend import to_numpy
+        from statblitz._torch.library import torch
         from statblitz.neural._derivatives import Perturbed
-        from statblitz.neural._torch import torch
 
         rows, targets = self._standard_pair(X, y)
         if not self._n_units or self._activation == "tanh" or targets.shape[1] != 1 or self._alpha:

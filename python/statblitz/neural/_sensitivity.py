@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._display import Table
+from statblitz._base.display import Table
+from statblitz._base.parameters import check_float
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray
+from statblitz._base.warnings import warn
 from statblitz._input import as_array, check_matrix, check_sample_weight, check_vector
-from statblitz._parameters import check_float
-from statblitz._results import Result
-from statblitz._typing import FloatArray
-from statblitz._warnings import warn
 from statblitz.mcmc import MCMCResult
 
 

@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._display import Table
+from statblitz._base.display import Table
+from statblitz._base.parameters import ParameterTypeError, check_float, check_generator, check_int
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
 from statblitz._input import check_matrix, check_numeric_target, check_vector
-from statblitz._memory import require_memory
-from statblitz._parameters import ParameterTypeError, check_float, check_generator, check_int
-from statblitz._results import Result
+from statblitz._runtime.memory import require_memory
 from statblitz._storage import Versioned
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._warnings import warn
 from statblitz.neural._lanczos import Lanczos
 
 if TYPE_CHECKING:
-    from statblitz.neural._backend import Backend
+    from statblitz._torch.backend import Backend
 
 _LARGEST_SEARCH = 1000
 
@@ -146,9 +146,9 @@ class LossSurface(Versioned):
         alpha: float = 0.0,
         device: Any = "cpu",
     ) -> None:
-        from statblitz.neural._backend import Backend, to_numpy
+        from statblitz._torch.backend import Backend, to_numpy
+        from statblitz._torch.layers import own_copy
         from statblitz.neural._derivatives import trainable
-        from statblitz.neural._layers import own_copy
 
         if loss is not None and not callable(loss):
             raise ParameterTypeError(f"loss must be a function or None, got {loss!r}.")
@@ -168,7 +168,7 @@ class LossSurface(Versioned):
             raise ValueError(f"network and loss cannot be applied to X and y: {error}") from error
 
     def _at(self, point: ArrayLike | None) -> tuple[Callable[[Any], Any], Any, "Backend"]:
-        from statblitz.neural._backend import Backend
+        from statblitz._torch.backend import Backend
         from statblitz.neural._derivatives import flat_loss
 
         backend = Backend(self.device, 0, double=True)
@@ -192,15 +192,15 @@ class LossSurface(Versioned):
 
     def gradient(self, point: ArrayLike | None = None) -> FloatArray:
         """The gradient of the loss."""
-        from statblitz.neural._backend import to_numpy
-        from statblitz.neural._torch import torch
+        from statblitz._torch.backend import to_numpy
+        from statblitz._torch.library import torch
 
         loss, vector, _ = self._at(point)
         return to_numpy(torch.func.grad(loss)(vector))
 
     def hessian(self, point: ArrayLike | None = None) -> FloatArray:
         """The dense Hessian, for small networks."""
-        from statblitz.neural._backend import to_numpy
+        from statblitz._torch.backend import to_numpy
         from statblitz.neural._derivatives import hessian
 
         require_memory(24 * len(self.point) ** 2, "The dense Hessian", "Use hessian_vector_product.")
@@ -268,7 +268,7 @@ class LossSurface(Versioned):
         Each step decomposes the dense Hessian, so the limit is 1,000 parameters. The loss should be smooth.
         A small ``alpha`` keeps searches from drifting off where units saturate.
         """
-        from statblitz.neural._backend import to_numpy
+        from statblitz._torch.backend import to_numpy
         from statblitz.neural._derivatives import newton_search
 
         size, n_init = len(self.point), check_int("n_init", n_init, 1)

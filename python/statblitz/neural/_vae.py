@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from statblitz._autograd import with_gradients
-from statblitz._parameters import check_choice, check_float, check_int
-from statblitz._results import Result
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.parameters import check_choice, check_float, check_int
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._torch.autograd import with_gradients
 from statblitz.neural._autoencoder import Autoencoder
 from statblitz.neural._base import finite_rows
 
 if TYPE_CHECKING:
-    from statblitz.neural._backend import Backend
+    from statblitz._torch.backend import Backend
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -162,8 +162,8 @@ class VAE(VariationalAutoencoder):
     @with_gradients()
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Maximise the lower bound on the likelihood of X."""
+        from statblitz._torch.training import train
         from statblitz.neural._latent import VariationalModel
-        from statblitz.neural._training import train
 
         with self._fitting() as (backend, plan):
             rows = self._training_rows(X, backend)

@@ -10,19 +10,19 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._autograd import with_gradients
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_choice, check_float, check_int, draw_seed, progress_label
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, RandomStateLike
+from statblitz._base.warnings import warn
 from statblitz._input import check_matrix, check_vector
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice, check_float, check_int, draw_seed, progress_label
-from statblitz._results import Result
-from statblitz._typing import FloatArray, RandomStateLike
-from statblitz._warnings import warn
-from statblitz.neural._base import Schedule
+from statblitz._runtime.memory import require_memory
+from statblitz._torch.autograd import with_gradients
+from statblitz._torch.schedule import Schedule
 from statblitz.neural._importance import Evidence, estimate_evidence
 
 if TYPE_CHECKING:
-    from statblitz.neural._backend import Backend
+    from statblitz._torch.backend import Backend
     from statblitz.neural._families import Posterior
 
 #: Above this dimension the start is diagonal, since a full one costs d^3 for each evaluation.
@@ -125,8 +125,8 @@ class VariationalInference(Estimator):
 
         The function maps a float64 tensor of shape (n, n_dimensions) to n finite values.
         """
+        from statblitz._torch.backend import Backend
         from statblitz.neural import _elbo
-        from statblitz.neural._backend import Backend
         from statblitz.neural._families import Family, Gaussian, Mixture, PlanarFlow, Posterior
 
         kind = check_choice("family", self.family, ("full", "diagonal", "planar", "mixture"))
@@ -181,7 +181,7 @@ class VariationalInference(Estimator):
         return np.diag(self._root**2) if self._root.ndim == 1 else self._root @ self._root.T
 
     def _placed(self, random_state: RandomStateLike) -> tuple["Backend", "Posterior"]:
-        from statblitz.neural._backend import Backend
+        from statblitz._torch.backend import Backend
 
         backend = Backend(self.device, random_state, double=True)
         return backend, backend.place(self._posterior)

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.parameters import check_float
+from statblitz._base.typing import BoolArray, FloatArray
 from statblitz._input import check_matrix, check_vector
-from statblitz._parameters import check_float
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import policy as core
-from statblitz._typing import BoolArray, FloatArray
 
 
 def _steps(values: ArrayLike, name: str, shape: tuple[int, ...]) -> FloatArray:

@@ -12,11 +12,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from tqdm.auto import tqdm
 
-from statblitz._autograd import with_gradients
-from statblitz._estimator import Estimator
-from statblitz._idle import refuse_idle
-from statblitz._input import check_vector
-from statblitz._parameters import (
+from statblitz._base.estimator import Estimator
+from statblitz._base.idle import refuse_idle
+from statblitz._base.parameters import (
     check_bool,
     check_choice,
     check_float,
@@ -24,9 +22,11 @@ from statblitz._parameters import (
     check_int,
     progress_label,
 )
-from statblitz._plotting import get_axes
-from statblitz._typing import FloatArray, RandomStateLike
-from statblitz.neural._base import check_hidden_sizes
+from statblitz._base.plotting import get_axes
+from statblitz._base.typing import FloatArray, RandomStateLike
+from statblitz._input import check_vector
+from statblitz._torch.autograd import with_gradients
+from statblitz._torch.schedule import check_hidden_sizes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,7 +70,7 @@ class Agent(Estimator):
 
         ``env`` is a Gymnasium environment, a vector of them, or an id. It is reset first, and is not stored.
         """
-        from statblitz.neural._adam import Adam
+        from statblitz._torch.adam import Adam
         from statblitz.policy._environments import opened
         from statblitz.policy._networks import Networks
         from statblitz.policy._rollouts import Collector

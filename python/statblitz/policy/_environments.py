@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statblitz._extras import needs_extra
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
+from statblitz._runtime.extras import needs_extra
 
 with needs_extra("neural"):
     import gymnasium

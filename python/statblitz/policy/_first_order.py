@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from statblitz._estimator import constructor_arguments
-from statblitz._parameters import check_float
-from statblitz._typing import RandomStateLike
+from statblitz._base.estimator import constructor_arguments
+from statblitz._base.parameters import check_float
+from statblitz._base.typing import RandomStateLike
 from statblitz.policy._agent import Agent
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ class GradientAgent(Agent):
     entropy_bonus: float
 
     def _policy_step(self, networks: "Networks") -> Callable[["Batch"], None]:
-        from statblitz.neural._adam import Adam
+        from statblitz._torch.adam import Adam
 
         optimizer = Adam(
             networks.policy_parameters(), check_float("learning_rate", self.learning_rate, above=0)

@@ -9,14 +9,14 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.optimize import minimize_scalar
 from scipy.special import kl_div
 
-from statblitz._display import Cells, Table
+from statblitz._base.display import Cells, Table
+from statblitz._base.parameters import check_float, check_generator, check_int
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, IntArray, RandomStateLike
 from statblitz._input import check_vector
-from statblitz._large_squares import factorization
-from statblitz._memory import require_memory
-from statblitz._parameters import check_float, check_generator, check_int
-from statblitz._results import Result
+from statblitz._numerics.large_squares import factorization
+from statblitz._runtime.memory import require_memory
 from statblitz._storage import Versioned
-from statblitz._typing import FloatArray, IntArray, RandomStateLike
 
 
 def _array(values: ArrayLike, name: str, shape: tuple[int, ...]) -> FloatArray:

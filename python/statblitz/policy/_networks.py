@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statblitz import _moments
-from statblitz._extras import needs_extra
+from statblitz._base.typing import FloatArray
+from statblitz._numerics import moments as _moments
+from statblitz._runtime.extras import needs_extra
 from statblitz._storage import stored
-from statblitz._typing import FloatArray
-from statblitz.neural._layers import module_copy, require_mapping
+from statblitz._torch.layers import module_copy, require_mapping
 from statblitz.policy._spaces import Space
 
 with needs_extra("neural"):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statblitz._typing import BoolArray, FloatArray
+from statblitz._base.typing import BoolArray, FloatArray
 from statblitz.policy._environments import Stepper, require_finite
 from statblitz.policy._networks import Networks
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._base.typing import FloatArray
 from statblitz._storage import stored
-from statblitz._typing import FloatArray
 
 #: Environments often spell an open side as the largest number of its type.
 _OPEN = 1e18

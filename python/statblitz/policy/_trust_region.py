@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from statblitz._estimator import constructor_arguments
-from statblitz._parameters import check_float, check_int
-from statblitz._typing import RandomStateLike
+from statblitz._base.estimator import constructor_arguments
+from statblitz._base.parameters import check_float, check_int
+from statblitz._base.typing import RandomStateLike
 from statblitz.policy._agent import Agent
 
 if TYPE_CHECKING:

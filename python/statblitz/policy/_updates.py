@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from statblitz._extras import needs_extra
-from statblitz.neural._adam import Adam
+from statblitz._runtime.extras import needs_extra
+from statblitz._torch.adam import Adam
 from statblitz.policy._advantages import generalized_advantages
 from statblitz.policy._networks import Networks
 from statblitz.policy._rollouts import Rollout

@@ -7,21 +7,21 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._coefficients import CoefficientTable, tabulate
+from statblitz._base.coefficients import CoefficientTable, tabulate
+from statblitz._base.linear import LinearRegressor
+from statblitz._base.parameters import check_bool
+from statblitz._base.plotting import get_axes
+from statblitz._base.results import Summary
+from statblitz._base.sandwich import NO_ERROR_NOTE, check_covariance, method_name
+from statblitz._base.typing import BoolArray, FloatArray, MatrixLike
 from statblitz._input import (
     check_features,
     check_numeric_target,
     check_sample_weight,
     split_roles,
 )
-from statblitz._parameters import check_bool
-from statblitz._plotting import get_axes
-from statblitz._results import Summary
-from statblitz._runtime import native_context
-from statblitz._sandwich import NO_ERROR_NOTE, check_covariance, method_name
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
-from statblitz._typing import BoolArray, FloatArray, MatrixLike
-from statblitz.linear._base import LinearRegressor
 from statblitz.robust._distances import robust_distances
 from statblitz.robust._errors import Design, Errors
 from statblitz.robust._outliers import CUTOFF, confirm

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import chdtri
 
-from statblitz._background import lapack
+from statblitz._base.typing import FloatArray
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.triangles import qr_triangle
 from statblitz._statblitz import Context
-from statblitz._triangles import qr_triangle
-from statblitz._typing import FloatArray
 from statblitz.robust._sample import Sample
 
 

@@ -1,17 +1,17 @@
 """Standard errors of a fit that solves ``sum_i w_i r_i x_i = 0``, where w depends on the residual r.
 
-It is weighted least squares, so the jackknife of `statblitz._sandwich` applies, with one change: a row moves
+It is weighted least squares, so the jackknife of `_base.sandwich` applies, with one change: a row moves
 the fit through the inverse of ``sum_i slope_i x_i x_i'``, where a slope is the derivative of w r in r.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from _base.sandwich import sandwich_errors
 
-from statblitz._background import lapack
-from statblitz._sandwich import sandwich_errors
-from statblitz._triangles import qr_triangle
-from statblitz._typing import FloatArray, IntArray
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.triangles import qr_triangle
 from statblitz.robust._sample import Sample
 
 #: In any direction, the slopes count for at least this share of the weights. By chance a few rows give 0 or

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._estimator import check_estimator, seeded_copy
+from statblitz._base.estimator import check_estimator, seeded_copy
+from statblitz._base.parameters import check_choice, check_generator
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_matrix, check_numeric_target, check_vector, takes_column_names
-from statblitz._parameters import check_choice, check_generator
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 
 
 def _predictions(estimator: Any, X: FloatArray, y: FloatArray, at: FloatArray) -> FloatArray:

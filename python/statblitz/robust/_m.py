@@ -6,11 +6,11 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._background import lapack
-from statblitz._parameters import check_choice, check_float, check_int, draw_seed
+from statblitz._base.parameters import check_choice, check_float, check_int, draw_seed
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.triangles import qr_triangle
 from statblitz._statblitz import Context
-from statblitz._triangles import qr_triangle
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.robust._base import RegressorWithErrors, RobustFit, exact_fit
 from statblitz.robust._distances import robust_distances
 from statblitz.robust._errors import Design, Errors, jackknife

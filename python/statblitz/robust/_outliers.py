@@ -8,8 +8,8 @@ enough, until there are no more.
 import numpy as np
 from scipy.special import chdtr, chdtri, ndtr, stdtrit
 
-from statblitz._background import lapack
-from statblitz._typing import BoolArray, FloatArray
+from statblitz._base.typing import BoolArray, FloatArray
+from statblitz._numerics.lapack import lapack
 from statblitz.robust._sample import Sample
 
 #: A residual beyond so many scales marks an outlier.

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtr
 
-from statblitz._background import lapack
-from statblitz._large_squares import row_products
-from statblitz._parameters import check_float, check_int, draw_seed
+from statblitz._base.parameters import check_float, check_int, draw_seed
+from statblitz._base.typing import FloatArray, RandomStateLike
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.large_squares import row_products
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, RandomStateLike
 from statblitz.robust._base import RegressorWithErrors, RobustFit, exact_fit
 from statblitz.robust._errors import Design, Errors, jackknife
 from statblitz.robust._sample import Sample, psi_terms

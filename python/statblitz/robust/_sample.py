@@ -4,13 +4,13 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._background import lapack
-from statblitz._parameters import check_int
+from statblitz._base.parameters import check_int
+from statblitz._base.typing import FloatArray
+from statblitz._base.warnings import warn
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.triangles import independent_columns, qr_triangle
 from statblitz._statblitz import Context
 from statblitz._statblitz import robust as _core
-from statblitz._triangles import independent_columns, qr_triangle
-from statblitz._typing import FloatArray
-from statblitz._warnings import warn
 
 #: In the core's order, with the constants for 95% efficiency under normal noise.
 PSI_TUNING = {"huber": 1.345, "tukey": 4.685, "andrews": 1.339}

@@ -8,7 +8,7 @@ breakdown point of half the untied rows.
 import numpy as np
 from scipy.special import ndtri
 
-from statblitz._typing import BoolArray, FloatArray
+from statblitz._base.typing import BoolArray, FloatArray
 from statblitz.robust._sample import Sample
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtri
 
-from statblitz._parameters import check_int, draw_seed
+from statblitz._base.parameters import check_int, draw_seed
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.robust._base import RobustFit, RobustRegressor, exact_fit
 from statblitz.robust._errors import Design
 from statblitz.robust._outliers import CUTOFF, confirm, normal_share

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_choice, check_float, check_int
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike
+from statblitz._base.warnings import warn
 from statblitz._geometry.arrays import read_rows
 from statblitz._geometry.graph import Similarity, component_labels, degrees_of, is_pairwise, without_loops
 from statblitz._input import refuse_hidden_gaps
-from statblitz._parameters import check_choice, check_float, check_int
-from statblitz._typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike
-from statblitz._warnings import warn
 from statblitz.semi_supervised._solver import Solver
 
 _KERNELS = ("knn", "mutual_neighbors", "self_tuning", "radius", "rbf", "precomputed")

@@ -8,10 +8,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
+from statblitz._base.parameters import check_float
+from statblitz._base.typing import BoolArray, FloatArray, Matrix, MatrixLike
 from statblitz._geometry.arrays import inverse, plus_diagonal, row_sums, scaled, submatrix
-from statblitz._memory import require_memory
-from statblitz._parameters import check_float
-from statblitz._typing import BoolArray, FloatArray, Matrix, MatrixLike
+from statblitz._runtime.memory import require_memory
 from statblitz.semi_supervised._base import GROUNDING, Graph, GraphLearner, read_column
 from statblitz.semi_supervised._solver import Solver
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from statblitz._base.parameters import check_choice, check_float
+from statblitz._base.typing import BoolArray, FloatArray, Matrix, MatrixLike
 from statblitz._geometry.arrays import plus_diagonal, submatrix
 from statblitz._geometry.laplacian import laplacian_matrix
 from statblitz._input import check_matrix
-from statblitz._parameters import check_choice, check_float
-from statblitz._typing import BoolArray, FloatArray, Matrix, MatrixLike
 from statblitz.semi_supervised._base import GROUNDING, Graph, GraphLearner, read_column
 from statblitz.semi_supervised._solver import ConjugateGradients, Solver
 from statblitz.semi_supervised._spectra import diffuse

@@ -11,10 +11,10 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_generator, check_int
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._input import as_table, check_features, check_labels, check_numeric_target
-from statblitz._parameters import check_generator, check_int
-from statblitz._typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz.semi_supervised._base import GraphLearner
 
 

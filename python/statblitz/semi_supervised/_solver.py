@@ -6,12 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._base.typing import FloatArray, Matrix
+from statblitz._base.warnings import warn
 from statblitz._geometry.arrays import inverse, row_sums, submatrix
 from statblitz._geometry.factorization import Operator, factorize, outline
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import geometry as core
-from statblitz._typing import FloatArray, Matrix
-from statblitz._warnings import warn
 
 _FIRST_TRY = 40  # iterations before the graph's shape is worth a look
 _STAGES_BEFORE_FACTOR = 10

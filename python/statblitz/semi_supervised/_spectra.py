@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ive
 
+from statblitz._base.parameters import check_choice, check_float
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike
 from statblitz._geometry.arrays import dense, row_sums
 from statblitz._geometry.eigen import lapack_eigenpairs
 from statblitz._geometry.graph import check_weights, degrees_of, without_loops
 from statblitz._geometry.laplacian import laplacian_matrix
-from statblitz._large_squares import row_products
-from statblitz._parameters import check_choice, check_float
-from statblitz._typing import FloatArray, Matrix, MatrixLike
+from statblitz._numerics.large_squares import row_products
 
 
 def graph_kernel(

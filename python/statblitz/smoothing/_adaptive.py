@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.parameters import check_choice, check_float, check_int
+from statblitz._base.plotting import get_axes
+from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._input import check_vector
-from statblitz._parameters import check_choice, check_float, check_int
-from statblitz._plotting import get_axes
-from statblitz._typing import FloatArray, MatrixLike
 from statblitz.smoothing import _criteria
 from statblitz.smoothing._problem import SplineProblem
 from statblitz.smoothing._segments import estimate_pieces

@@ -11,7 +11,11 @@ from sklearn.base import RegressorMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import ParameterTypeError, check_float, check_int
+from statblitz._base.plotting import get_axes
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike
+from statblitz._base.warnings import warn
 from statblitz._input import (
     DATE,
     TermInput,
@@ -23,10 +27,6 @@ from statblitz._input import (
     term_columns,
     term_starts,
 )
-from statblitz._parameters import ParameterTypeError, check_float, check_int
-from statblitz._plotting import get_axes
-from statblitz._typing import FloatArray, IntArray, MatrixLike
-from statblitz._warnings import warn
 from statblitz.smoothing._additive_problem import AdditiveProblem, Step
 from statblitz.smoothing._screening import FeatureScreening
 

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._folds import fold_weights, mean_and_stderr
+from statblitz._base.folds import fold_weights, mean_and_stderr
+from statblitz._base.parameters import check_choice, check_float, check_int
+from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._input import check_vector
-from statblitz._parameters import check_choice, check_float, check_int
-from statblitz._typing import FloatArray, MatrixLike
 from statblitz.smoothing._additive import AdditiveModel, Interactions
 from statblitz.smoothing._screening import FeatureScreening
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._background import lapack
-from statblitz._chunks import chunks
-from statblitz._large_squares import row_products
-from statblitz._memory import require_memory
-from statblitz._runtime import native_context
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._numerics.chunks import chunks
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.large_squares import row_products
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import smoothing as core
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, IntArray
 from statblitz.smoothing import _components
 from statblitz.smoothing._components import PAIR_SIDE, Bases
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._chunks import chunks
-from statblitz._runtime import native_context
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._numerics.chunks import chunks
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import smoothing as core
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, IntArray
 
 #: A pair's functions are the products of this many of each column's smoothest.
 PAIR_SIDE = 4

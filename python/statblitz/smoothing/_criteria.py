@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
 from statblitz.smoothing._problem import Scores, SplineProblem
 
 #: A sum of squares below this is rounding, for a y of range 2 and weights that sum to 1.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
 from statblitz.smoothing._problem import SplineProblem
 
 _LEAST_BLOCK, _MOST_BLOCKS = 30, 20

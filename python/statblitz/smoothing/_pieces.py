@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.interpolate import BSpline
 
-from statblitz._typing import FloatArray, IntArray
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz.smoothing._problem import Solution, SplineProblem
 
 # Row j holds the coefficients of the shifted Legendre polynomial P_j, in increasing powers.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._runtime import native_context
+from statblitz._base.typing import FloatArray
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import smoothing as core
-from statblitz._typing import FloatArray
 
 #: Beyond these, no digit of the fit changes, and the elimination would overflow.
 _LEAST_GAP, _PENALTY_RANGE = 1e-20, (1e-100, 1e100)

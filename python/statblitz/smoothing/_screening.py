@@ -9,13 +9,13 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._chunks import chunks
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_choice, check_int, progress_label
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike
 from statblitz._input import check_features, check_numeric_target
-from statblitz._parameters import check_choice, check_int, progress_label
-from statblitz._runtime import native_context
+from statblitz._numerics.chunks import chunks
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import smoothing as core
-from statblitz._typing import BoolArray, FloatArray, IntArray, Matrix, MatrixLike
 from statblitz.smoothing._additive_problem import AdditiveProblem
 
 _METHODS = ("pearson", "spline", "sirs", "dcor", "hsic")  # in the core's order

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statblitz._typing import FloatArray, IntArray
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz.smoothing import _criteria
 from statblitz.smoothing._problem import SplineProblem
 

@@ -10,17 +10,17 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._coefficients import critical_value
-from statblitz._estimator import Estimator
+from statblitz._base.coefficients import critical_value
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_choice, check_float, check_int
+from statblitz._base.plotting import get_axes
+from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._input import (
     as_columns,
     check_features,
     check_numeric_target,
     check_sample_weight,
 )
-from statblitz._parameters import check_choice, check_float, check_int
-from statblitz._plotting import get_axes
-from statblitz._typing import FloatArray, MatrixLike
 from statblitz.smoothing import _criteria, _pieces
 from statblitz.smoothing._noise import noise_factors
 from statblitz.smoothing._problem import SplineProblem

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.typing import FloatArray
 from statblitz._input import check_vector
 from statblitz._storage import Versioned
-from statblitz._typing import FloatArray
 
 
 class StepFunction(Versioned):

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice, check_float, check_int
-from statblitz._runtime import native_context
+from statblitz._base.parameters import check_choice, check_float, check_int
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._base.warnings import warn
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import structured as native
-from statblitz._typing import FloatArray, IntArray
-from statblitz._warnings import warn
 from statblitz.structured._custom import StructuredModel
 from statblitz.structured._input import as_list
 from statblitz.structured._learner import Learner, is_built_in

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from statblitz._base.typing import FloatArray
 from statblitz._input import as_array
-from statblitz._typing import FloatArray
 
 
 def aligned_outputs(y: Any, prediction: Any) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from statblitz._base.typing import IntArray, Matrix
 from statblitz._input import (
     as_table,
     check_column_count,
@@ -17,7 +18,6 @@ from statblitz._input import (
     refuse_hidden_gaps,
 )
 from statblitz._statblitz import structured as native
-from statblitz._typing import IntArray, Matrix
 
 
 def _is_list(items: Any) -> bool:

@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._estimator import Estimator
-from statblitz._parameters import ParameterTypeError, progress_label
-from statblitz._runtime import native_context, thread_count
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import ParameterTypeError, progress_label
+from statblitz._base.typing import FloatArray
+from statblitz._runtime.context import native_context, thread_count
 from statblitz._statblitz import Context
 from statblitz._statblitz import structured as native
-from statblitz._typing import FloatArray
 from statblitz.structured._custom import PythonProblem, StructuredModel
 from statblitz.structured._input import as_list, require_same_count
 from statblitz.structured._metrics import token_accuracy

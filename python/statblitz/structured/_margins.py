@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._parameters import check_float, check_int
+from statblitz._base.parameters import check_float, check_int
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._statblitz import structured as native
-from statblitz._typing import FloatArray, IntArray
 from statblitz.structured._learner import Learner, is_built_in
 from statblitz.structured._models import ChainModel
 from statblitz.structured._parts import LabelModel

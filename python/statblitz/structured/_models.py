@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from statblitz._base.parameters import check_bool, check_choice, check_int
+from statblitz._base.typing import FloatArray, IntArray, Matrix
+from statblitz._geometry.edges import check_edges
 from statblitz._input import refuse_hidden_gaps
-from statblitz._parameters import check_bool, check_choice, check_int
 from statblitz._statblitz import Context
 from statblitz._statblitz import structured as native
 from statblitz._storage import stored
-from statblitz._typing import FloatArray, IntArray, Matrix
-from statblitz.graphical._pairwise import check_edges
 from statblitz.structured._input import (
     as_list,
     flatten_labels,

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statblitz._base.parameters import check_float, check_int
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._input import as_float64, check_vector
-from statblitz._memory import require_memory
-from statblitz._parameters import check_float, check_int
-from statblitz._runtime import native_context
+from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import structured as native
-from statblitz._typing import FloatArray, IntArray, Matrix
 from statblitz.structured._custom import StructuredModel, aligned_outputs
 from statblitz.structured._input import as_list, encode_labels, find_classes, flatten_labels, read_rows
 

@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.parameters import check_bool, check_choice, check_float, check_int, draw_seed
+from statblitz._base.typing import FloatArray, RandomStateLike
 from statblitz._input import check_vector
-from statblitz._parameters import check_bool, check_choice, check_float, check_int, draw_seed
 from statblitz._statblitz import Context
 from statblitz._statblitz import structured as native
-from statblitz._typing import FloatArray, RandomStateLike
 from statblitz.structured._custom import StructuredModel
 from statblitz.structured._learner import Learner
 from statblitz.structured._parts import Batch

@@ -5,11 +5,11 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._parameters import check_choice, check_float, check_int, draw_seed
+from statblitz._base.parameters import check_choice, check_float, check_int, draw_seed
+from statblitz._base.typing import RandomStateLike
+from statblitz._base.warnings import warn
 from statblitz._statblitz import Context
 from statblitz._statblitz import structured as native
-from statblitz._typing import RandomStateLike
-from statblitz._warnings import warn
 from statblitz.structured._custom import StructuredModel
 from statblitz.structured._learner import Learner
 from statblitz.structured._parts import Batch

@@ -10,8 +10,9 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from statblitz._background import lapack
-from statblitz._estimator import Estimator, check_estimator, seeded_copy
+from statblitz._base.estimator import Estimator, check_estimator, seeded_copy
+from statblitz._base.parameters import check_choice, check_float, check_generator
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import (
     check_column_count,
     check_column_names,
@@ -20,10 +21,9 @@ from statblitz._input import (
     fitted_columns,
     take_rows,
 )
-from statblitz._large_squares import safe_threads
-from statblitz._memory import require_memory
-from statblitz._parameters import check_choice, check_float, check_generator
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.large_squares import safe_threads
+from statblitz._runtime.memory import require_memory
 from statblitz.transfer._domains import (
     column_means,
     column_names,

@@ -4,9 +4,9 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from statblitz._display import Table, record
-from statblitz._parameters import check_float, check_int
-from statblitz._results import Result, Summary
+from statblitz._base.display import Table, record
+from statblitz._base.parameters import check_float, check_int
+from statblitz._base.results import Result, Summary
 from statblitz.transfer._divergence import DivergenceResult
 from statblitz.transfer._joint_error import JointErrorResult
 

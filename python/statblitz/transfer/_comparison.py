@@ -10,13 +10,13 @@ from sklearn import metrics
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from statblitz._display import Table
-from statblitz._folds import check_splitter
+from statblitz._base.display import Table
+from statblitz._base.folds import check_splitter
+from statblitz._base.parameters import check_choice, check_generator, check_int
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, MatrixLike
+from statblitz._base.warnings import warn
 from statblitz._input import takes_column_names
-from statblitz._parameters import check_choice, check_generator, check_int
-from statblitz._results import Result
-from statblitz._typing import FloatArray, MatrixLike
-from statblitz._warnings import warn
 from statblitz.transfer._proxy import _ProxyTransfer
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from statblitz._display import Table
-from statblitz._estimator import seeded_copy
-from statblitz._parameters import check_generator, check_int
-from statblitz._results import Result, Summary
-from statblitz._runtime import native_context
+from statblitz._base.display import Table
+from statblitz._base.estimator import seeded_copy
+from statblitz._base.parameters import check_generator, check_int
+from statblitz._base.results import Result, Summary
+from statblitz._base.typing import BoolArray, FloatArray, MatrixLike, RandomStateLike
+from statblitz._runtime.context import native_context
 from statblitz._statblitz import transfer as core
-from statblitz._typing import BoolArray, FloatArray, MatrixLike, RandomStateLike
 from statblitz.transfer._domains import Domains, read_domains
 from statblitz.transfer._fitting import check_classifier, domain_folds
 

@@ -7,11 +7,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from statblitz._chunks import row_chunks
+from statblitz._base.typing import BoolArray, FloatArray, MatrixLike
+from statblitz._base.warnings import warn
+from statblitz._gram.samples import require_rows, spread_rows, standardize
 from statblitz._input import as_table, check_matrix, is_frame, refuse_hidden_gaps
-from statblitz._typing import BoolArray, FloatArray, MatrixLike
-from statblitz._warnings import warn
-from statblitz.kernels._samples import require_rows, spread_rows, standardize
+from statblitz._numerics.chunks import row_chunks
 
 _PROBES, _NEIGHBOR, _UNCOVERED_TO_WARN = 200, 10, 0.25
 

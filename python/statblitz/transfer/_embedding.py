@@ -1,23 +1,18 @@
 """What the estimators with a network share, short of PyTorch."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
-from statblitz._estimator import Estimator
+from statblitz._base.estimator import Estimator
+from statblitz._base.parameters import check_float, check_int
+from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._input import check_features
-from statblitz._parameters import check_float, check_int
-from statblitz._typing import FloatArray, MatrixLike
-from statblitz.neural._base import check_hidden_sizes
+from statblitz._torch.schedule import check_hidden_sizes
 from statblitz.transfer._domains import column_means, column_spreads
-
-
-class Schedule(NamedTuple):
-    n_steps: int
-    batch_size: int
-    learning_rate: float
+from statblitz.transfer._fitting import Schedule
 
 
 class EmbeddingEstimator(Estimator):

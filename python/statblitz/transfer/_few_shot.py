@@ -9,10 +9,10 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
+from statblitz._base.parameters import check_float, check_generator
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._gram.kernel import for_each
 from statblitz._input import check_features, check_matrix
-from statblitz._parameters import check_float, check_generator
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz.kernels._kernel import for_each
 from statblitz.transfer._domains import column_means
 from statblitz.transfer._embedding import EmbeddingEstimator
 from statblitz.transfer._fitting import check_response

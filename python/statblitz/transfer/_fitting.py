@@ -1,6 +1,6 @@
 """Fitting the users' estimators: seeds, weights and folds."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from statblitz._estimator import check_estimator, seeded_copy
+from statblitz._base.estimator import check_estimator, seeded_copy
+from statblitz._base.parameters import check_int
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike
 from statblitz._input import check_labels, check_numeric_target, take_rows
-from statblitz._parameters import check_int
-from statblitz._typing import FloatArray, IntArray, MatrixLike
 from statblitz.transfer._domains import require_same_columns, stack_rows
 
 
@@ -97,3 +97,9 @@ def domain_folds(
         (np.sort(np.concatenate([p[0] for p in parts])), np.sort(np.concatenate([p[1] for p in parts])))
         for parts in zip(*splits, strict=True)
     ]
+
+
+class Schedule(NamedTuple):
+    n_steps: int
+    batch_size: int
+    learning_rate: float

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from statblitz._parameters import check_bool
-from statblitz.kernels._hsic import is_unbiased
-from statblitz.kernels._kernel import GammaPair, KernelPair, as_kernel, for_each
-from statblitz.kernels._samples import require_paired
+from statblitz._base.parameters import check_bool
+from statblitz._gram.dependence import is_unbiased
+from statblitz._gram.kernel import GammaPair, KernelPair, as_kernel, for_each
+from statblitz._gram.samples import require_paired
 
 
 def hsic_loss(

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.parameters import check_generator
+from statblitz._base.results import Result
+from statblitz._base.typing import MatrixLike, RandomStateLike
 from statblitz._input import take_rows, takes_column_names
-from statblitz._parameters import check_generator
-from statblitz._results import Result
-from statblitz._typing import MatrixLike, RandomStateLike
 from statblitz.transfer._fitting import (
     check_classifier,
     domain_folds,

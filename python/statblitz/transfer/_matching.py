@@ -15,9 +15,9 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.optimize import brentq
 
-from statblitz._typing import FloatArray
-from statblitz.kernels._cholesky import factorize
-from statblitz.kernels._matrix import KernelMatrix
+from statblitz._base.typing import FloatArray
+from statblitz._gram.cholesky import factorize
+from statblitz._gram.matrix import KernelMatrix
 
 _MOST_ROWS_TO_STORE, _MOST_ROWS_TO_FACTOR, _MOST_RANK = 5000, 2000, 300
 _LEAST_RHO, _NEWTON_STEPS = 1e-7, 25

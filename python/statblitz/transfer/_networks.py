@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statblitz._autograd import with_gradients
-from statblitz._extras import needs_extra
-from statblitz._typing import FloatArray, IntArray
-from statblitz.neural._adam import Adam
-from statblitz.neural._backend import Backend
-from statblitz.neural._layers import module_copy, require_mapping
-from statblitz.transfer._embedding import Schedule
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz._runtime.extras import needs_extra
+from statblitz._torch.adam import Adam
+from statblitz._torch.autograd import with_gradients
+from statblitz._torch.backend import Backend
+from statblitz._torch.layers import module_copy, require_mapping
+from statblitz.transfer._fitting import Schedule
 from statblitz.transfer._torch_kernels import dependence
 
 with needs_extra("neural"):

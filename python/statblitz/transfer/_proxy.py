@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 
-from statblitz._estimator import check_estimator, seeded_copy
+from statblitz._base.estimator import check_estimator, seeded_copy
+from statblitz._base.parameters import check_choice, check_generator, check_int
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_features, check_matrix
-from statblitz._parameters import check_choice, check_generator, check_int
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.linear import LogisticRegression, RidgeCV
 from statblitz.transfer._domains import column_means, column_spreads, require_same_columns
-from statblitz.transfer._embedding import EmbeddingEstimator, Schedule
-from statblitz.transfer._fitting import check_response
+from statblitz.transfer._embedding import EmbeddingEstimator
+from statblitz.transfer._fitting import Schedule, check_response
 
 
 def _network_targets(y: NDArray[Any], name: str, *, classes: bool) -> NDArray[Any]:

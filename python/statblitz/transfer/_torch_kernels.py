@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from statblitz._extras import needs_extra
-from statblitz._memory import require_memory
-from statblitz.kernels._kernel import MEDIAN_ROWS, Kernel
-from statblitz.kernels._matrix import variable_matrix
-from statblitz.kernels._samples import spread_rows
+from statblitz._gram.kernel import MEDIAN_ROWS, Kernel
+from statblitz._gram.matrix import variable_matrix
+from statblitz._gram.samples import spread_rows
+from statblitz._runtime.extras import needs_extra
+from statblitz._runtime.memory import require_memory
 
 with needs_extra("neural"):
     import torch

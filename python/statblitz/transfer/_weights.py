@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._display import Table
-from statblitz._estimator import seeded_copy
-from statblitz._parameters import check_bool, check_choice, check_float, check_generator, check_int
-from statblitz._results import Result
-from statblitz._runtime import serial_blas
-from statblitz._typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._warnings import warn
-from statblitz.kernels import _samples
-from statblitz.kernels._kernel import STATIONARY, Gamma, KernelLike, as_kernel
-from statblitz.kernels._matrix import sample_matrix
+from statblitz._base.display import Table
+from statblitz._base.estimator import seeded_copy
+from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
+from statblitz._base.results import Result
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
+from statblitz._gram import samples
+from statblitz._gram.kernel import STATIONARY, Gamma, KernelLike, as_kernel
+from statblitz._gram.matrix import sample_matrix
+from statblitz._runtime.context import serial_blas
 from statblitz.linear import LogisticRegression
 from statblitz.transfer._domains import check_overlap, read_domains
 from statblitz.transfer._fitting import check_classifier, domain_folds
@@ -131,11 +131,11 @@ def kernel_mean_matching(
     eps, tol = check_float("eps", eps, 0, below=1), check_float("tol", tol, above=0)
     standardize, max_iter = check_bool("standardize", standardize), check_int("max_iter", max_iter, 1)
     domains = read_domains(X_source, X_target)
-    n, rows = domains.n_source, _samples.standardize(domains.rows) if standardize else domains.rows
+    n, rows = domains.n_source, samples.standardize(domains.rows) if standardize else domains.rows
     limits = Feasible(min(cap, 2.0 * n), n * (1 - eps), n * (1 + eps))
     with serial_blas:  # its idle threads would spin against the Gram engine's
         uncovered = check_overlap(domains)
-        whole = sample_matrix(_samples.Sample(np.ascontiguousarray(rows)), chosen, reference=slice(n))
+        whole = sample_matrix(samples.Sample(np.ascontiguousarray(rows)), chosen, reference=slice(n))
         pull = n * whole.take(slice(n), slice(n, None)).row_means() + alpha
         weights, gap, n_iter = solve(whole.take(slice(n), slice(n)), pull, alpha, limits, tol, max_iter)
     if gap > tol:
@@ -194,7 +194,7 @@ def classifier_weights(
     X, n, m = domains.rows, domains.n_source, domains.n_target
     if classifier is None:
         # Unclipped, one rare value in a nearly constant column gives its row all the weight.
-        X, classifier = _samples.standardize(X).clip(-4, 4), LogisticRegression()
+        X, classifier = samples.standardize(X).clip(-4, 4), LogisticRegression()
     check_classifier("classifier", classifier, "predict_proba")
     folds, uncovered = domain_folds(cv, {"X_source": n, "X_target": m}, rng), check_overlap(domains)
     chances = np.empty(n)

@@ -1,0 +1,1 @@
+"""What estimators and results are built from."""

@@ -1,0 +1,1 @@
+"""The draws of Markov chains, and their diagnostics."""

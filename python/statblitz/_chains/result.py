@@ -1,0 +1,166 @@
+"""What a sampler returns."""
+
+from collections.abc import Callable, Hashable, Sequence, Sized
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statblitz._base.display import Table
+from statblitz._base.plotting import get_axes
+from statblitz._base.results import Result, Summary
+from statblitz._base.typing import FloatArray
+from statblitz._chains import diagnostics
+from statblitz._input import as_array
+from statblitz._numerics.lapack import lapack
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BLOCK_VALUES = 2**20
+_MOST_VALUES_SHOWN = 2**22
+
+
+def check_names(names: Any, count: int) -> Sequence[Hashable]:
+    """An empty list stands for the dimensions' numbers."""
+    if isinstance(names, str) or not isinstance(names, Sized) or len(names) not in (0, count):
+        raise ValueError(f"names must name all {count} dimensions, got {names!r}.")
+    return names if len(names) else range(count)  # type: ignore[return-value]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MCMCResult(Result):
+    """Draws from several Markov chains, with diagnostics that are computed on first use.
+
+    Each diagnostic has one value for each dimension. An effective sample size or Monte Carlo error is NaN for
+    a dimension that never moved, and for all dimensions if a whole chain never moved.
+
+    Attributes
+    ----------
+    draws : ndarray of shape (n_chains, n_draws, n_dimensions)
+    log_density : ndarray of shape (n_chains, n_draws)
+        Up to a constant.
+    acceptance_rate : ndarray of shape (n_chains,)
+    names : sequence
+        Of the dimensions; their numbers by default.
+    step_covariance : ndarray of shape (n_dimensions, n_dimensions) or None
+        Of a random-walk or Langevin step, after warm-up.
+    thin : int
+        The steps that each chain took for each draw.
+
+    Examples
+    --------
+    The diagnostics work on any sampler's draws:
+
+    >>> import numpy as np
+    >>> from statblitz.mcmc import MCMCResult
+    >>> MCMCResult(np.random.default_rng(0).normal(size=(4, 1000, 2))).rhat.round(2)
+    array([1., 1.])
+    """
+
+    draws: NDArray[Any]
+    log_density: FloatArray | None = field(default=None, repr=False, kw_only=True)
+    acceptance_rate: FloatArray | None = field(default=None, kw_only=True)
+    names: Sequence[Hashable] = field(default=(), repr=False, kw_only=True)
+    step_covariance: FloatArray | None = field(default=None, repr=False, kw_only=True)
+    thin: int = field(default=1, kw_only=True)
+
+    def __post_init__(self) -> None:
+        draws = as_array(self.draws, "draws")
+        if draws.ndim != 3 or draws.dtype.kind not in "biuf" or not (draws.shape[0] and draws.shape[2]):
+            raise ValueError(
+                f"draws must be numbers of shape (chains, draws, dimensions), got shape {draws.shape}."
+            )
+        object.__setattr__(self, "draws", draws)
+        object.__setattr__(self, "names", check_names(self.names, draws.shape[2]))
+
+    def _by_dimension(self, statistic: Callable[[FloatArray], FloatArray]) -> FloatArray:
+        n_chains, n_draws, n_dimensions = self.draws.shape
+        if n_draws < 4:
+            raise ValueError(
+                f"Summaries need at least 4 stored draws in each chain, but there are {n_draws}."
+            )
+        step, parts = max(1, _BLOCK_VALUES // (n_chains * n_draws)), []
+        for start in range(0, n_dimensions, step):
+            block = np.ascontiguousarray(
+                self.draws[:, :, start : start + step].transpose(2, 0, 1), np.float64
+            )
+            if not np.isfinite(block).all():
+                raise ValueError("draws contains NaN or infinity.")
+            parts.append(lapack(block.size, partial(statistic, block)))
+        return np.concatenate(parts, axis=-1)
+
+    def _unless_frozen(self, statistic: Callable[[FloatArray], FloatArray]) -> FloatArray:
+        values = self._by_dimension(statistic)
+        return np.full_like(values, np.nan) if self._still.all(axis=1).any() else values
+
+    @cached_property
+    def _still(self) -> NDArray[np.bool_]:
+        """For each chain and dimension, whether it never moved."""
+        still = self.draws[:, 0] == self.draws[:, -1]
+        for chain in np.flatnonzero(still.any(axis=1)):
+            still[chain] = (self.draws[chain] == self.draws[chain, 0]).all(axis=0)
+        return still
+
+    @cached_property
+    def mean(self) -> FloatArray:
+        """Over all chains."""
+        return self._by_dimension(lambda draws: draws.mean(axis=(1, 2)))
+
+    @cached_property
+    def std(self) -> FloatArray:
+        """Over all chains."""
+        return self._by_dimension(diagnostics.std)
+
+    @cached_property
+    def rhat(self) -> FloatArray:
+        """Rank-normalised split R-hat; it should be below 1.01."""
+        return self._by_dimension(diagnostics.rhat)
+
+    @cached_property
+    def ess_bulk(self) -> FloatArray:
+        """The effective sample size of the rank-normalised draws."""
+        return self._unless_frozen(diagnostics.ess_bulk)
+
+    @cached_property
+    def ess_tail(self) -> FloatArray:
+        """The lesser effective sample size of the 5% and 95% quantiles."""
+        return self._unless_frozen(diagnostics.ess_tail)
+
+    @cached_property
+    def mcse(self) -> FloatArray:
+        """The Monte Carlo standard error of `mean`."""
+        return self._unless_frozen(diagnostics.mcse_mean)
+
+    def _table(self) -> Table:
+        lower, upper = self._by_dimension(lambda draws: np.quantile(draws, [0.05, 0.95], axis=(1, 2)))
+        columns = {"mean": self.mean, "std": self.std, "5%": lower, "95%": upper, "mcse": self.mcse}
+        columns |= {"ess_bulk": self.ess_bulk, "ess_tail": self.ess_tail, "rhat": self.rhat}
+        formats = {"std": ".4g", "mcse": ".2g", "ess_bulk": ".0f", "ess_tail": ".0f", "rhat": ".3f"}
+        return Table({"name": self.names, **columns}, (), {"": self.names, **columns}, formats)
+
+    def summary(self) -> Summary:
+        """A table of each dimension's mean, spread, 90% interval and diagnostics."""
+        return super().summary()
+
+    def _repr_html_(self) -> str | None:
+        """None, for the plain ``repr``, if there are no diagnostics or they would keep a notebook waiting."""
+        is_quick = self.draws.shape[1] >= 4 and self.draws.size <= _MOST_VALUES_SHOWN
+        return super()._repr_html_() if is_quick and np.isfinite(self.draws).all() else None
+
+    def to_dict(self) -> dict[str, NDArray[Any]]:
+        """Maps each name to its draws of shape (n_chains, n_draws): a posterior for ``arviz.from_dict``."""
+        return {str(name): self.draws[:, :, i] for i, name in enumerate(self.names)}
+
+    def plot_trace(self, name: Hashable | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Plot each chain's draws of one dimension; the first by default."""
+        if name is not None and name not in self.names:
+            raise ValueError(f"No dimension is named {name!r}.")
+        index = 0 if name is None else list(self.names).index(name)
+        ax = get_axes(ax)
+        ax.plot(self.draws[:, :, index].T, linewidth=0.5, alpha=0.7)
+        ax.set_xlabel("draw")
+        ax.set_ylabel(str(self.names[index]), parse_math=False)
+        return ax

@@ -1,0 +1,1 @@
+"""Kernels, and Gram matrices that are never stored."""

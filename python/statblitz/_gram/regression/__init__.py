@@ -1,0 +1,1 @@
+"""Conditional means, for the tests of conditional independence."""

@@ -1,0 +1,55 @@
+"""The coordinates of the default kernel, in which no column's unit or kind can silence the others."""
+
+import numpy as np
+
+from statblitz._base.typing import FloatArray
+from statblitz._gram.samples import Sample, Variable, as_sample, spread_rows
+
+_SCALE_ROWS, _WINSORISED_SHARE, _MOST_INDICATORS = 4096, 0.05, 32
+
+
+def _deviations(points: FloatArray) -> FloatArray:
+    """Each column's standard deviation, without overflow."""
+    shifted = points - points[0]
+    largest = np.abs(shifted).max(axis=0)
+    return largest * (shifted / np.where(largest > 0, largest, 1)).std(axis=0)
+
+
+def column_scales(points: FloatArray) -> FloatArray:
+    """Winsorised standard deviations, so that an outlier does not flatten the rest of its column.
+
+    A column that varies only in its tails, such as a rare flag, gets its plain standard deviation.
+    """
+    ordered = np.sort(points[spread_rows(len(points), _SCALE_ROWS)].astype(np.float64), axis=0)
+    cut = int(_WINSORISED_SHARE * len(ordered))
+    scales = _deviations(np.clip(ordered, ordered[cut], ordered[-1 - cut]))
+    scales[scales == 0] = _deviations(points[:, scales == 0])
+    return np.where(scales > 0, scales, 1)
+
+
+def _level_points(codes: FloatArray, reference: slice) -> FloatArray:
+    """Points at a squared distance of 2 for different levels, the mean for a column of unit variance.
+
+    Levels seen once match no other row, so they share the origin, and an identifier drops out. Past a few
+    levels, random signs stand in for indicators: their distances are nearly the same, in few columns.
+    """
+    levels = codes.astype(np.intp)
+    repeated = np.bincount(levels[reference], minlength=levels.max() + 1) > 1
+    count = int(repeated.sum())
+    points = np.zeros((len(repeated), min(count, _MOST_INDICATORS)))
+    if count <= _MOST_INDICATORS:
+        points[repeated] = np.eye(count)
+    else:
+        signs = np.random.default_rng(0).choice([-1, 1], (count, _MOST_INDICATORS))
+        points[repeated] = signs / _MOST_INDICATORS**0.5
+    return points[levels]
+
+
+def scaled_sample(table: Variable, reference: slice = slice(None)) -> Sample:
+    """Every column on a like scale, which is taken from the ``reference`` rows."""
+    sample = as_sample(table)
+    if table.values.shape[1] == 1:  # the median heuristic scales a lone column
+        return sample
+    numbers = (sample.points - sample.points[0]) / column_scales(sample.points[reference])
+    levels = [_level_points(table.values[:, j], reference) for j in table.categories]
+    return Sample(np.hstack([numbers, *levels]))

@@ -1,0 +1,1 @@
+"""Factorisations, blocks and solvers that several families call."""

@@ -1,0 +1,50 @@
+"""Upper triangular factors. SciPy's routines hold the GIL, so they get only matrices that take an instant."""
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from statblitz._base.typing import FloatArray
+from statblitz._numerics.lapack import interruptibly, lapack
+from statblitz._numerics.large_squares import factorization
+
+_LARGEST_AT_ONCE = 1500
+
+
+def qr_triangle(matrix: FloatArray) -> FloatArray:
+    """The R of a QR factorisation."""
+    # A QR takes far less time than an SVD or eigenvectors of the same size.
+    return np.asarray(lapack(matrix.size // 4, lambda: np.linalg.qr(matrix, "r")))
+
+
+def cholesky_triangle(matrix: FloatArray) -> FloatArray | None:
+    """The R with R'R = matrix; None unless that is positive definite."""
+    if len(matrix) <= _LARGEST_AT_ONCE:
+        factor, failed = dpotrf(matrix)
+        return None if failed else factor
+    try:
+        return factorization(len(matrix), lambda: np.linalg.cholesky(matrix)).T
+    except np.linalg.LinAlgError:
+        return None
+
+
+def triangle_inverse(triangle: FloatArray) -> FloatArray:
+    if len(triangle) <= _LARGEST_AT_ONCE:
+        return dtrtri(triangle)[0]
+    half, inverse = len(triangle) // 2, np.zeros(triangle.shape)
+    inverse[:half, :half] = top = triangle_inverse(triangle[:half, :half])
+    inverse[half:, half:] = bottom = triangle_inverse(triangle[half:, half:])
+    inverse[:half, half:] = interruptibly(lambda: -top @ triangle[:half, half:] @ bottom)
+    return inverse
+
+
+def independent_columns(triangle: FloatArray, noise: float) -> list[int]:
+    """Those that do not depend on the columns before them."""
+    kept: list[int] = []
+    basis = np.empty((0, len(triangle)))
+    for j, column in enumerate(triangle.T):
+        rest = column - (basis @ column) @ basis
+        rest -= (basis @ rest) @ basis
+        if (size := np.linalg.norm(rest)) > noise * np.linalg.norm(column):
+            kept.append(j)
+            basis = np.vstack([basis, rest / size])
+    return kept

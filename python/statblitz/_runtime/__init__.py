@@ -1,0 +1,1 @@
+"""Threads, memory, optional dependencies and the tour."""

@@ -1,0 +1,1 @@
+"""What the random and the causal forests share."""

@@ -1,0 +1,238 @@
+"""Logistic regression at one penalty and along a path."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.utils.validation import check_is_fitted
+
+from statblitz._base.parameters import check_bool, check_choice, check_float, progress_label
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
+from statblitz._base.warnings import warn
+from statblitz._input import (
+    check_features,
+    check_matrix,
+    check_vector,
+    count_terms,
+    takes_column_names,
+    with_a_column,
+)
+from statblitz._numerics.elastic_net import check_seed_hint
+from statblitz._runtime.context import native_context
+from statblitz.linear._classifiers.base import Labels, LinearClassifier
+from statblitz.linear._classifiers.logistic_solver import LogisticSolver, Task, check_cost, check_costs
+
+PENALTIES = ("deprecated", "l2", "l1", "elasticnet")
+_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+
+
+class LogisticModel(LinearClassifier):
+    """Scores that are log odds."""
+
+    def _check_hints(self) -> LogisticSolver:
+        check_bool("dual", self.dual)
+        check_float("intercept_scaling", self.intercept_scaling, above=0)
+        check_choice("solver", self.solver, _SOLVERS)
+        check_seed_hint(self.random_state)
+        return LogisticSolver.check(self.fit_intercept, self.tol, self.max_iter)
+
+    def _store(self, labels: Labels, coefs: FloatArray) -> None:
+        self.classes_ = labels.classes
+        self.coef_, self.intercept_ = coefs[:, :-1].copy(), coefs[:, -1].copy()
+
+    def sparsify(self) -> Self:
+        """Store ``coef_`` as a CSR matrix, which is smaller if most coefficients are 0."""
+        check_is_fitted(self)
+        self.coef_ = sp.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Undo :meth:`sparsify`."""
+        check_is_fitted(self)
+        self.coef_ = self._dense_coef()
+        return self
+
+    def predict_proba(self, X: MatrixLike) -> FloatArray:
+        """The probability of each class, of shape (n_samples, n_classes)."""
+        scores = self.decision_function(X)
+        return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
+
+    def predict_log_proba(self, X: MatrixLike) -> FloatArray:
+        """The logarithm of :meth:`predict_proba`, without underflow."""
+        scores = self.decision_function(X)
+        return (
+            log_expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else log_softmax(scores, axis=1)
+        )
+
+
+class LogisticRegression(LogisticModel):
+    """Binary or multinomial logistic regression.
+
+    Minimises ``C * sum_i w_i loss_i + l1_ratio |b|_1 + (1 - l1_ratio) |b|^2 / 2`` by Newton's method. The
+    intercept is never penalised. Without a penalty, separated classes give a ``ConvergenceWarning``.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet", None}, optional
+        If given, "l2" and "l1" override ``l1_ratio``, and None overrides ``C``, with a warning if that
+        was set.
+    C : float, default=1.0
+        Infinity means no penalty.
+    alpha : float, optional
+        1 / C, which scikit-learn takes in its place from 1.10. Give only one of them.
+    l1_ratio : float, default=0.0
+    tol : float, default=1e-4
+        Stop after a step that promised at most ``tol**2`` times the objective.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+    max_iter : int, default=100
+        The most Newton steps.
+    warm_start : bool, default=False
+    n_jobs : int, optional
+        The number of threads; all cores by default.
+    dual, intercept_scaling, random_state, solver, verbose
+        Hints for scikit-learn's solvers. They are accepted and have no effect.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    n_iter_ : ndarray of shape (1,)
+
+    Examples
+    --------
+    >>> from statblitz.linear import LogisticRegression
+    >>> LogisticRegression().fit([[0], [1], [2], [3]], [0, 1, 0, 1]).predict_proba([[3]]).round(3)
+    array([[0.336, 0.664]])
+    """
+
+    _needs_no_columns = True
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        alpha: float | None = None,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: RandomStateLike = None,
+        solver: str = "lbfgs",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model."""
+        with self._unchanged_on_failure():
+            X = with_a_column(check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight))
+            labels = Labels.check(y, X.shape[0], sample_weight)
+            solver, (cost, ratio) = self._check_hints(), self._penalty()
+            progress_label(self.verbose, "")
+            task = Task(labels.weigh(self.class_weight, labels.sample_weights), np.array([cost]), ratio)
+            with native_context(self.n_jobs) as context:
+                (fit,) = solver.solve(X, labels, [task], context, self._starting_coefs(X, labels))
+            self._store(labels, fit.coefs[0])
+            self.coef_, self.n_iter_ = self.coef_[:, : count_terms(self)], fit.iterations
+        return self
+
+    def _penalty(self) -> tuple[float, float]:
+        """The C and ``l1_ratio`` that the arguments amount to."""
+        cost = check_cost(self.C)
+        if self.alpha is not None:
+            alpha = check_float("alpha", self.alpha, 0)
+            if cost != 1:
+                raise ValueError("Give C or alpha, not both.")
+            cost = 1 / alpha if alpha else math.inf
+        penalty = check_choice("penalty", self.penalty, (*PENALTIES, None))
+        ratio = (
+            0.0
+            if self.l1_ratio is None and penalty != "elasticnet"
+            else check_float("l1_ratio", self.l1_ratio, 0, 1)
+        )
+        implied = {"l1": 1.0, "l2": 0.0}.get(str(penalty), ratio)
+        if ratio not in (0, implied):
+            warn(f"penalty={penalty!r} overrides l1_ratio={ratio:g}.")
+        if penalty is None and cost not in (1, math.inf):
+            warn(f"penalty=None overrides C={cost:g}.")
+        return cost if penalty else math.inf, implied
+
+    def _starting_coefs(self, X: Matrix, labels: Labels) -> FloatArray | None:
+        if not (check_bool("warm_start", self.warm_start) and hasattr(self, "coef_")):
+            return None
+        if self.coef_.shape[1] != X.shape[1] or len(self.classes_) != len(labels.classes):
+            raise ValueError("warm_start needs as many columns and classes as in the last fit.")
+        intercepts = np.nan_to_num(self.intercept_, neginf=0)
+        return check_vector(np.column_stack([self._dense_coef(), intercepts]).ravel(), "coef_")
+
+
+@takes_column_names
+def logistic_path(
+    X: MatrixLike,
+    y: ArrayLike,
+    *,
+    Cs: Any = 10,
+    l1_ratio: float = 1.0,
+    fit_intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
+    tol: float = 1e-4,
+    max_iter: int = 100,
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """:class:`LogisticRegression` at each of several C, each fit starting from the one before.
+
+    Parameters
+    ----------
+    Cs : int or array, default=10
+        The values, or how many to space logarithmically from 1e-4 to 1e4.
+    l1_ratio : float, default=1.0
+    X, y, fit_intercept, sample_weight, tol, max_iter
+        As in :class:`LogisticRegression`.
+
+    Returns
+    -------
+    Cs : ndarray of shape (n_Cs,)
+    coefs : ndarray of shape (n_features, n_Cs) or (n_classes, n_features, n_Cs)
+    intercepts : ndarray of shape (n_Cs,) or (n_classes, n_Cs)
+
+    Examples
+    --------
+    >>> from statblitz.linear import logistic_path
+    >>> Cs, coefs, intercepts = logistic_path([[0], [1], [2], [3]], [0, 1, 0, 1], Cs=[0.5, 2])
+    >>> (coefs != 0).tolist()
+    [[False, True]]
+    """
+    X = check_matrix(X, sparse="csc")
+    labels = Labels.check(y, X.shape[0], sample_weight)
+    task = Task(
+        labels.weigh(None, labels.sample_weights), check_costs(Cs), check_float("l1_ratio", l1_ratio, 0, 1)
+    )
+    with native_context() as context:
+        (fit,) = LogisticSolver.check(fit_intercept, tol, max_iter).solve(X, labels, [task], context)
+    coefs = np.moveaxis(fit.coefs, 0, -1)
+    coefs = coefs[0] if len(coefs) == 1 else coefs
+    return task.Cs, coefs[..., :-1, :], coefs[..., -1, :]

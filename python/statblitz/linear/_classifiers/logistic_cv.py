@@ -1,0 +1,220 @@
+"""Logistic regression with a cross-validated penalty."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_expit, log_softmax
+
+from statblitz._base.estimator import constructor_arguments
+from statblitz._base.folds import check_scorer, check_splitter, weighted_splits
+from statblitz._base.linear import wide_product
+from statblitz._base.parameters import check_bool, check_choice, check_float, check_int, progress_label
+from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
+from statblitz._input import check_features, check_labels, check_sample_weight
+from statblitz._runtime.context import native_context
+from statblitz.linear._classifiers.base import Labels
+from statblitz.linear._classifiers.logistic import PENALTIES, LogisticModel, LogisticRegression
+from statblitz.linear._classifiers.logistic_solver import Task, check_costs
+
+
+def _log_likelihoods(X: Matrix, codes: IntArray, weights: FloatArray, paths: FloatArray) -> FloatArray:
+    """Minus the log loss of each fit; NaN if the rows have no weight."""
+    means = np.full(paths.shape[:2], np.nan)
+    for at in np.ndindex(means.shape) if weights.any() else ():
+        scores = wide_product(X, paths[at][:, :-1].T) + paths[at][:, -1]
+        if scores.shape[1] == 1:
+            logs = log_expit(scores[:, 0] * (2 * codes - 1))
+        else:
+            logs = log_softmax(scores, axis=1)[np.arange(len(codes)), codes]
+        # A class that the training rows lack costs every fit the same finite amount.
+        means[at] = np.average(np.maximum(logs, np.log(np.finfo(float).eps)), weights=weights)
+    return means
+
+
+class LogisticRegressionCV(LogisticModel):
+    """:class:`LogisticRegression` with C and ``l1_ratio`` chosen by cross-validation along paths.
+
+    Parameters
+    ----------
+    Cs : int or array, default=10
+        The values of C, or how many to space logarithmically from 1e-4 to 1e4.
+    alphas : int or array, optional
+        The same as values of 1 / C, which scikit-learn takes from 1.10. Give only one of the two.
+    l1_ratios : array, optional
+        By default 0 alone, the L2 penalty.
+    cv : int, splitter or iterable of splits, optional
+        By default five stratified folds.
+    scoring : str or callable, optional
+        By default minus the log loss, with the class weights; :meth:`score` is then the accuracy.
+    refit : bool, default=True
+        If False, average the best coefficients, C and ``l1_ratio`` of each fold.
+    use_legacy_attributes : bool, default=True
+        Shape the attributes as scikit-learn did up to 1.9: ``scores_`` and ``coefs_paths_`` are dicts by
+        class with the folds first, then C, then any ``l1_ratios``; ``C_`` and ``l1_ratio_`` are arrays.
+    verbose : int, default=0
+        Show a progress bar.
+    fit_intercept, dual, penalty, solver, tol, max_iter, class_weight, n_jobs, intercept_scaling, random_state
+        As in :class:`LogisticRegression`.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_
+        As in :class:`LogisticRegression`. The shapes below are those of ``use_legacy_attributes=False``.
+    Cs_, alphas_, l1_ratios_ : ndarray
+    C_, alpha_, l1_ratio_ : float
+    scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
+    coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, n_outputs, n_features + fit_intercept)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from statblitz.linear import LogisticRegressionCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LogisticRegressionCV(Cs=[0.01, 10], use_legacy_attributes=False).fit(X, y).C_
+    10.0
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = 10,
+        alphas: Any = None,
+        l1_ratios: Any = None,
+        fit_intercept: bool = True,
+        cv: Any = None,
+        dual: bool = False,
+        penalty: str = "deprecated",
+        scoring: Any = None,
+        solver: str = "lbfgs",
+        tol: float = 1e-4,
+        max_iter: int = 100,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        refit: bool = True,
+        intercept_scaling: float = 1.0,
+        random_state: RandomStateLike = None,
+        use_legacy_attributes: bool = True,
+    ) -> None:
+        self.__dict__.update(constructor_arguments(locals()))
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Choose the penalty and fit the model. The folds keep ``groups`` whole."""
+        with self._unchanged_on_failure():
+            X = check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight)
+            labels = Labels.check(y, X.shape[0], sample_weight)
+            solver, Cs, ratios = self._check_hints(), self._costs(), self._ratios()
+            refit, legacy = (
+                check_bool("refit", self.refit),
+                check_bool("use_legacy_attributes", self.use_legacy_attributes),
+            )
+            scorer = check_scorer(self, self.scoring)
+            weights = labels.weigh(self.class_weight, labels.sample_weights)
+            y = labels.classes[labels.codes]
+            splitter = check_splitter(self.cv, groups, y, classifier=True)
+            folds = weighted_splits(splitter, X, y, labels.sample_weights, groups)
+            factors = labels.class_factors(self.class_weight, labels.sample_weights)[labels.codes]
+            tasks = [
+                Task(labels.weigh(None, train * factors), Cs, ratio) for train, _ in folds for ratio in ratios
+            ]
+            with native_context(self.n_jobs, progress=progress_label(self.verbose, "Fits")) as context:
+                context.plan(len(tasks) * len(Cs) + refit)
+                fits = solver.solve(X, labels, tasks, context)
+                shape = len(folds), len(ratios), len(Cs)
+                paths = np.reshape([fit.coefs for fit in fits], shape + fits[0].coefs.shape[1:])
+                scores = np.array(
+                    [
+                        _log_likelihoods(X[test], labels.codes[test], weights[test], path)
+                        if self.scoring is None
+                        else self._score_fold(X, labels, test, path, scorer)
+                        for (_, test), path in zip(folds, paths, strict=True)
+                    ]
+                )
+                counted = ~np.isnan(scores).all(axis=(1, 2)) | np.isnan(scores).all()
+                judged = scores[counted].mean(axis=0, keepdims=True) if refit else scores
+                r, c = np.unravel_index(
+                    np.nan_to_num(judged, nan=-np.inf).reshape(len(judged), -1).argmax(axis=1), shape[1:]
+                )
+                coefs = paths[np.arange(len(folds)), r, c].mean(axis=0)
+                if refit:
+                    start = coefs if np.isfinite(coefs).all() else None
+                    coefs = solver.solve(X, labels, [Task(weights, Cs[c], ratios[r[0]])], context, start)[
+                        0
+                    ].coefs[0]
+            self._store(labels, coefs)
+            self.Cs_, self.l1_ratios_ = Cs, ratios
+            self.alphas_, self.alpha_ = 1 / Cs, float(np.mean(1 / Cs[c]))
+            self.C_: Any = float(Cs[c].mean())
+            self.l1_ratio_: Any = float(ratios[r].mean())
+            self.scores_: Any = scores
+            self.coefs_paths_: Any = paths if solver.fit_intercept else paths[..., :-1]
+            self.n_iter_ = np.reshape([fit.iterations for fit in fits], shape)
+            if legacy:
+                self._use_legacy_shapes()
+        return self
+
+    def _costs(self) -> FloatArray:
+        if self.alphas is None:
+            return check_costs(self.Cs)
+        if np.ndim(self.alphas) == 0:
+            Cs = check_costs(check_int("alphas", self.alphas, 1, 10**6))
+        else:
+            alphas = [check_float("alphas", alpha, 0) for alpha in list(self.alphas) or [None]]
+            Cs = np.array([1 / alpha if alpha else np.inf for alpha in alphas])
+        if np.ndim(self.Cs) or self.Cs != 10:
+            raise ValueError("Give Cs or alphas, not both.")
+        return Cs
+
+    def _ratios(self) -> FloatArray:
+        penalty = check_choice("penalty", self.penalty, PENALTIES)
+        given = (
+            [0.0] if self.l1_ratios is None and penalty != "elasticnet" else np.ravel(self.l1_ratios).tolist()
+        )
+        ratios = [check_float("l1_ratios", ratio, 0, 1) for ratio in given or [None]]
+        return np.array({"l1": [1.0], "l2": [0.0]}.get(penalty, ratios))
+
+    def _score_fold(
+        self, X: Matrix, labels: Labels, rows: IntArray, paths: FloatArray, scorer: Any
+    ) -> FloatArray:
+        weights = None if labels.sample_weights is None else labels.sample_weights[rows]
+        if isinstance(self.scoring, str) and (absent := ~np.isin(labels.codes, labels.codes[rows])).any():
+            # A metric learns the classes from the labels, so a row of weight 0 stands for each absent one.
+            extra = np.flatnonzero(absent)[np.unique(labels.codes[absent], return_index=True)[1]]
+            weights = np.r_[np.ones(len(rows)) if weights is None else weights, np.zeros(len(extra))]
+            rows = np.r_[rows, extra]
+        model, held_out, scores = LogisticRegression(), X[rows], np.empty(paths.shape[:2])
+        model.n_features_in_ = X.shape[1]
+        truth = labels.classes[labels.codes[rows]]
+        options = {} if weights is None else {"sample_weight": weights}
+        for at in np.ndindex(scores.shape):
+            model._store(labels, paths[at])
+            scores[at] = scorer(model, held_out, truth, **options)
+        return scores
+
+    def _use_legacy_shapes(self) -> None:
+        def by_cost(values: Any) -> Any:
+            listed = self.l1_ratios is not None and self.penalty not in ("l1", "l2")
+            return values.swapaxes(1, 2) if listed else values[:, 0]
+
+        keys = self.classes_[-len(self.coef_) :].tolist()
+        self.scores_ = dict.fromkeys(keys, by_cost(self.scores_))
+        self.coefs_paths_ = {key: by_cost(self.coefs_paths_)[..., k, :] for k, key in enumerate(keys)}
+        self.n_iter_ = by_cost(self.n_iter_)[None]
+        self.C_, self.l1_ratio_ = np.full(len(keys), self.C_), np.full(len(keys), self.l1_ratio_)
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The score that ``scoring`` names."""
+        y = check_labels(y, np.size(y))[:, 0]
+        sample_weight = check_sample_weight(sample_weight, len(y))
+        if self.scoring is None:
+            return super().score(X, y, sample_weight)
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return check_scorer(self, self.scoring)(self, X, y, **options)

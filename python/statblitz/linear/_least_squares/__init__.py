@@ -1,0 +1,1 @@
+"""Least squares, ridge, and other likelihoods of a linear mean."""

@@ -1,0 +1,135 @@
+"""The standard errors of least squares."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import fdtrc
+
+from statblitz._base.coefficients import pvalue_text
+from statblitz._base.sandwich import Regression, method_name
+from statblitz._base.typing import BoolArray, FloatArray, IntArray
+from statblitz._numerics.large_squares import row_products
+from statblitz.linear._least_squares.problem import LeastSquares
+
+
+class Terms(NamedTuple):
+    """A problem's terms, any intercept first, as combinations of a `Regression`'s coefficients."""
+
+    regression: Regression
+    intercept: FloatArray  # no row, or one
+    identified: BoolArray
+    rank: int
+
+    @classmethod
+    def of(cls, problem: LeastSquares, coefs: FloatArray) -> "Terms":
+        root, basis = problem.covariance_root()
+        p, rank, has_intercept = len(problem.x_means), len(basis), int(problem.fit_intercept)
+        scales, whole_root = problem.expand(1 / problem.norms), np.zeros((p + 1, rank + has_intercept))
+        whole_root[problem.varying, :rank] = root * problem.norms[:, None]
+        whole_root[p, rank:] = problem.weights.sum() ** -0.5
+        X = problem.data.X.tocsr() if sp.issparse(problem.data.X) else problem.data.X
+        regression = Regression(
+            X, problem.x_means, scales, problem.weights, whole_root, problem.residuals(coefs)
+        )
+        # A combination of coefficients is identified if it lies in the row space.
+        means = problem.x_means[problem.varying] / problem.norms
+        inside = np.linalg.norm(means - (basis @ means) @ basis) <= 1e-8 * (1 + np.linalg.norm(means))
+        identified = np.append(inside, problem.expand(np.sum(basis**2, axis=0)) > 1 - 1e-9)
+        intercept = np.append(-problem.x_means * scales, 1)[None][:has_intercept]
+        return cls(regression, intercept, identified[1 - has_intercept :], rank)
+
+    def _arranged(self, values: FloatArray, scales: Any) -> FloatArray:
+        """From values for the regression's coefficients and then the intercept."""
+        p = len(self.regression.scales)
+        ordered = np.concatenate([values[..., p + 1 :], values[..., :p] * scales], axis=-1)
+        return np.where(self.identified, ordered, np.nan)
+
+    def unit_errors(self) -> FloatArray:
+        """Under noise of variance 1 in a row of weight 1."""
+        root = self.regression.root
+        return self._arranged(
+            np.linalg.norm(np.vstack([root, self.intercept @ root]), axis=1), self.regression.scales
+        )
+
+    def sandwich(
+        self, groups: IntArray | None, counts: FloatArray | None, n_jobs: int | None
+    ) -> tuple[FloatArray, FloatArray]:
+        stderr, df = self.regression.errors(self.intercept, groups, counts, n_jobs)
+        return self._arranged(stderr, self.regression.scales), self._arranged(df, 1)
+
+
+def infer(
+    problem: LeastSquares,
+    coefs: FloatArray,
+    classical: bool,
+    groups: IntArray | None,
+    counts: FloatArray | None,
+    n_jobs: int | None,
+) -> dict[str, Any]:
+    """The ``errors`` are targets x terms, with their degrees of freedom; or a function that gives them."""
+    terms, total = Terms.of(problem, coefs), float(problem.weights.sum())
+    n_rows = len(problem.rows) if counts is None else problem.unit * total
+    df = max(0.0, float(n_rows - terms.rank - problem.fit_intercept))
+    residuals = terms.regression.residuals
+    squares, totals = (np.einsum("ti,ti->t", values, values) for values in (residuals, problem.targets))
+    noise = np.sqrt(squares / (df or np.nan))
+    errors: Any
+    if classical:
+        errors, method = (np.outer(noise, terms.unit_errors()), df), "classical"
+    else:
+        errors = partial(terms.sandwich, groups, None if counts is None else counts.copy(), n_jobs)
+        method = method_name(None if groups is None else groups[problem.rows])
+        # The pass over a sparse X can cost many times its fit, so it waits until the errors are wanted.
+        errors = errors if sp.issparse(problem.data.X) else errors()
+    # The scale is that of a row of average weight, or of one copy.
+    return {
+        "errors": errors,
+        "method": method,
+        "scales": noise * np.sqrt(n_rows / total),
+        "df": df,
+        "rank": terms.rank,
+        # The share of the variation that is left, which keeps its digits where R-squared is nearly 1.
+        "unexplained": np.minimum(squares / np.where(totals > 0, totals, np.nan), 1),
+        "n_rows": float(n_rows),
+    }
+
+
+def fit_statistics(
+    inference: dict[str, Any], target: int, rank: int, has_intercept: bool
+) -> tuple[list[str], dict[str, float]]:
+    """The lines that end R's ``summary.lm``, and their figures."""
+    scale, df = inference["scales"][target], inference["df"]
+    lines = [f"Residual standard error {scale:.5g} on {df:.10g} degrees of freedom"]
+    figures = {"sigma": scale, "df_residual": df}
+    if "unexplained" not in inference:  # format 1 did not store it
+        return lines, figures
+    left, n_rows = inference["unexplained"][target], inference["n_rows"]
+    adjusted = 1 - left * (n_rows - has_intercept) / (df or np.nan)
+    figures |= {"n_rows": n_rows, "r_squared": 1 - left, "adjusted_r_squared": adjusted}
+    lines.append(f"R-squared{'' if has_intercept else ' about zero'} {1 - left:.4g}, adjusted {adjusted:.4g}")
+    # The F test takes the rows as independent, which clusters are not.
+    if rank and df and inference["method"] in ("classical", "HC3"):
+        statistic = (1 - left) / left * df / rank if left else np.inf
+        pvalue = fdtrc(rank, df, statistic)
+        figures |= {"f_statistic": statistic, "df_model": rank, "f_pvalue": pvalue}
+        lines.append(
+            f"F statistic {statistic:.5g} on {rank} and {df:.10g} degrees of freedom, p-value "
+            + pvalue_text(pvalue)
+            + " if the noise is even" * (inference["method"] != "classical")
+        )
+    return lines, figures
+
+
+def slope_covariance(problem: LeastSquares, coefs: FloatArray, scale: float | None) -> FloatArray:
+    """For noise of variance ``scale**2 / weight``; without a scale, HC3. NaN where there is none."""
+    terms = Terms.of(problem, coefs)
+    root = terms.regression.root[:-1] * terms.regression.scales[:, None]
+    if scale is None:
+        known = ~np.isnan(terms.sandwich(None, None, None)[1])
+        root = root @ terms.regression.middle_root()
+    else:
+        known, root = terms.identified, root * (scale / np.sqrt(problem.unit))
+    known = known[-len(root) :]
+    return np.where(known & known[:, None], row_products(root), np.nan)

@@ -1,0 +1,292 @@
+"""Least squares with a ridge term, by the cheapest factorisation that is accurate for the data."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator, lsqr
+from sklearn.exceptions import ConvergenceWarning
+
+from statblitz._base.linear import BLOCK_ENTRIES, TrainingData
+from statblitz._base.typing import FloatArray
+from statblitz._base.warnings import warn
+from statblitz._numerics.elastic_net import Grid, Solver
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.large_squares import factorization, row_products
+from statblitz._numerics.triangles import cholesky_triangle, qr_triangle, triangle_inverse
+from statblitz._runtime.memory import require_memory
+from statblitz._statblitz import Context
+from statblitz._statblitz import design as _core
+
+#: Least reciprocal conditions of a Gram matrix: for a plain solve, and for one with a step of refinement.
+_WELL_POSED, _SOLVABLE = 1e-4, 1e-9
+_LARGEST_SPARSE_FACTOR, _OTHER_UNITS = 1000, 100
+
+
+class Decomposition(NamedTuple):
+    """X = U diag(values) basis diag(norms), cut to the rank, with ``projections`` = targets U."""
+
+    values: FloatArray
+    basis: FloatArray
+    projections: FloatArray
+
+
+class LeastSquares:
+    """The centred, weighted problem on varying columns. Weights are divided by ``unit``, their largest.
+
+    Unless ``shortest``, an iterative solve may end on any of several solutions, and is quicker.
+    """
+
+    def __init__(
+        self, data: TrainingData, fit_intercept: bool, context: Context, shortest: bool = True
+    ) -> None:
+        self._shortest = shortest
+        self.data, self.fit_intercept, self._context = data, fit_intercept, context
+        self._design = _core.Design(data.X, data.weights, fit_intercept, context)
+        self.x_means = self._design.means()
+        squares = self._design.squared_norms()
+        self.varying = np.flatnonzero(squares)
+        self.norms = np.sqrt(squares[self.varying])
+        responses = [self._design.response(target) for target in data.targets]
+        self.targets, self.y_means = (np.array(part) for part in zip(*responses, strict=True))
+        weights = np.ones(data.X.shape[0]) if data.weights is None else data.weights
+        self.unit = float(weights.max())
+        self.weights = weights / self.unit
+        self.rows = np.flatnonzero(weights)
+        self.is_tall = len(self.rows) - fit_intercept >= len(self.varying)
+        self.is_direct = not sp.issparse(data.X) or (
+            len(self.varying) <= _LARGEST_SPARSE_FACTOR or len(self.rows) * len(self.varying) <= 2**20
+        )
+
+    def expand(self, coefs: FloatArray, fill: float = 0.0) -> FloatArray:
+        """From the varying columns to all."""
+        result = np.full((*coefs.shape[:-1], len(self.x_means)), fill)
+        result[..., self.varying] = coefs
+        return result
+
+    def times(self, coefs: FloatArray) -> FloatArray:
+        return self._design.combine(self.expand(coefs), self._context)
+
+    def correlate(self, vector: FloatArray) -> FloatArray:
+        return self._design.correlate(vector, self._context)[self.varying]
+
+    @functools.cached_property
+    def gram(self) -> FloatArray:
+        require_memory(24 * len(self.varying) ** 2, "The Gram matrix of X", "Use fewer columns.")
+        return self._design.gram(self.varying, self._context)
+
+    def blocks(self, height: int) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """The rows that have weight, dense, with their targets."""
+        X = self.data.X.tocsr() if sp.issparse(self.data.X) else self.data.X
+        for start in range(0, len(self.rows), height):
+            rows = self.rows[start : start + height]
+            block = (X[rows].toarray() if sp.issparse(X) else X[rows]) - self.x_means
+            block *= np.sqrt(self.weights[rows])[:, None]
+            yield (
+                block if len(self.varying) == X.shape[1] else block[:, self.varying],
+                self.targets[:, rows].T,
+            )
+
+    def dense(self) -> FloatArray:
+        require_memory(
+            24 * len(self.rows) * len(self.x_means), "A centred copy of X", "Use fewer rows or columns."
+        )
+        return next(self.blocks(len(self.rows)))[0]
+
+    @functools.cached_property
+    def reduced(self) -> tuple[FloatArray, FloatArray]:
+        """A matrix with no more rows than columns, and targets, that pose the same problem."""
+        p = len(self.varying)
+        if len(self.rows) <= p:
+            return self.dense(), self.targets[:, self.rows]
+        triangle: FloatArray = np.empty((0, p + len(self.targets)))
+        for block in self.blocks(max(4 * p, BLOCK_ENTRIES // len(self.x_means))):
+            stacked = np.vstack([triangle, np.hstack(block)])
+            triangle = qr_triangle(stacked)[:p]
+        return triangle[:, :p], triangle[:, p:].T
+
+    @functools.cached_property
+    def decomposition(self) -> Decomposition:
+        """Of the columns scaled to unit norm, so that their units do not decide the rank."""
+        matrix, targets = self.reduced
+        left, values, basis = lapack(
+            matrix.size, lambda: np.linalg.svd(matrix / self.norms, full_matrices=False)
+        )
+        noise = max(np.finfo(self.data.X.dtype).eps, max(len(self.rows), len(self.norms), 100) * 2.0**-52)
+        rank = min(int(np.sum(values > noise * values.max(initial=0))), len(self.rows) - self.fit_intercept)
+        return Decomposition(values[:rank], basis[:rank], targets @ left[:, :rank])
+
+    def inverse_gram(self, alpha: float) -> tuple[FloatArray, float] | None:
+        """A triangular T with T T' = inverse(X'X + alpha I) and the reciprocal condition, if that is safe."""
+        if not (self.is_tall and self.is_direct and len(self.varying)):
+            return None
+        scales = np.sqrt(self.norms**2 + alpha)
+        matrix = self.gram / np.outer(scales, scales)
+        np.fill_diagonal(matrix, 1)
+        if (factor := cholesky_triangle(matrix)) is None:
+            return None
+        condition = scipy.linalg.lapack.dpocon(factor, np.abs(matrix).sum(axis=0).max())[0]
+        if condition < _SOLVABLE:
+            return None
+        return triangle_inverse(factor) / scales[:, None], condition
+
+    @functools.cached_property
+    def _plain_inverse(self) -> tuple[FloatArray, float] | None:
+        return self.inverse_gram(0.0)
+
+    def solve(self, alphas: FloatArray, tol: float = 1e-10, max_iter: int | None = None) -> FloatArray:
+        """For each target and its alpha, the minimiser of |y - X b|^2 + alpha |b|^2; the shortest, if many.
+
+        ``tol`` and ``max_iter`` apply only to a large sparse matrix, for which ``iterations`` is then set.
+        """
+        coefs = np.zeros((len(self.targets), len(self.varying)))
+        self.iterations = np.ones(len(coefs), np.int32)
+        for alpha in np.unique(alphas) if len(self.varying) else ():
+            solve = self._solver(alpha / self.unit, tol, max_iter)
+            for target in np.flatnonzero(alphas == alpha):
+                coefs[target] = solve(int(target))
+        return self.expand(coefs)
+
+    def _solver(self, alpha: float, tol: float, max_iter: int | None) -> Callable[[int], FloatArray]:
+        if not self.is_direct:
+            return lambda target: self._iterate(target, alpha, tol, max_iter)
+        if inverse := self.inverse_gram(alpha) if alpha else self._plain_inverse:
+            return lambda target: self._normal_equations(target, alpha, *inverse)
+        if alpha > 0 and not self.is_tall:
+            matrix, targets = self.reduced
+            kernel = row_products(matrix)
+            if alpha > 1e-7 * kernel.trace():
+                factor = cholesky_triangle(kernel + alpha * np.eye(len(kernel))), False
+                return lambda target: scipy.linalg.cho_solve(factor, targets[target]) @ matrix
+        return self._within_row_space(alpha)
+
+    def _normal_equations(self, target: int, alpha: float, root: FloatArray, condition: float) -> FloatArray:
+        y = self.targets[target]
+        coefs = root @ (self.correlate(y) @ root)
+        if condition < _WELL_POSED:
+            coefs += root @ ((self.correlate(y - self.times(coefs)) - alpha * coefs) @ root)
+        return coefs
+
+    def _within_row_space(self, alpha: float) -> Callable[[int], FloatArray]:
+        values, basis, projections = self.decomposition
+        # Only the columns that depend on others have a choice, and rounding must not spread it to the rest.
+        tied = np.flatnonzero(np.sum(basis**2, axis=0) < 1 - 1e-13)
+        free = np.setdiff1d(np.arange(len(self.norms)), tied)
+        span = np.zeros(basis.T.shape)
+        span[free, np.arange(len(free))] = 1
+        if len(values) > len(free):
+            tied = tied[np.argsort(-self.norms[tied])]  # Householder's QR is then accurate in each row
+            rows = basis[:, tied]
+            if len(free):
+                rows = lapack(rows.size, lambda: np.linalg.svd(rows, full_matrices=False))[2][
+                    : len(values) - len(free)
+                ]
+            span[tied, len(free) :] = lapack(
+                rows.size,
+                lambda: scipy.linalg.qr((rows * self.norms[tied]).T, mode="economic", pivoting=True),
+            )[0]
+        design, penalty = (values[:, None] * basis * self.norms) @ span, np.sqrt(alpha) * np.eye(len(values))
+        q, r = lapack(design.size, lambda: np.linalg.qr(np.vstack([design, penalty]) if alpha else design))
+        return lambda target: span @ scipy.linalg.solve_triangular(r, projections[target] @ q[: len(values)])
+
+    def _iterate(self, target: int, alpha: float, tol: float, max_iter: int | None) -> FloatArray:
+        n, p = self.targets.shape[1], len(self.varying)
+        scales = 1 / np.sqrt(self.norms**2 + alpha)
+        if not alpha and self._shortest:
+            # Scaling would change which solution is shortest. But LSQR stops before it has seen a column that
+            # is far smaller than another, so those in other units than the rest are scaled all the same.
+            scales *= np.median(self.norms)
+            scales[(scales > 1 / _OTHER_UNITS) & (scales < _OTHER_UNITS)] = 1
+        operator = LinearOperator(
+            (n + p, p),
+            matvec=lambda z: np.concatenate([self.times(scales * z), np.sqrt(alpha) * scales * z]),
+            rmatvec=lambda r: scales * (self.correlate(r[:n]) + np.sqrt(alpha) * r[n:]),
+            dtype=np.float64,
+        )
+        y = np.concatenate([self.targets[target], np.zeros(p)])
+        size = float(np.linalg.norm(y)) or 1.0
+        limit = max_iter or 10 * p
+        solution, stop, self.iterations[target] = lsqr(
+            operator, y / size, atol=tol, btol=tol, conlim=0, iter_lim=limit
+        )[:3]
+        if stop == 7:
+            message = (
+                f"LSQR did not converge in {limit} iterations. Rescale the columns, or raise max_iter or tol."
+            )
+            warn(message, ConvergenceWarning)
+        return size * scales * solution
+
+    def solve_nonnegative(self, alphas: FloatArray, max_iter: int | None = None) -> FloatArray:
+        """As `solve`, with no negative coefficient."""
+        solver = Solver(self.fit_intercept, None, False, True, 1e-12, max_iter or 15_000)
+        paths = []
+        for target, alpha in zip(self.data.targets, alphas / (self.unit * self.weights.sum()), strict=True):
+            single = TrainingData(self.data.X, target[None], self.data.weights, True)
+            paths += solver.solve(single, [Grid(0.0, np.array([alpha]))], self._context)[0].paths
+        solver.warn_unless_converged(paths)
+        self.iterations = np.concatenate([path.iterations for path in paths])
+        return np.concatenate([path.dense(len(self.x_means)) for path in paths])
+
+    def residuals(self, coefs: FloatArray) -> FloatArray:
+        """For each target's coefficients, times the roots of the weights."""
+        return np.array([y - self.times(b[self.varying]) for y, b in zip(self.targets, coefs, strict=True)])
+
+    def residual_squares(self, coefs: FloatArray) -> FloatArray:
+        """The weighted residual sum of squares for each target's coefficients."""
+        return self.unit * np.array([np.einsum("i,i", r, r) for r in self.residuals(coefs)])
+
+    def covariance_root(self) -> tuple[FloatArray, FloatArray]:
+        """T with T T' a generalised inverse of X'X, and orthonormal rows that span those of X / norms."""
+        if inverse := self._plain_inverse:
+            return inverse[0], np.eye(len(self.norms))
+        values, basis, _ = self.decomposition
+        return basis.T / values / self.norms[:, None], basis
+
+    def singular_values(self) -> FloatArray:
+        """Those of the weighted, centred X, as many as its shorter side."""
+        inverse = self._plain_inverse
+        if inverse and self.norms.max() < 100 * self.norms.min():
+            values = np.sqrt(np.abs(lapack(self.gram.size, lambda: np.linalg.eigvalsh(self.gram))[::-1]))
+        else:
+            matrix = (
+                factorization(len(self.gram), lambda: np.linalg.inv(inverse[0]))
+                if inverse
+                else self.reduced[0]
+            )
+            values = lapack(matrix.size, lambda: np.linalg.svd(matrix, compute_uv=False))
+        return np.sqrt(self.unit) * np.concatenate([values, np.zeros(min(self.data.X.shape) - len(values))])
+
+    def left_spectrum(self) -> tuple[FloatArray, FloatArray]:
+        """The left singular vectors, on the rows that have weight, and their squared non-zero values."""
+        if (inverse := self._plain_inverse) and inverse[1] * (
+            self.norms.min() / self.norms.max()
+        ) ** 2 > 1e-7:
+            squares, right = lapack(self.gram.size, lambda: np.linalg.eigh(self.gram))
+            height = max(1, 8 * BLOCK_ENTRIES // len(self.x_means))
+            return np.concatenate(
+                [block @ (right / np.sqrt(squares)) for block, _ in self.blocks(height)]
+            ), squares
+        most = min(len(self.rows) - self.fit_intercept, len(self.varying))
+        if not self.is_tall:
+            kernel = self._kernel()
+            squares, left = lapack(kernel.size, lambda: np.linalg.eigh(kernel))
+            kept = np.arange(len(squares)) >= len(squares) - most
+            if not self.is_direct:
+                kept &= squares > 1e-12 * squares[-1]
+            if not self.is_direct or (squares[kept] > 1e-7 * squares[-1]).all():
+                return left[:, kept], squares[kept]
+        matrix = self.dense()
+        left, values, _ = lapack(matrix.size, lambda: np.linalg.svd(matrix, full_matrices=False))
+        rank = min(most, int(np.sum(values > 1e-15 * values.max(initial=0))))
+        return left[:, :rank], values[:rank] ** 2
+
+    def _kernel(self) -> FloatArray:
+        require_memory(32 * len(self.rows) ** 2, "The Gram matrix of the rows of X", "Pass cv to use folds.")
+        if self.is_direct:
+            return row_products(self.dense())
+        X = self.data.X[self.rows].astype(np.float64)
+        shifts, roots = X @ self.x_means - self.x_means @ self.x_means / 2, np.sqrt(self.weights[self.rows])
+        return ((X @ X.T).toarray() - shifts - shifts[:, None]) * np.outer(roots, roots)

@@ -1,0 +1,1 @@
+"""The Lasso, the elastic net and the Dantzig selector."""

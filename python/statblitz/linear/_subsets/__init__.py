@@ -1,0 +1,1 @@
+"""Regressors with a limit on the number of columns."""

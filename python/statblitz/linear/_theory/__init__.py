@@ -1,0 +1,1 @@
+"""What a design allows a sparse estimator."""

@@ -5,10 +5,10 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
+from statblitz._gram import null
 from statblitz._gram.matrix import KernelMatrix, variable_matrix
 from statblitz.kernels import (
     Kernel,
-    _null,
     _permuted_hsic,
     distance_correlation,
     distance_covariance,
@@ -97,7 +97,7 @@ def test_the_gamma_law_has_the_moments_of_all_permutations(monkeypatch):
     everything = oracle.all_permuted_hsic(oracle.median_rbf(X), oracle.median_rbf(Y))
     scores = []
     monkeypatch.setattr(
-        _null,
+        null,
         "gamma_pvalue",
         lambda value, mean, variance, _: scores.append((value - mean) / variance**0.5) or 1,
     )

@@ -72,7 +72,7 @@ def test_the_smallest_samples():
             lambda: hsic(x, pd.DataFrame({"a": np.r_[np.inf, y[1:]]})),
             "Y contains infinity at row 0, column 'a'",
         ),
-        (lambda: hsic(["a", None], [1, 2]), "missing value at row 1"),
+        (lambda: hsic(["a", None], [1, 2]), "NaN at row 1"),
         (lambda: hsic(x + 1j, y), "Complex"),
         (lambda: hsic(np.ma.masked_less(x, 0), y), "masked"),
         (lambda: gram(sp.eye(3)), "dense"),

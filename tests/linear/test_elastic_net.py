@@ -233,7 +233,7 @@ def test_ctrl_c_stops_a_path():
     ("call", "message"),
     [
         (lambda X, y: Lasso(-1).fit(X, y), "alpha must be at least 0"),
-        (lambda X, y: Lasso(penalty_factor=[1, 2]).fit(X, y), "each of the 6 columns"),
+        (lambda X, y: Lasso(penalty_factor=[1, 2]).fit(X, y), "each of the 6 terms"),
         (lambda X, y: Lasso(penalty_factor=-np.ones(6)).fit(X, y), "non-negative"),
         (lambda X, y: Lasso().fit(X, y[1:]), "X has 80 rows and y has 79"),
         (lambda X, y: Lasso().fit(X, np.r_[y[1:], np.nan]), "y contains NaN at row 79"),

@@ -7,8 +7,8 @@ the fit through the inverse of ``sum_i slope_i x_i x_i'``, where a slope is the 
 from typing import NamedTuple
 
 import numpy as np
-from _base.sandwich import sandwich_errors
 
+from statblitz._base.sandwich import sandwich_errors
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._numerics.lapack import lapack
 from statblitz._numerics.triangles import qr_triangle

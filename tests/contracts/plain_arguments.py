@@ -143,6 +143,7 @@ RULES = {
     r"manifold.KernelPCA": {"fit_inverse_transform": True},
     r"semi_supervised.(Label|Transductive)": {"y": np.where(rows < 24, label, -1)},
     r"semi_supervised.Laplacian": {"y": np.where(rows < 24, y, np.nan)},
+    r"semi_supervised.LaplacianRegression.score": {"y": y},
     r"forest": {
         "quantiles": np.array([0.25, 0.5]),
         "oob_score": True,
@@ -168,6 +169,7 @@ RULES = {
     r"kernels.distance": {"X": either(X, y), "Y": either(other, X[:, 0])},
     r"kernels.goodness": {"X": y},
     r"kernels.(MeanEmbedding|CauseEffect)": {"X": pairs, "y": binary[:4]},
+    r"kernels.CauseEffectClassifier.score": {"sample_weight": weights[:4]},
     r"mcmc": {
         "log_density": _bowl,
         "x0": coef,

@@ -39,13 +39,13 @@ def test_true_nulls_stand_where_the_first_bandwidth_uses_most_of_the_rows():
     assert sum(conditional_hsic_test(*confounded(seed, n=200, d=6)).pvalue < 0.01 for seed in range(20)) <= 1
 
 
-def test_the_default_finds_a_weak_trend_more_often_than_the_median_kernels():
-    samples = [study.confounded(np.random.default_rng(seed), link=0.25) for seed in range(60)]
+def test_the_default_finds_a_weak_trend_more_surely_than_the_median_kernels():
+    samples = [study.confounded(np.random.default_rng(seed), link=0.25) for seed in range(240)]
     default, median = (
-        sum(conditional_hsic_test(*data, gamma=gamma).pvalue < 0.01 for data in samples)
+        np.mean([np.log(conditional_hsic_test(*data, gamma=gamma).pvalue) for data in samples])
         for gamma in (None, ("median", "median", None))
     )
-    assert default >= median + 4
+    assert default < median - 0.5
 
 
 @pytest.mark.parametrize("correlation", [0, 0.7, 1])

@@ -5,7 +5,7 @@ WERROR ?= OFF
 BASE ?= main
 CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' -o -name '*.h')
 
-.PHONY: demo test validate test-sklearn build lint format bench bench-compare race race-chart ceilings \
+.PHONY: demo test validate test-sklearn build lint format bench bench-compare race race-table ceilings \
 	check-packaging emulate sanitize docs clean
 
 demo: build
@@ -52,8 +52,8 @@ race: build $(VENV)/group-peers $(VENV)-adelie/group-peers-adelie
 ceilings: build $(VENV)/group-test
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m asv_bench.ceilings
 
-race-chart: $(VENV)/group-test
-	$(BIN)/python -m asv_bench.peers.chart
+race-table: build $(VENV)/group-test
+	$(BIN)/python -m asv_bench.peers.publish
 
 check-packaging: $(VENV)/group-bench
 	PYTHON=$(abspath $(BIN))/python bash .ci/check-packaging

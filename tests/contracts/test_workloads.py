@@ -3,6 +3,7 @@
 import pytest
 from threadpoolctl import threadpool_limits
 
+from asv_bench.peers import publish
 from asv_bench.peers.race import all_races
 from asv_bench.peers.variation import Variation
 
@@ -23,3 +24,9 @@ def test_the_thread_count_does_not_change_a_race(name):
         with threadpool_limits(n_threads, user_api="statblitz"):
             losses.append(race.loss(data, race.contenders["statblitz"](data)()))
     assert losses[0] == losses[1]
+
+
+def test_every_race_is_described_and_published():
+    assert set(publish.WORK) == set(all_races())
+    page = (publish.DOCS / "performance.md").read_text()
+    assert all(f"| {name} | {work} |" in page for name, work in publish.WORK.items())

@@ -116,7 +116,8 @@ def test_each_library_gives_the_same_answer_or_names_the_column(name):
 
 @pytest.mark.parametrize("name", [name for name in ESTIMATORS if not name.startswith("Hashed")])
 def test_times_are_microseconds_and_keep_their_kind(name):
-    frame = FRAME[["amount", "stamp", "wait"]]
+    needs_one_unit = ESTIMATORS[name][0]()._needs_one_unit or name.endswith("NetCV") or name == "LassoCV"
+    frame = FRAME[["stamp", "wait"] + ["amount"] * (not needs_one_unit)]
     model, numbers = fitted(name, frame), pd.DataFrame(as_numbers(frame), columns=frame.columns)
     assert_allclose(answer(model, frame), answer(fitted(name, numbers), numbers), 1e-6, 1e-9)
     if any(hasattr(model, method) for method in ("predict", "transform")):

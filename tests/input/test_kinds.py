@@ -14,9 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from statblitz import causal, kernels, transfer
 from statblitz._input import read_table
+from statblitz.cluster import KMeans
 from statblitz.forest import RandomForestRegressor
 from statblitz.hashing import FeatureHasher
-from statblitz.linear import LinearRegression, Ridge
+from statblitz.linear import LassoCV, LinearRegression, LogisticRegression, Ridge
 from statblitz.semi_supervised import LabelSpreading
 from statblitz.smoothing import SmoothingSpline
 from tests.input.frames import FACTORS, LIBRARIES, NUMBERS, TIMES, as_numbers, every_kind
@@ -50,6 +51,7 @@ PERIODS = pd.DataFrame({"t": pd.period_range("1970-01", periods=2, freq="M")})
     [
         (PERIODS, [0, 31 * DAY]),
         (PERIODS.astype(object), [0, 31 * DAY]),
+        (pl.from_pandas(PERIODS), [0, 31 * DAY]),
         (pa.Table.from_pandas(PERIODS), [0, 31 * DAY]),
         (np.array([["1970-01"], ["1970-02"]], "M8[M]"), [0, 31 * DAY]),
         (np.array([[1500], [-1]], "m8[ns]"), [1.5, -0.001]),
@@ -179,3 +181,26 @@ def test_text_marks_an_unlabelled_row_in_any_library(column):
     X = np.random.default_rng(0).normal(size=(100, 2)) + np.repeat([0, 3], 50)[:, None]
     model = LabelSpreading().fit(X, column(["cat"] * 5 + ["-1"] * 90 + ["dog"] * 5))
     assert model.classes_.tolist() == ["cat", "dog"]
+
+
+def test_a_date_does_not_silence_the_other_columns():
+    frame = every_kind(300)[["amount", "stamp", "site"]]
+    y = frame.amount + (frame.site == "east") + frame.stamp.dt.day / 10
+    assert LassoCV().fit(frame, y).score(frame, y) > 0.99
+    with pytest.raises(ValueError, match="Column 'stamp' holds dates"):
+        KMeans(2).fit(frame[["amount", "stamp"]])
+
+
+def test_a_null_in_an_arrow_dictionary_is_no_label():
+    labels = pa.chunked_array([pa.array(["a", None, "b", "a"]).dictionary_encode()])
+    with pytest.raises(ValueError, match="missing label at row 1"):
+        LogisticRegression().fit(np.eye(4), labels)
+    with pytest.raises(ValueError, match="groups has missing"):
+        LinearRegression().fit(np.eye(4), [1, 2, 3, 4], groups=labels)
+
+
+def test_binned_values_keep_their_levels_in_arrow():
+    frame = pd.DataFrame({"bin": pd.cut(np.arange(30), 3)})
+    model = Ridge().fit(frame, np.arange(30))
+    assert_allclose(model.predict(pa.Table.from_pandas(frame)), model.predict(frame))
+    assert_allclose(model.predict(pa.Table.from_pandas(frame[:2])), model.predict(frame[:2]))

@@ -19,6 +19,9 @@ class Estimator(Versioned, BaseEstimator):
     #: False for an estimator whose fit resolves the names itself.
     _resolves_column_names: ClassVar[bool] = True
 
+    #: True for an estimator that adds up its columns as they are, so that times would drown the others.
+    _needs_one_unit = False
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         fits = ("fit", "partial_fit", "fit_predict", "fit_transform") * cls._resolves_column_names

@@ -158,7 +158,10 @@ def _of_arrow(column: Any, what: str, all_levels: bool) -> Column:
         codes = joined.indices.cast(pa.int64()).fill_null(-1).to_numpy()
         if joined.dictionary.null_count:
             return _of_cells(column.to_pylist(), what)
-        return _of_categories(codes, joined.dictionary, all_levels)
+        is_of_pandas = getattr(joined.dictionary.type, "extension_name", "").startswith("pandas.")
+        return _of_categories(
+            codes, joined.dictionary.to_pandas() if is_of_pandas else joined.dictionary, all_levels
+        )
     if column.type in (pa.string(), pa.large_string(), pa.string_view()):
         return _of_arrow(column.cast(pa.large_string()).dictionary_encode(), what, True)._replace(kind=TEXT)
     return _of_series(nw.from_native(column, series_only=True), what, all_levels)
@@ -176,6 +179,10 @@ def _of_series(series: Any, what: str, all_levels: bool) -> Column:
             places = {label: place for place, label in enumerate(dtype.categories)}
             codes, labels = np.array([*map(places.get, labels), -1])[codes], list(places)
         return _coded(TEXT if dtype == nw.String else CATEGORY, codes, labels)
+    if dtype == nw.Unknown and "Extension" in (name := str(getattr(series.to_native(), "dtype", ""))):
+        if "'pandas." in name:
+            return read_column(series.to_native().to_arrow(), what)
+        raise TypeError(f"{what} has the type {name}, whose meaning is not known. Convert it.")
     if not (dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean):
         return _of_cells(series.to_list(), what)
     if not series.null_count():

@@ -119,7 +119,7 @@ def refuse_factors(schema: Schema, user: str) -> None:
     for j, levels in schema.categories.items():
         raise ValueError(
             f"{schema.describe(j)} holds {schema.fields[j].kind} such as {levels[:2].tolist()}, but {user} "
-            "takes only numbers and times. Drop the column, or encode it as numbers."
+            "can have only numbers and times. Drop the column, or encode it as numbers."
         )
 
 
@@ -144,7 +144,7 @@ def check_matrix(
     must be of the same kind as in the table ``like``.
     """
     matrix, schema = read_table(X, name, sparse=sparse, order=order, allow_nan=allow_nan)
-    refuse_factors(schema, f"the argument {name}")
+    refuse_factors(schema, name)
     if like is not None:
         schema.merged(read_table(like, name, sparse=sparse, allow_nan=allow_nan)[1])
     return matrix
@@ -172,7 +172,7 @@ def read_fitted(estimator: BaseEstimator, X: MatrixLike, **options: Any) -> tupl
     """New rows in the form of the fitted ones, with codes for factors. The options are `float_matrix`'s."""
     table, schema = fitted_columns(estimator, X), fitted_schema(estimator)
     if schema.fields and len(table.shape) != 2:
-        float_matrix(table.source, "X")  # raises the usual error
+        float_matrix(np.zeros(table.shape), "X")  # raises the usual error
     if schema.fields or table.names is not None:
         check_column_count(estimator, table.shape[1], reset=False)
     matrix = _checked(convert(table, schema), table, estimator=estimator, **options)
@@ -180,10 +180,21 @@ def read_fitted(estimator: BaseEstimator, X: MatrixLike, **options: Any) -> tupl
     return matrix, schema
 
 
+def mixed_times(schema: Schema) -> list[int]:
+    """The columns of times, if there are others too. In microseconds they would outweigh those."""
+    times = [j for j, field in schema.fields.items() if field.unit and field.levels is None]
+    return times if len(times) < schema.n_columns else []
+
+
 def plan_terms(estimator: Any, schema: Schema, n_rows: int) -> Schema:
     """How the estimator expands the schema's factors, if it takes any."""
+    if getattr(estimator, "_needs_one_unit", False) and (times := mixed_times(schema)):
+        raise ValueError(
+            f"{schema.describe(times[0])} holds {schema.fields[times[0]].kind}, which "
+            f"{type(estimator).__name__} cannot weigh against the other columns. Convert it to their scale."
+        )
     if not isinstance(estimator, TermInput) or not schema.categories:
-        refuse_factors(schema, type(estimator).__name__)
+        refuse_factors(schema, f"the X of {type(estimator).__name__}")
         return schema
     intercept = bool(getattr(estimator, "fit_intercept", True) is not False)
     return with_terms(schema, n_rows, references=estimator._has_references, intercept=intercept)

@@ -11,7 +11,7 @@ from statblitz._base.linear import TrainingData
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._base.warnings import warn
-from statblitz._input import Schema, as_array, check_vector, per_term, term_starts
+from statblitz._input import Schema, as_array, check_vector, mixed_times, per_term, term_starts
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import linear as _core
@@ -67,9 +67,15 @@ class Solver:
         check_bool("copy_X", arguments["copy_X"])
         check_choice("selection", arguments["selection"], ("cyclic", "random"))
         check_seed_hint(arguments["random_state"])
+        factors = _check_penalty_factor(arguments["penalty_factor"], schema)
+        if not check_bool("standardize", arguments["standardize"]) and (times := mixed_times(schema)):
+            # A slope for each microsecond costs next to nothing, yet it would set the scale of the alphas.
+            starts = term_starts(schema)
+            factors = np.ones(starts[-1]) if factors is None else factors
+            factors[starts[times]] = np.where(np.isinf(factors[starts[times]]), np.inf, 0)
         return cls(
             fit_intercept=check_bool("fit_intercept", arguments["fit_intercept"]),
-            penalty_factor=_check_penalty_factor(arguments["penalty_factor"], schema),
+            penalty_factor=factors,
             standardize=check_bool("standardize", arguments["standardize"]),
             positive=check_bool("positive", arguments["positive"]),
             tol=check_float("tol", arguments["tol"], 0),

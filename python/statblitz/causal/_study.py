@@ -15,11 +15,11 @@ from statblitz._base.warnings import warn
 from statblitz._input import (
     Categories,
     TableInput,
+    as_array,
     check_table,
     fitted_column_names,
     number_groups,
     read_table,
-    refuse_hidden_gaps,
     with_a_column,
 )
 from statblitz._storage import stored
@@ -75,8 +75,7 @@ def read_numbers(values: ArrayLike | None, name: str, n_rows: int, advice: str =
     """One number for each row; a gap becomes NaN."""
     if values is None:
         raise ValueError(f"This method requires {name} to be passed, but it is None.")
-    refuse_hidden_gaps(values, name)
-    array = np.asarray(values)
+    array = as_array(values, name)
     if array.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"{name} must have shape ({n_rows},), got shape {array.shape}.")
     column, schema = read_table(array.reshape(n_rows, 1), name, allow_nan=True)

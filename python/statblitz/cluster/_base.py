@@ -18,6 +18,8 @@ from statblitz._runtime.memory import require_memory
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """An estimator whose fit is ``cluster_centers_``."""
 
+    _needs_one_unit = True
+
     cluster_centers_: FloatArray
 
     def predict(self, X: MatrixLike) -> IntArray:

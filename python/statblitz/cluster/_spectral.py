@@ -88,6 +88,8 @@ class SpectralClustering(ClusterMixin, Estimator):
     2
     """
 
+    _needs_one_unit = True
+
     def __init__(
         self,
         n_clusters: int | str = 8,

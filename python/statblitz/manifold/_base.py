@@ -15,6 +15,8 @@ from statblitz._geometry.neighbors import Neighbors
 class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A map of rows to a few coordinates, computed in float64 and returned in the type of the input."""
 
+    _needs_one_unit = True
+
     def _takes_pairs(self) -> bool:
         return False
 

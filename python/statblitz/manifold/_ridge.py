@@ -110,6 +110,8 @@ class DensityRidge(OneToOneFeatureMixin, TransformerMixin, Estimator):
     True
     """
 
+    _needs_one_unit = True
+
     def __init__(
         self,
         dimension: int = 1,

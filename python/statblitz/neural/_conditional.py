@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 
 from statblitz._base.parameters import check_float, check_generator
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._input import as_array, check_labels
+from statblitz._input import as_array, check_labels, takes_column_names
 from statblitz._torch.autograd import with_gradients
 from statblitz._torch.schedule import check_hidden_sizes
 from statblitz.neural._vae import CodeLength, VariationalAutoencoder
@@ -147,6 +147,7 @@ class ConditionalVAE(ClassifierMixin, VariationalAutoencoder):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    @takes_column_names
     def transform(self, X: MatrixLike, y: ArrayLike | None = None) -> FloatArray:
         """The code of each row given its class, or without y its average over q(y | x)."""
         if y is None:
@@ -173,6 +174,7 @@ class ConditionalVAE(ClassifierMixin, VariationalAutoencoder):
         labels = rng.choice(self.classes_, count, p=self.class_prior_) if y is None else y
         return self._sample(count, noise, rng, self._one_hot(labels, count))
 
+    @takes_column_names
     def score_samples(self, X: MatrixLike, y: ArrayLike | None = None, *, n_draws: int = 100) -> FloatArray:
         """log p(x | y) by importance sampling, or without y, log p(x) summed over the classes."""
         X = self._new_rows(X)

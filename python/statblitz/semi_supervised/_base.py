@@ -32,6 +32,8 @@ class Graph(NamedTuple):
 class GraphLearner(Estimator):
     """Builds a graph of the rows, and then extends values from the labelled rows to the rest."""
 
+    _needs_one_unit = True
+
     _GRAPH_PARAMETERS = ("kernel", "n_neighbors", "radius", "gamma")
     kernel: Any
     n_neighbors: int

@@ -60,6 +60,8 @@ class TransductiveSearchCV(MetaEstimatorMixin, Estimator):
     {'n_neighbors': 10}
     """
 
+    _needs_one_unit = True
+
     def __init__(
         self, estimator: Any, param_grid: Any, *, cv: Any = 5, random_state: RandomStateLike = None
     ) -> None:

@@ -98,6 +98,8 @@ class SVC(TermInput, ClassifierMixin, Estimator):
     array([0, 0, 1, 1])
     """
 
+    _needs_one_unit = True
+
     #: The fitted rows, if the kernel is a function.
     _rows: Matrix | None = None
     _sigmoids: FloatArray | None = None

@@ -8,7 +8,12 @@ from numpy.typing import ArrayLike
 from statblitz._base.linear import TrainingData
 from statblitz._base.parameters import check_bool, progress_label
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
-from statblitz._input import Schema, as_table, check_matrix, check_vector, takes_column_names
+from statblitz._input import (
+    check_vector,
+    read_table,
+    refuse_factors,
+    takes_column_names,
+)
 from statblitz._numerics.elastic_net import Grid, Path, Solver, check_grid
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
@@ -87,9 +92,11 @@ def enet_path(
     array([ 0,  9, 10,  9, 10])
     """
     arguments = dict(locals())
-    data = TrainingData.check(check_matrix(X, sparse="csc"), y, sample_weight)
+    matrix, schema = read_table(X, "X", sparse="csc")
+    refuse_factors(schema, "X")
+    data = TrainingData.check(matrix, y, sample_weight)
     n_targets, n_features = len(data.targets), data.X.shape[1]
-    solver = Solver.check(arguments, Schema(n_features, as_table(X).names))
+    solver = Solver.check(arguments, schema)
     grid = check_grid(l1_ratio, alphas, n_alphas, eps, n_targets * n_features)
     initial = None
     if coef_init is not None:

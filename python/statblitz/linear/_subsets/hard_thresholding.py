@@ -78,6 +78,10 @@ class IterativeHardThresholding(SubsetRegressor):
     array([0, 1, 2])
     """
 
+    @property
+    def _needs_one_unit(self) -> bool:  # type: ignore[override]
+        return self.standardize is not True
+
     def __init__(
         self,
         n_nonzero_coefs: int | None = None,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
@@ -165,3 +166,26 @@ def test_minkas_choice_equals_scikit_learns(seed):
 def test_a_singular_inverse_transform_is_refused():
     with pytest.raises(ValueError, match="Raise alpha"):
         KernelPCA(2, kernel="rbf", fit_inverse_transform=True, alpha=0).fit(np.eye(3).repeat(16, axis=0))
+
+
+@pytest.mark.parametrize("shape", [(700, 40), (40, 700), (500, 450), (450, 500)])
+@pytest.mark.parametrize("count", [3, 0.5, None])
+def test_sparse_rows_have_the_components_of_their_dense_form(shape, count):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape) * (rng.random(shape) < 0.03)
+    X[:, 0], X[:, 1] = 1e9 + rng.integers(2, size=len(X)), 0
+    centered = X - X[0] - (X - X[0]).mean(axis=0)
+    model = PCA(count, random_state=0).fit(sp.csr_array(X))
+    singular = np.linalg.svd(centered, compute_uv=False)[: model.n_components_]
+    assert_allclose(model.singular_values_, singular, atol=1e-5)
+    assert_allclose(np.linalg.norm(model.transform(sp.csr_array(X)), axis=0), singular, atol=1e-5)
+
+
+def test_variances_that_squaring_loses_are_found():
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(2000, 30)) * np.geomspace(1, 1e-10, 30)) @ np.linalg.qr(rng.normal(size=(30, 30)))[
+        0
+    ]
+    model = PCA().fit(X)
+    assert_allclose(model.singular_values_, np.linalg.svd(X - X.mean(axis=0), compute_uv=False), 1e-5)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(30), atol=1e-12)

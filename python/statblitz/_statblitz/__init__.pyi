@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from statblitz._typing import FloatArray
+from statblitz._base.typing import FloatArray
 
 compiler: str
 

@@ -1,8 +1,8 @@
 from typing import Any
 
+from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._statblitz import Context
 from statblitz._statblitz.forest import _Trees
-from statblitz._typing import BoolArray, FloatArray, IntArray
 
 def grow(
     X: FloatArray,

@@ -1,5 +1,5 @@
+from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._statblitz import Context
-from statblitz._typing import BoolArray, FloatArray, IntArray
 
 draw_group: int
 

@@ -1,5 +1,5 @@
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray, Matrix
 
 class _Points:
     def __init__(self, data: Matrix, weights: FloatArray | None, reference: FloatArray | None, /) -> None: ...

@@ -1,5 +1,5 @@
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray, Matrix
 
 class Design:
     def __init__(self, X: Matrix, weights: FloatArray | None, center: bool, context: Context, /) -> None: ...

@@ -2,8 +2,8 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray, Matrix
 
 _Trees: TypeAlias = dict[str, NDArray[Any]]
 

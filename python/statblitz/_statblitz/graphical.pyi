@@ -1,7 +1,7 @@
 from typing import Any, Literal, TypeAlias
 
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray
 
 _Factors: TypeAlias = tuple[IntArray, IntArray, IntArray, IntArray, FloatArray]
 # marginals, log partition function, iterations, converged

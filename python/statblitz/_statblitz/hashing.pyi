@@ -3,8 +3,8 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray
 
 _Rule: TypeAlias = tuple[bool, float, float, float, float]
 _Scaling: TypeAlias = tuple[FloatArray, FloatArray, FloatArray]

@@ -1,7 +1,7 @@
 from typing import TypeAlias
 
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray
 
 _Side: TypeAlias = tuple[FloatArray, FloatArray | None, FloatArray | None]
 

@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray, Matrix
 
 # l1_ratio, alphas, whether they are relative
 _Grid: TypeAlias = tuple[float, FloatArray, bool]

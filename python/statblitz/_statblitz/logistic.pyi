@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray, Matrix
 
 # labels, weights, the number of classes, pairs (l1, l2)
 _LogisticTask: TypeAlias = tuple[IntArray, FloatArray | None, int, Sequence[tuple[float, float]]]

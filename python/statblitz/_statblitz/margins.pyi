@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray, Matrix
 
 def maximize_margins(
     X: Matrix,

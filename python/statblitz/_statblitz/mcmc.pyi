@@ -1,5 +1,5 @@
+from statblitz._base.typing import FloatArray
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray
 
 class Chains:
     def __init__(

@@ -1,5 +1,5 @@
+from statblitz._base.typing import BoolArray, FloatArray
 from statblitz._statblitz import Context
-from statblitz._typing import BoolArray, FloatArray
 
 def generalized_advantages(
     rewards: FloatArray,

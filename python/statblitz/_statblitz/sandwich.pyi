@@ -1,5 +1,5 @@
+from statblitz._base.typing import FloatArray, Matrix
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, Matrix
 
 def row_sums(
     X: Matrix,

@@ -1,7 +1,7 @@
 from typing import TypeAlias
 
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray
 
 _Spline: TypeAlias = tuple[int, FloatArray, FloatArray, FloatArray, FloatArray]
 _Additive: TypeAlias = tuple[FloatArray, IntArray, FloatArray, FloatArray]

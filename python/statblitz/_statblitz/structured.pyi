@@ -1,7 +1,7 @@
 from typing import Any, TypeAlias
 
+from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
-from statblitz._typing import FloatArray, IntArray, Matrix
 
 #: Weights, objective, duality gap, iterations, and whether it converged.
 _Fit: TypeAlias = tuple[FloatArray, float, float, int, bool]

@@ -1,5 +1,5 @@
+from statblitz._base.typing import IntArray
 from statblitz._statblitz import Context
-from statblitz._typing import IntArray
 
 def stump_divergence(
     ranks: IntArray, n_source: int, context: Context, /

@@ -9,16 +9,11 @@ from scipy.special import gammaln
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import inverse, read_rows, with_fixed_signs
-from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
-from statblitz._input import check_matrix
-from statblitz._numerics.chunks import chunks
-from statblitz._numerics.lapack import interruptibly
-from statblitz._numerics.large_squares import safe_threads
+from statblitz._input import check_features, check_matrix
 from statblitz.manifold._base import Embedding, check_iterated_power
+from statblitz.manifold._principal_axes import Centered, principal_axes
 
 _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
-#: Squaring the data leaves a variance this far below the largest with about seven digits.
-_RESOLVED = 1e-9
 
 
 class PCA(Embedding):
@@ -26,7 +21,7 @@ class PCA(Embedding):
 
     The components are exact for every shape of X. They come from the covariance matrix or from block Lanczos
     where that is quicker, and from the singular value decomposition where squaring would lose a small
-    variance.
+    variance. A sparse X is centred without being made dense.
 
     Parameters
     ----------
@@ -93,8 +88,10 @@ class PCA(Embedding):
         )
         rng = check_generator(self.random_state)
         with self._unchanged_on_failure():
-            X, dtype = read_rows(self, X, reset=True)
-            n, rank = len(X), min(X.shape)
+            X = check_features(self, X, reset=True, sparse="csr")
+            n, rank, dtype = X.shape[0], min(X.shape), X.dtype
+            if n < 2:
+                raise ValueError("PCA needs at least 2 rows, but X has 1 sample.")
             count, share = rank, None
             if isinstance(self.n_components, numbers.Integral):
                 count = check_int("n_components", self.n_components, 0, rank)
@@ -107,7 +104,7 @@ class PCA(Embedding):
             elif self.n_components is not None:
                 share = check_float("n_components", self.n_components, above=0, below=1)
 
-            self.mean_, squares, axes, total = _principal_axes(X, max(count, 1), share, rng)
+            self.mean_, squares, axes, total = principal_axes(X, max(count, 1), share, rng)
             count = _likeliest_count(squares, n) if self.n_components == "mle" else min(count, len(squares))
             squares, axes = squares[:count], axes[:, :count]
             self.n_components_, self.n_samples_ = count, n
@@ -131,14 +128,9 @@ class PCA(Embedding):
 
     def transform(self, X: MatrixLike) -> FloatArray:
         """The coordinates of the rows of X."""
-        X, dtype = read_rows(self, X, reset=False)
-        axes, result = (
-            self.components_.T * inverse(self._units()),
-            np.empty((len(X), self.n_components_), dtype),
-        )
-        for rows in chunks(*X.shape):
-            result[rows] = (X[rows] - self.mean_) @ axes
-        return result
+        X = check_features(self, X, reset=False, sparse="csr")
+        axes = self.components_.T * inverse(self._units())
+        return Centered(X, self.mean_).times(axes).astype(X.dtype, copy=False)
 
     def inverse_transform(self, X: MatrixLike) -> FloatArray:
         """The points that have the coordinates X."""
@@ -200,47 +192,3 @@ def _likeliest_count(squares: FloatArray, n: int) -> int:
         of_noise = (d - k) / 2 * (n * np.log(noise) + log_gaps(1 / noise - 1 / spectrum[:k]))
         evidence.append(fixed - of_noise + (freedom + k) / 2 * np.log(2 * np.pi / n))
     return int(np.argmax(evidence)) + 1
-
-
-def _principal_axes(
-    X: FloatArray, count: int, share: float | None, rng: np.random.Generator
-) -> tuple[FloatArray, FloatArray, FloatArray, float]:
-    """The mean, the sums of squares along the leading axes, those axes, and the total sum of squares."""
-    n, d = X.shape
-    mean = X[:: max(1, n // 256)].mean(axis=0)
-    parts, is_small = chunks(n, d / 4), suits_lapack(min(n, d), count)
-    sums, total = np.zeros(d), 0.0
-    scatter = np.zeros((d, d)) if d <= n and (is_small or d <= 2000) else None
-    # One pass about a rough mean, which is near enough for the correction to cancel no digits.
-    with np.errstate(over="ignore", invalid="ignore"):
-        for rows in chunks(n, d) if d < 256 else parts:
-            part = X[rows] - mean
-            sums += np.ones(len(part)) @ part
-            total += float(np.vdot(part, part))
-            if scatter is not None:
-                with safe_threads(len(scatter)):
-                    scatter += part.T @ part
-    if not np.isfinite(total):
-        raise ValueError("The values of X are too large to square. Rescale the data.")
-    mean, total = mean + sums / n, max(total - sums @ sums / n, 0)
-
-    def leading(squares: FloatArray, axes: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, float]:
-        kept = count if share is None else np.searchsorted(squares.cumsum(), share * total, "right") + 1
-        return mean, np.maximum(squares[:kept], 0), axes[:, :kept], total
-
-    found = None
-    if scatter is not None:
-        scatter -= np.outer(sums, sums / n)
-    if not is_small:
-        centered = X - mean if scatter is None else X[:0]
-        multiply = (lambda block: centered.T @ (centered @ block)) if scatter is None else scatter.dot
-        found = leading(
-            *largest_eigenpairs(multiply, rng.normal(size=(d, count + 4)), count, 1e-10, 1000).checked()
-        )
-    elif scatter is not None:
-        squares, axes, _ = lapack_eigenpairs(scatter, d - count, count)
-        found = leading(squares[::-1], axes[:, ::-1])
-    if found is not None and found[1][-1] >= _RESOLVED * total:
-        return found
-    _, singular, axes = interruptibly(lambda: np.linalg.svd(X - mean, full_matrices=False))
-    return leading(singular**2, axes.T)

@@ -173,3 +173,30 @@ def test_large_triangles_are_factored_and_inverted_in_parts(monkeypatch):
         assert_allclose(linear.Ridge(fit_intercept=False).fit(X, y).coef_, expected)
     doubled = np.column_stack([X[:, :3], X[:, :3]])
     assert linear.LinearRegression().fit(doubled, y).rank_ == 3
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("nudge", [0, 1e-7])
+def test_a_full_set_of_indicators_gives_the_shortest_solution(container, nudge):
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(k)[rng.integers(k, size=3000)] for k in (3, 30)])
+    X[:, 0] += nudge * rng.normal(size=3000)  # then only one of the two dependencies is exact
+    y = X @ rng.normal(size=33) + rng.normal(size=3000)
+    coefs, _, rank, singular = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), 1e-12)
+    model = linear.LinearRegression().fit(container(X), y)
+    assert model.rank_ == rank == 31 + (nudge > 0)
+    assert_allclose(model.coef_, coefs, 1e-4 if nudge else 1e-9, 1e-2 if nudge else 0)
+    assert_allclose(model.singular_, singular, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(200, 12), (30, 200)])
+def test_many_targets_are_fitted_as_each_alone(shape):
+    rng = np.random.default_rng(0)
+    X, Y, weights = (
+        rng.normal(size=shape) + 5,
+        rng.normal(size=(shape[0], 70)),
+        rng.integers(3, size=shape[0]),
+    )
+    for model in linear.Ridge(1e-3), linear.RidgeCV(alpha_per_target=True):
+        alone = [model.fit(X, y, weights).coef_ for y in Y.T[::9]]
+        assert_allclose(model.fit(X, Y, weights).coef_[::9], alone, atol=1e-10)

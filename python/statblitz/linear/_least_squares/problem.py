@@ -1,7 +1,7 @@
 """Least squares with a ridge term, by the cheapest factorisation that is accurate for the data."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.linear import BLOCK_ENTRIES, TrainingData
-from statblitz._base.typing import FloatArray
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._base.warnings import warn
 from statblitz._numerics.elastic_net import Grid, Solver
 from statblitz._numerics.lapack import lapack
@@ -23,6 +23,9 @@ from statblitz._statblitz import design as _core
 
 #: Least reciprocal conditions of a Gram matrix: for a plain solve, and for one with a step of refinement.
 _WELL_POSED, _SOLVABLE = 1e-4, 1e-9
+#: A solve with a matrix of products whose reciprocal condition is above this keeps nine digits.
+_CLEAR_OF_ROUNDING = 1e-7
+_MANY_TARGETS = 8
 _LARGEST_SPARSE_FACTOR, _OTHER_UNITS = 1000, 100
 
 
@@ -87,7 +90,7 @@ class LeastSquares:
             block *= np.sqrt(self.weights[rows])[:, None]
             yield (
                 block if len(self.varying) == X.shape[1] else block[:, self.varying],
-                self.targets[:, rows].T,
+                self.targets[:, rows if len(self.rows) < X.shape[0] else slice(start, start + height)].T,
             )
 
     def dense(self) -> FloatArray:
@@ -111,6 +114,8 @@ class LeastSquares:
     @functools.cached_property
     def decomposition(self) -> Decomposition:
         """Of the columns scaled to unit norm, so that their units do not decide the rank."""
+        if found := self._decomposition_of_gram:
+            return found
         matrix, targets = self.reduced
         left, values, basis = lapack(
             matrix.size, lambda: np.linalg.svd(matrix / self.norms, full_matrices=False)
@@ -118,6 +123,56 @@ class LeastSquares:
         noise = max(np.finfo(self.data.X.dtype).eps, max(len(self.rows), len(self.norms), 100) * 2.0**-52)
         rank = min(int(np.sum(values > noise * values.max(initial=0))), len(self.rows) - self.fit_intercept)
         return Decomposition(values[:rank], basis[:rank], targets @ left[:, :rank])
+
+    @property
+    def _has_like_norms(self) -> bool:
+        return bool(self.norms.max() < 100 * self.norms.min())
+
+    @functools.cached_property
+    def _decomposition_of_gram(self) -> Decomposition | None:
+        """For columns with exact dependencies, as in a full set of indicators, and no near ones."""
+        p = len(self.varying)
+        if not (self.is_tall and p) or len(self.rows) * p < 2**16:
+            return None
+        squares, vectors = lapack(p * p, lambda: np.linalg.eigh(self.gram / np.outer(self.norms, self.norms)))
+        is_null = squares < _CLEAR_OF_ROUNDING * squares[-1]
+        if 8 * is_null.sum() > p + 64:
+            return None
+        # The Gram matrix cannot tell a small singular value from none, but a pass over X can.
+        if any(np.linalg.norm(self.times(null / self.norms)) > 1e-11 for null in vectors.T[is_null]):
+            return None
+        values, basis = np.sqrt(squares[~is_null])[::-1], vectors.T[~is_null][::-1]
+        projections = self._correlations(np.arange(len(self.targets))) / self.norms @ basis.T / values
+        return Decomposition(values, basis, projections)
+
+    def _correlations(self, targets: IntArray) -> FloatArray:
+        """Targets x columns. Many targets share one product with a dense X."""
+        if len(targets) < _MANY_TARGETS or sp.issparse(self.data.X):
+            return np.array([self.correlate(self.targets[target]) for target in targets])
+        total, height = (
+            np.zeros((len(self.targets), len(self.varying))),
+            max(256, BLOCK_ENTRIES // len(self.x_means)),
+        )
+        for block, values in self.blocks(height):
+            total += values.T @ block
+        return total[targets]
+
+    def _row_factor(self, alpha: float) -> FloatArray | None:
+        """The Cholesky factor of X X' + alpha I, if that is well enough conditioned."""
+        kernel = self._row_products.copy()
+        if self.fit_intercept:
+            # Centring leaves a null vector. The targets have no part along it, so it may get any eigenvalue.
+            null = np.sqrt(self.weights[self.rows] / self.weights.sum())
+            kernel += np.outer(null * kernel.diagonal().mean(), null)
+        kernel[np.diag_indices(len(kernel))] += alpha
+        if (factor := cholesky_triangle(kernel)) is None:
+            return None
+        condition = scipy.linalg.lapack.dpocon(factor, np.abs(kernel).sum(axis=0).max())[0]
+        return factor if condition > _CLEAR_OF_ROUNDING else None
+
+    @functools.cached_property
+    def _row_products(self) -> FloatArray:
+        return row_products(self.reduced[0])
 
     def inverse_gram(self, alpha: float) -> tuple[FloatArray, float] | None:
         """A triangular T with T T' = inverse(X'X + alpha I) and the reciprocal condition, if that is safe."""
@@ -145,33 +200,36 @@ class LeastSquares:
         coefs = np.zeros((len(self.targets), len(self.varying)))
         self.iterations = np.ones(len(coefs), np.int32)
         for alpha in np.unique(alphas) if len(self.varying) else ():
-            solve = self._solver(alpha / self.unit, tol, max_iter)
-            for target in np.flatnonzero(alphas == alpha):
-                coefs[target] = solve(int(target))
+            targets = np.flatnonzero(alphas == alpha)
+            coefs[targets] = self._solve(targets, alpha / self.unit, tol, max_iter)
         return self.expand(coefs)
 
-    def _solver(self, alpha: float, tol: float, max_iter: int | None) -> Callable[[int], FloatArray]:
+    def _solve(self, targets: IntArray, alpha: float, tol: float, max_iter: int | None) -> FloatArray:
         if not self.is_direct:
-            return lambda target: self._iterate(target, alpha, tol, max_iter)
+            return np.array([self._iterate(target, alpha, tol, max_iter) for target in targets])
         if inverse := self.inverse_gram(alpha) if alpha else self._plain_inverse:
-            return lambda target: self._normal_equations(target, alpha, *inverse)
-        if alpha > 0 and not self.is_tall:
-            matrix, targets = self.reduced
-            kernel = row_products(matrix)
-            if alpha > 1e-7 * kernel.trace():
-                factor = cholesky_triangle(kernel + alpha * np.eye(len(kernel))), False
-                return lambda target: scipy.linalg.cho_solve(factor, targets[target]) @ matrix
-        return self._within_row_space(alpha)
+            return self._normal_equations(targets, alpha, *inverse)
+        if alpha > 0 and not self.is_tall and (factor := self._row_factor(alpha)) is not None:
+            matrix, values = self.reduced
+            return scipy.linalg.cho_solve((factor, False), values[targets].T).T @ matrix
+        return self._within_row_space(targets, alpha)
 
-    def _normal_equations(self, target: int, alpha: float, root: FloatArray, condition: float) -> FloatArray:
-        y = self.targets[target]
-        coefs = root @ (self.correlate(y) @ root)
-        if condition < _WELL_POSED:
-            coefs += root @ ((self.correlate(y - self.times(coefs)) - alpha * coefs) @ root)
+    def _normal_equations(
+        self, targets: IntArray, alpha: float, root: FloatArray, condition: float
+    ) -> FloatArray:
+        coefs = self._correlations(targets) @ root @ root.T
+        for target, own in zip(targets, coefs, strict=True) if condition < _WELL_POSED else ():
+            own += root @ ((self.correlate(self.targets[target] - self.times(own)) - alpha * own) @ root)
         return coefs
 
-    def _within_row_space(self, alpha: float) -> Callable[[int], FloatArray]:
+    def _within_row_space(self, targets: IntArray, alpha: float) -> FloatArray:
         values, basis, projections = self.decomposition
+        if not alpha and self._decomposition_of_gram and self._has_like_norms:
+            # Any solution, less its part in the null space. Columns of like norms lose no digits in that.
+            coefs, spanned = projections[targets] / values @ basis / self.norms, len(values)
+            probes = np.random.default_rng(0).normal(size=(len(self.norms), len(self.norms) - spanned))
+            null = np.linalg.qr((probes - basis.T @ (basis @ probes)) / self.norms[:, None])[0]
+            return coefs - coefs @ null @ null.T
         # Only the columns that depend on others have a choice, and rounding must not spread it to the rest.
         tied = np.flatnonzero(np.sum(basis**2, axis=0) < 1 - 1e-13)
         free = np.setdiff1d(np.arange(len(self.norms)), tied)
@@ -190,7 +248,7 @@ class LeastSquares:
             )[0]
         design, penalty = (values[:, None] * basis * self.norms) @ span, np.sqrt(alpha) * np.eye(len(values))
         q, r = lapack(design.size, lambda: np.linalg.qr(np.vstack([design, penalty]) if alpha else design))
-        return lambda target: span @ scipy.linalg.solve_triangular(r, projections[target] @ q[: len(values)])
+        return (span @ scipy.linalg.solve_triangular(r, (projections[targets] @ q[: len(values)]).T)).T
 
     def _iterate(self, target: int, alpha: float, tol: float, max_iter: int | None) -> FloatArray:
         n, p = self.targets.shape[1], len(self.varying)
@@ -248,8 +306,9 @@ class LeastSquares:
     def singular_values(self) -> FloatArray:
         """Those of the weighted, centred X, as many as its shorter side."""
         inverse = self._plain_inverse
-        if inverse and self.norms.max() < 100 * self.norms.min():
+        if (inverse or self._decomposition_of_gram) and self._has_like_norms:
             values = np.sqrt(np.abs(lapack(self.gram.size, lambda: np.linalg.eigvalsh(self.gram))[::-1]))
+            values[len(values if inverse else self.decomposition.values) :] = 0
         else:
             matrix = (
                 factorization(len(self.gram), lambda: np.linalg.inv(inverse[0]))

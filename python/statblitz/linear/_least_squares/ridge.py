@@ -16,6 +16,8 @@ from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz.linear._least_squares.problem import LeastSquares
 
+#: Targets times alphas that share one product in leave-one-out.
+_FEW_COLUMNS = 128
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
@@ -126,12 +128,19 @@ def _leave_one_out_residuals(problem: LeastSquares, alphas: FloatArray) -> Float
     outside = 1 - problem.fit_intercept * weights / weights.sum() - leverages.sum(axis=1)
     is_outside = (outside > 1e-10)[:, None] & (len(squares) < len(weights) - problem.fit_intercept)
     denominators = is_outside * outside[:, None] + leverages @ shrinkage
-    residuals = np.zeros((*problem.targets.T.shape, len(alphas)))
-    for target, (rest, projection) in enumerate(zip((y - left @ projections).T, projections.T, strict=True)):
-        residuals[problem.rows, target] = (
-            is_outside * rest[:, None] + left @ (shrinkage * projection[:, None])
-        ) / denominators
-    return residuals
+    rest = is_outside * (y - left @ projections)
+    residuals = np.zeros((len(alphas), *problem.targets.T.shape))
+    step = max(1, _FEW_COLUMNS // len(problem.targets))
+    for first in range(0, len(alphas), step):
+        some = slice(first, first + step)
+        shrunk = left @ (shrinkage[:, some, None] * projections[:, None]).reshape(
+            len(squares), y.shape[1] * len(alphas[some])
+        )
+        shrunk = shrunk.reshape(len(y), -1, len(problem.targets))
+        shrunk += rest[:, None]
+        shrunk /= denominators[:, some, None]
+        residuals[some, problem.rows] = shrunk.transpose(1, 0, 2)
+    return residuals.transpose(1, 2, 0)
 
 
 class RidgeCV(LinearRegressor):

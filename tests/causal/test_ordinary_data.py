@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 from statblitz import causal
 from statblitz.causal import TMLE, CausalForest, CausalTree, TreatmentEffectSubsetScan
 from tests.causal.samples import parametric
-from validation.entry import covers
+from validation.entry import all_entries, covers
 
 LINEAR, LOGISTIC = parametric()
 PARAMETRIC = [TMLE(LINEAR, cv=2), causal.DRLearner(LINEAR, outcome_model=LINEAR, cv=2)]
@@ -140,3 +140,7 @@ def test_arguments_without_effect_are_refused():
         TMLE(LINEAR, LINEAR).fit(X, X[:, 0], treatment=treated, propensity=0.5)
     with pytest.raises(ValueError, match="takes no notice of groups"):
         causal.SuperLearner(cv=KFold(3)).fit(X, X[:, 0], groups=np.arange(60) // 3)
+
+
+def test_ratings_with_a_ceiling_gain_no_edge():
+    assert all_entries()["pc_algorithm"].measure("ties", 200).errors < 0.08

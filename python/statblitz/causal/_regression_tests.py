@@ -15,7 +15,7 @@ from statblitz._numerics.chunks import chunks
 from statblitz._numerics.large_squares import row_products
 
 _ROUNDING = 1e-12
-_SCREENING_BINS, _SCREENING_LEVEL, _MOST_CODES = 8, 0.05, 100
+_SCREENING_BINS, _SCREENING_LEVEL, _MOST_CODES, _MOST_SCALE_POINTS = 8, 0.05, 100, 10
 
 
 def nearly_fixed(share: FloatArray | float, n: int) -> FloatArray:
@@ -93,10 +93,13 @@ class AdditiveTest:
         self.linear = PartialCorrelation(matrix)
         self.levels: dict[int, FloatArray] = {}
         self._curves: dict[int, FloatArray] = {}
+        self._scales: list[int] = []
         for j, column in enumerate(self.linear.standard.T):
-            if (n_values := len(values := np.unique(column))) <= 2:
+            if (n_values := len(values := np.unique(column))) <= _MOST_SCALE_POINTS:
+                self._scales.append(j)
+            if n_values <= 2:
                 continue
-            is_coded = n_values <= min(max(10, len(column) / 10), _MOST_CODES)
+            is_coded = n_values <= min(max(_MOST_SCALE_POINTS, len(column) / 10), _MOST_CODES)
             if j in categorical:
                 self.levels[j] = _indicators(column)
             elif len(
@@ -127,7 +130,7 @@ class AdditiveTest:
     def _terms(self, j: int) -> FloatArray:
         return self.levels.get(j, self._curves.get(j, self.linear.standard[:, [j]]))
 
-    def _pvalue(self, x: int, y: int, given: list[int]) -> float:
+    def _pvalue(self, x: int, y: int, given: list[int], with_link: bool = False) -> float:
         n = len(self.linear.standard)
         terms = [np.empty((n, 0)), *map(self._terms, given)]
         coded = [j for j in given if j in self.levels]
@@ -135,6 +138,10 @@ class AdditiveTest:
             terms.append(_indicators(cells))
         smoother = Smoother(np.hstack(terms), 1e-6)
         sides = [self.levels.get(j, self.linear.standard[:, [j]]) for j in (x, y)]
+        if with_link:
+            means = self.linear.standard[:, [x, y]]
+            means = standardize(means - smoother.residuals(means))
+            smoother = Smoother(np.hstack([*terms, standardize(np.hstack([means**2, means**3]))]), 1e-6)
         left = min(np.sum(smoother.residuals(side) ** 2) / (np.sum(side**2) or np.inf) for side in sides)
         if smoother.freedom < 2 or (given and nearly_fixed(float(left), n)):
             return np.nan
@@ -146,4 +153,10 @@ class AdditiveTest:
         pvalues = np.empty(len(queries))
         pvalues[~flexible] = self.linear.pvalues(queries[~flexible], alpha)
         pvalues[flexible] = [self._pvalue(x, y, given) for x, y, *given in queries[flexible].tolist()]
+        # Two scales that both level off at an end share a curve in their means, which looks like a link.
+        unsure = (
+            (pvalues <= alpha) & np.isin(queries[:, :2], self._scales).all(axis=1) & (queries.shape[1] > 2)
+        )
+        curved = [self._pvalue(x, y, given, with_link=True) for x, y, *given in queries[unsure].tolist()]
+        pvalues[unsure] = np.fmax(pvalues[unsure], curved)
         return pvalues

@@ -1,5 +1,5 @@
 #include "bindings/matrix_source.hpp"
-#include "statblitz/linear/margin.hpp"
+#include "statblitz/linear/dual_margin.hpp"
 #include "statblitz/linear/smo.hpp"
 
 namespace statblitz::bindings {
@@ -7,14 +7,14 @@ namespace {
 
 using Doubles = Array<double>;
 
+template <auto solve>
 py::list maximize_margins(const py::object& x, const Doubles& signs, const Doubles& weights,
                           const Doubles& thresholds, double cost, bool fit_intercept, double tol,
                           Index max_iter, Context& context) {
     const linear::MarginOptions options{cost, view(weights), view(thresholds), fit_intercept, tol, max_iter};
     const auto sides = matrix_view(signs);
-    auto fits = with_source(x, [&](const linalg::MatrixSource& source) {
-        return linear::maximize_margins(source, sides, options, context);
-    });
+    auto fits = with_source(
+        x, [&](const linalg::MatrixSource& source) { return solve(source, sides, options, context); });
     py::list output;
     for (linear::MarginFit& fit : fits) {
         output.append(py::make_tuple(to_numpy(std::move(fit.coefs)), to_numpy(std::move(fit.multipliers)),
@@ -44,7 +44,8 @@ py::list fit_class_pairs(const Doubles& points, const std::vector<Array<Index>>&
 }
 
 const Submodule registration("margins", [](py::module_& module) {
-    module.def("maximize_margins", &maximize_margins);
+    module.def("maximize_margins", &maximize_margins<linear::maximize_margins>);
+    module.def("ascend_dual_margins", &maximize_margins<linear::ascend_dual_margins>);
     module.def("fit_class_pairs", &fit_class_pairs);
 });
 

@@ -276,3 +276,21 @@ def test_svc_probabilities_agree_with_its_predictions_on_tiny_classes(sizes, ker
         X = gap * np.eye(3)[y] + np.random.default_rng(0).normal(size=(len(y), 3))
         model = linear.SVC(kernel=kernel, probability=True, random_state=0).fit(X, y)
         assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("cost", "dtype"), [(0.05, np.float64), (5, np.float32)])
+def test_dual_ascent_on_sparse_rows_reaches_the_optimum(intercept, cost, dtype):
+    rng = np.random.default_rng(0)
+    X = (rng.random((300, 150)) * (rng.random((300, 150)) < 0.05)).astype(dtype)
+    X[:5] = 0
+    y, weights = X @ rng.normal(size=150) + rng.normal(size=300) / 2 > 0.6, rng.integers(3, size=300)
+    coef, offset = cp.Variable(150), cp.Variable()
+    objective = cp.sum_squares(coef) / 2 + cost * weights @ cp.pos(
+        1 - cp.multiply(2 * y - 1, X @ coef + intercept * offset)
+    )
+    least = cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
+    model = linear.LinearSVM(cost, fit_intercept=intercept).fit(sp.csr_array(X), y, weights)
+    coef.value, offset.value = model.coef_[0], model.intercept_[0]
+    assert objective.value == pytest.approx(least, rel=2e-6)
+    assert_allclose(model.dual_coef_ @ X[model.support_], model.coef_, atol=1e-9)

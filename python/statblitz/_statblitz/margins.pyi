@@ -30,3 +30,5 @@ def fit_class_pairs(
     context: Context,
     /,
 ) -> list[tuple[FloatArray, float, int, bool]]: ...
+
+ascend_dual_margins = maximize_margins

@@ -17,9 +17,14 @@ from statblitz._input import check_features
 from statblitz._numerics.lapack import interruptibly
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
+from statblitz._statblitz import Context
 from statblitz._statblitz import margins as _core
 from statblitz.linear._classifiers.base import Labels, LinearClassifier
 from statblitz.linear._classifiers.logistic_solver import check_cost
+
+_MOST_ROWS_A_COLUMN, _MOST_DUAL_COST, _MOST_PASSES = 200, 1e4, 1000
+#: With fewer rows or columns Newton's steps are cheap, and end nearer the solution.
+_FEW = 100
 
 
 def _is_separable(X: Matrix, signs: FloatArray, fit_intercept: bool) -> bool:
@@ -34,6 +39,39 @@ def _is_separable(X: Matrix, signs: FloatArray, fit_intercept: bool) -> bool:
     equations = sp.vstack([rows.multiply(signs[:, None]).T, np.ones((1, len(signs)))])
     totals = np.append(np.zeros(rows.shape[1]), len(signs))
     return interruptibly(lambda: linprog(np.zeros(len(signs)), A_eq=equations, b_eq=totals)).status != 0
+
+
+def _suits_the_dual(X: Matrix, largest_cost: float) -> bool:
+    """Its sweeps grow in number with the cost of a long row, and with the rows for each column."""
+    if not sp.issparse(X) or min(X.shape) < _FEW or X.shape[0] > _MOST_ROWS_A_COLUMN * X.shape[1]:
+        return False
+    with np.errstate(over="ignore"):
+        return bool(largest_cost * float(X.data @ X.data) < _MOST_DUAL_COST * X.shape[0])
+
+
+def _planes(
+    X: Matrix,
+    signs: FloatArray,
+    weights: FloatArray,
+    cost: float,
+    intercept: bool,
+    tol: float,
+    max_iter: int,
+    context: Context,
+) -> list[Any]:
+    """Newton's method fits whatever planes dual ascent has not."""
+    problem = weights, np.ones(len(weights)), cost, intercept, tol
+    fits: list[Any] = [None] * len(signs)
+    if _suits_the_dual(X, cost * float(weights.max())):
+        fits = _core.ascend_dual_margins(X.tocsr().T, signs, *problem, min(max_iter, _MOST_PASSES), context)
+    if left := [k for k, fit in enumerate(fits) if not (fit and fit[-1])]:
+        # Short rows waste the vector lanes, and a fit makes many passes.
+        columns = X.tocsc() if sp.issparse(X) else np.asfortranarray(X) if X.shape[1] < 64 else X
+        for k, fit in zip(
+            left, _core.maximize_margins(columns, signs[left], *problem, max_iter, context), strict=True
+        ):
+            fits[k] = fit
+    return fits
 
 
 class LinearSVM(LinearClassifier):
@@ -52,7 +90,7 @@ class LinearSVM(LinearClassifier):
     tol : float, default=1e-6
         On the duality gap, relative to the objective; for a hard margin also on the constraints.
     max_iter : int, default=1000
-        The most Newton steps for each plane.
+        The most Newton steps for each plane, or passes of dual coordinate ascent over sparse rows.
     n_jobs : int, optional
         The number of threads; all cores by default.
 
@@ -98,7 +136,7 @@ class LinearSVM(LinearClassifier):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
         with self._unchanged_on_failure():
-            X = check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight)
+            X = check_features(self, X, reset=True, sparse="either", sample_weight=sample_weight)
             labels = Labels.check(y, X.shape[0], sample_weight)
             cost, intercept = check_cost(self.C), check_bool("fit_intercept", self.fit_intercept)
             tol, max_iter = check_float("tol", self.tol, 0), check_int("max_iter", self.max_iter, 1)
@@ -113,12 +151,8 @@ class LinearSVM(LinearClassifier):
                 "Are the labels right?",
             )
             signs = np.where(labels.codes == positives[present, None], 1.0, -1.0)
-            # Short rows waste the vector lanes, and a fit makes many passes.
-            columns = np.asfortranarray(X) if X.shape[1] < 64 and not sp.issparse(X) else X
             with native_context(self.n_jobs) as context:
-                fits = _core.maximize_margins(
-                    columns, signs, weights, np.ones(len(weights)), cost, intercept, tol, max_iter, context
-                )
+                fits = _planes(X, signs, weights, cost, intercept, tol, max_iter, context)
             planes, multipliers, gaps, iterations, converged = map(np.array, zip(*fits, strict=True))
             for k in np.flatnonzero(~converged) if math.isinf(cost) else ():
                 self._require_separable(

@@ -1,0 +1,155 @@
+// Dual coordinate ascent (Hsieh and others, 2008). A free intercept ties the multipliers together by
+// sum_i multiplier_i s_i = 0, which single steps cannot keep. So the intercept is held near a centre by a
+// quadratic term, and the centre follows it after each sweep: the method of multipliers for that constraint.
+#include "statblitz/linear/dual_margin.hpp"
+
+#include <cmath>
+
+#include "statblitz/core/random.hpp"
+
+namespace statblitz::linear {
+namespace {
+
+template <Real T>
+class DualAscent {
+public:
+    DualAscent(const SparseView<T>& rows, std::span<const double> squared_norms,
+               std::span<const double> signs, const MarginOptions& options)
+        : rows_(rows), squared_norms_(squared_norms), signs_(signs), options_(options) {
+        fit_.coefs.resize(rows.line_length + 1);
+        fit_.multipliers.resize(signs.size());
+        double total = 0;
+        for (Index i = 0; i < length(signs); ++i) {
+            if (options.weights[i] == 0) continue;
+            active_.push_back(i);
+            total += squared_norms[i];
+        }
+        // A tenth of a row's squared norm moves the intercept quickly, and hardly shortens the steps.
+        if (options.fit_intercept) coupling_ = total > 0 ? 0.1 * total / length(active_) : 1;
+    }
+
+    MarginFit run(Context& context) {
+        const double tol = std::max(options_.tol, 1e-12), budget = options_.max_iter * double(length(signs_));
+        double visited = 0, objective = options_.cost * length(active_), goal = objective;
+        while (!fit_.converged && visited < budget) {
+            // Sweep the rows that can still move, until their part of the gap is small beside the whole.
+            for (double gap = goal; gap >= goal && visited < budget && !active_.empty();) {
+                context.checkpoint();
+                visited += length(active_);
+                gap = sweep();
+            }
+            objective = check_all_rows();
+            visited += length(signs_);
+            fit_.converged = fit_.gap <= tol * objective;
+            goal = std::max(0.01 * fit_.gap, 0.5 * tol * objective);
+        }
+        fit_.iterations = static_cast<Index>(visited / length(signs_));
+        return std::move(fit_);
+    }
+
+private:
+    double shortfall(Index i) const {
+        double score = fit_.coefs.back();
+        for (Index k = rows_.starts[i]; k < rows_.starts[i + 1]; ++k)
+            score += rows_.values[k] * fit_.coefs[rows_.indices[k]];
+        return options_.thresholds[i] - signs_[i] * score;
+    }
+
+    double bound(Index i) const { return options_.cost * options_.weights[i]; }
+
+    /// The row's term of the duality gap.
+    double gap_at(Index i, double shortfall) const {
+        return bound(i) * std::max(shortfall, 0.0) - fit_.multipliers[i] * shortfall;
+    }
+
+    /// Whether the multiplier is at a bound, and pressed against it by more than the steps now move a score.
+    bool is_settled(Index i, double shortfall) const {
+        const double multiplier = fit_.multipliers[i];
+        return (multiplier == 0 && shortfall < -reach_) || (multiplier == bound(i) && shortfall > reach_);
+    }
+
+    double sweep() {
+        random_.shuffle(std::span(active_));
+        double gap = 0, largest = 0;
+        Index kept = 0;
+        for (const Index i : active_) {
+            const double missing = shortfall(i), curvature = squared_norms_[i] + coupling_;
+            if (is_settled(i, missing)) continue;
+            active_[kept++] = i;
+            gap += gap_at(i, missing);
+            double& multiplier = fit_.multipliers[i];
+            const double free = curvature > 0 ? multiplier + missing / curvature : bound(i) * (missing > 0);
+            const double next = std::clamp(free, 0.0, bound(i)), step = signs_[i] * (next - multiplier);
+            if (step == 0) continue;
+            multiplier = next;
+            largest = std::max(largest, std::abs(missing));
+            for (Index k = rows_.starts[i]; k < rows_.starts[i + 1]; ++k)
+                fit_.coefs[rows_.indices[k]] += step * rows_.values[k];
+            imbalance_ += step;
+            fit_.coefs.back() += coupling_ * step;
+        }
+        active_.resize(kept);
+        reach_ = largest;
+        fit_.coefs.back() += coupling_ * imbalance_;
+        return gap + imbalance_gap();
+    }
+
+    /// An imbalance widens the gap by itself times the intercept's error, which is taken to be within a
+    /// margin.
+    double imbalance_gap() const { return options_.fit_intercept ? std::abs(imbalance_) : 0; }
+
+    /// Sets the gap, lists the rows that can move, and returns the objective.
+    double check_all_rows() {
+        double objective = 0;
+        for (Index j = 0; j < rows_.line_length; ++j) objective += fit_.coefs[j] * fit_.coefs[j] / 2;
+        fit_.gap = imbalance_gap();
+        active_.clear();
+        for (Index i = 0; i < length(signs_); ++i) {
+            if (options_.weights[i] == 0) continue;
+            const double missing = shortfall(i);
+            objective += bound(i) * std::max(missing, 0.0);
+            fit_.gap += gap_at(i, missing);
+            if (!is_settled(i, missing)) active_.push_back(i);
+        }
+        return objective;
+    }
+
+    const SparseView<T>& rows_;
+    std::span<const double> squared_norms_, signs_;
+    const MarginOptions& options_;
+    MarginFit fit_;
+    std::vector<Index> active_;
+    RandomStream random_{0};
+    double coupling_ = 0, imbalance_ = 0, reach_ = std::numeric_limits<double>::infinity();
+};
+
+template <Real T>
+std::vector<MarginFit> ascend(const SparseView<T>& rows, MatrixView<const double> signs,
+                              const MarginOptions& options, Context& context) {
+    rows.validate();
+    require(rows.lines() == signs.cols && length(options.weights) == signs.cols &&
+                length(options.thresholds) == signs.cols && std::isfinite(options.cost),
+            "there must be a finite cost, and one sign, weight and threshold for each row");
+    std::vector<double> squared_norms(rows.lines());
+    for (Index i = 0; i < rows.lines(); ++i) {
+        for (Index k = rows.starts[i]; k < rows.starts[i + 1]; ++k)
+            squared_norms[i] += double(rows.values[k]) * rows.values[k];
+    }
+    std::vector<MarginFit> fits(signs.rows);
+    context.parallel_for(signs.rows, [&](Index k, int) {
+        fits[k] = DualAscent<T>(rows, squared_norms, signs.row_span(k), options).run(context);
+    });
+    return fits;
+}
+
+}  // namespace
+
+std::vector<MarginFit> ascend_dual_margins(const linalg::MatrixSource& rows, MatrixView<const double> signs,
+                                           const MarginOptions& options, Context& context) {
+    if (const auto* narrow = std::get_if<SparseView<float>>(&rows))
+        return ascend(*narrow, signs, options, context);
+    require(std::holds_alternative<SparseView<double>>(rows), "expected sparse rows");
+    return ascend(std::get<SparseView<double>>(rows), signs, options, context);
+}
+
+}  // namespace statblitz::linear

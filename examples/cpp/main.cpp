@@ -25,7 +25,7 @@ int main() {
 
     Context context(2);
     double centers[] = {0, 1};
-    const auto points = cluster::dense_points(column, linalg::frame_of(column), {});
+    const auto points = cluster::dense_points(column, linalg::standardization_of(column), {});
     cluster::lloyd<double>(*points, {centers, 2, 1}, {}, context);
     std::printf("centres %g and %g\n", centers[0], centers[1]);
 

@@ -1,4 +1,4 @@
-#include "bindings/bindings.hpp"
+#include "bindings/named_tuple.hpp"
 #include "statblitz/cluster/lloyd.hpp"
 #include "statblitz/cluster/partition.hpp"
 #include "statblitz/cluster/seeding.hpp"
@@ -9,24 +9,28 @@ namespace {
 
 using cluster::Label;
 
+NamedTuple clustering("Clustering", "centers", "labels", "cost", "n_iter", "n_occupied");
+NamedTuple splitting_sums("SplittingSums", "objective", "negative");
+
 /// cluster::Points and the arrays that it views.
 template <Real T>
 class HeldPoints {
 public:
-    /// The frame comes from `reference` if there is one, and otherwise from the data.
+    /// The origin and scale come from `reference` if there is one, and otherwise from the data.
     HeldPoints(const py::object& data, std::optional<Array<double>> weights,
                const std::optional<Array<T>>& reference)
         : weights_(std::move(weights)) {
         if (py::isinstance<py::array>(data)) {
             const auto matrix = matrix_view(dense_.emplace(data));
-            points_ = cluster::dense_points(matrix, frame_of(reference ? matrix_view(*reference) : matrix),
-                                            view(weights_));
+            points_ = cluster::dense_points(
+                matrix, standardization_of(reference ? matrix_view(*reference) : matrix), view(weights_));
         } else {
             const SparseView<T>& matrix = sparse_.emplace(data).view();
             std::vector<T> sample;
             const Index count = length(matrix.values);
             for (Index e = 0; e < count; e += 1 + count / 255) sample.push_back(matrix.values[e]);
-            const T scale = reference ? frame_of(matrix_view(*reference)).scale : linalg::scale_for(sample);
+            const T scale =
+                reference ? standardization_of(matrix_view(*reference)).scale : linalg::scale_for(sample);
             points_ = cluster::sparse_points(matrix, scale, view(weights_));
         }
     }
@@ -41,9 +45,9 @@ public:
     }
 
 private:
-    static linalg::Frame<T> frame_of(MatrixView<const T> matrix) {
+    static linalg::Standardization<T> standardization_of(MatrixView<const T> matrix) {
         require(matrix.rows > 0, "there must be at least one point");
-        return linalg::frame_of(matrix);
+        return linalg::standardization_of(matrix);
     }
 
     std::optional<Array<T>> dense_;
@@ -99,8 +103,8 @@ void bind_points(py::module_& module, const char* name) {
                  const auto out = mutable_matrix_view(centers);
                  auto result =
                      without_gil([&] { return cluster::lloyd(*held, out, {max_iter, tol}, context); });
-                 return py::make_tuple(centers, to_numpy(std::move(result.labels)), result.inertia,
-                                       result.n_iter, result.n_occupied);
+                 return clustering(centers, to_numpy(std::move(result.labels)), result.inertia, result.n_iter,
+                                   result.n_occupied);
              })
         .def("plusplus",
              [](Held& held, Index k, Index trials, std::uint64_t seed, Context& context) {
@@ -127,10 +131,11 @@ py::tuple splitting_step(const Array<double>& factor, const Array<double>& cost,
         return cluster::splitting_step(factor_view, cost_view, step, relaxation, state_view, target_view,
                                        context);
     });
-    return py::make_tuple(sums.objective, sums.negative);
+    return splitting_sums(sums.objective, sums.negative);
 }
 
 const Submodule registration("cluster", [](py::module_& module) {
+    add_types(module, clustering, splitting_sums);
     bind_points<float>(module, "Points32");
     bind_points<double>(module, "Points64");
     module.def("splitting_step", &splitting_step, "factor"_a, "cost"_a, "step"_a, "relaxation"_a,

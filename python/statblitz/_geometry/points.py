@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,17 +13,9 @@ from statblitz._input import check_matrix
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import cluster as core
+from statblitz._statblitz.cluster import Clustering
 
 _SMALL_BYTES = 2**25
-
-
-class Clustering(NamedTuple):
-    centers: FloatArray
-    labels: IntArray
-    #: The inertia in the core's units, in which it neither overflows nor underflows.
-    cost: float
-    n_iter: int
-    n_occupied: int
 
 
 class Points:
@@ -86,7 +77,7 @@ class Points:
         threshold = tol * self.native.mean_variance(context) if tol else 0.0
         best: Clustering | None = None
         for start in starts:
-            run = Clustering(*self.native.lloyd(start, max_iter, threshold, context))
+            run = self.native.lloyd(start, max_iter, threshold, context)
             if best is None or run.cost < best.cost * (1 - 1e-12):
                 best = run
         assert best is not None

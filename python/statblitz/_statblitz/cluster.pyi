@@ -1,5 +1,20 @@
+from typing import NamedTuple
+
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
+
+class Clustering(NamedTuple):
+    centers: FloatArray
+    labels: IntArray
+    #: The inertia in the core's units, in which it neither overflows nor underflows.
+    cost: float
+    n_iter: int
+    n_occupied: int
+
+class SplittingSums(NamedTuple):
+    objective: float
+    #: The squared norm of the negative entries.
+    negative: float
 
 class _Points:
     def __init__(self, data: Matrix, weights: FloatArray | None, reference: FloatArray | None, /) -> None: ...
@@ -10,9 +25,7 @@ class _Points:
     def assign(self, centers: FloatArray, context: Context, /) -> IntArray: ...
     def distances(self, centers: FloatArray, context: Context, /) -> FloatArray: ...
     def means(self, labels: IntArray, k: int, context: Context, /) -> FloatArray: ...
-    def lloyd(
-        self, start: FloatArray, max_iter: int, tol: float, context: Context, /
-    ) -> tuple[FloatArray, IntArray, float, int, int]: ...
+    def lloyd(self, start: FloatArray, max_iter: int, tol: float, context: Context, /) -> Clustering: ...
     def plusplus(self, k: int, trials: int, seed: int, context: Context, /) -> IntArray: ...
     def sharp(self, rounds: int, draws: int, seed: int, context: Context, /) -> IntArray: ...
     def parallel(self, k: int, rounds: int, expected: float, seed: int, context: Context, /) -> IntArray: ...
@@ -28,4 +41,4 @@ def splitting_step(
     state: FloatArray,
     target: FloatArray,
     context: Context,
-) -> tuple[float, float]: ...
+) -> SplittingSums: ...

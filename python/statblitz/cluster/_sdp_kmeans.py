@@ -10,10 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._base.parameters import check_choice, check_float, check_generator, check_int
 from statblitz._base.typing import IntArray, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
-from statblitz._geometry.points import Clustering, Points, warn_if_clusters_are_missing
+from statblitz._geometry.points import Points, warn_if_clusters_are_missing
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
+from statblitz._statblitz.cluster import Clustering
 from statblitz.cluster._base import CenterModel
 from statblitz.cluster._certificate import certify_kmeans
 from statblitz.cluster._linear_program import solve_lp

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from statblitz._base.parameters import check_float, check_generator, check_int, draw_seed
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._geometry.points import Clustering, Points
+from statblitz._geometry.points import Points
 from statblitz._input import check_matrix, check_sample_weight, check_vector
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
+from statblitz._statblitz.cluster import Clustering
 
 _OVERSAMPLING, _ROUNDS = 2.0, 5
 _MAX_TRIALS = 10_000

@@ -94,10 +94,10 @@ class _Splitting:
         rank = np.count_nonzero(shares)
         self.vectors = vectors[:, : rank + _SPARE_VECTORS]
         self.factor = np.column_stack([np.full(n, n**-0.5), vectors[:, :rank] * np.sqrt(shares[:rank])])
-        objective, negative = core.splitting_step(
+        sums = core.splitting_step(
             self.factor, self.cost, self.step, _RELAXATION, self.state, self.target, context
         )
-        return objective, float(np.sqrt(negative / (1 + shares @ shares)))
+        return sums.objective, float(np.sqrt(sums.negative / (1 + shares @ shares)))
 
     def bound(self) -> float:
         np.maximum(self.state / -self.step, 0, out=self.target)

@@ -15,8 +15,8 @@ from statblitz._input import check_sample_weight, fitted_schema
 from statblitz._runtime.context import native_context
 from statblitz._storage import TrainingData
 from statblitz.cluster._base import CenterModel
+from statblitz.cluster._coreset_tree import FAN_IN, CoresetTree, Level, summary_size
 from statblitz.cluster._seeding import best_of_restarts
-from statblitz.cluster._tower import FAN_IN, Level, Tower, summary_size
 
 
 class StreamingKMeans(CenterModel):
@@ -183,11 +183,11 @@ class StreamingKMeans(CenterModel):
             raise ValueError(
                 f"n_clusters changed from {self._stream_clusters} to {k} in mid-stream; call fit instead."
             )
-        tower = Tower(list(self._levels), k, block_size, self._seed, self._n_summaries)
+        tree = CoresetTree(list(self._levels), k, block_size, self._seed, self._n_summaries)
         with native_context() as context:
             for height, (rows, weights) in enumerate(levels):
-                tower.add(height, rows, weights, context)
-        self._levels, self._n_summaries, self._centers = tower.levels, tower.n_summaries, None
+                tree.add(height, rows, weights, context)
+        self._levels, self._n_summaries, self._centers = tree.levels, tree.n_summaries, None
         self.n_samples_seen_ += n_samples
         for stale in ("labels_", "inertia_"):
             self.__dict__.pop(stale, None)

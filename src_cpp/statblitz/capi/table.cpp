@@ -109,7 +109,8 @@ int kmeans_assign(const double* X, int64_t n, int64_t d, const double* centers, 
     return guarded(n_threads, [&](Context& context) {
         require(k <= INT32_MAX, "there are too many centres");
         const Matrix at = finite(centers, k, d, "centers", context);
-        const auto points = cluster::dense_points(finite(X, n, d, "X", context), linalg::frame_of(at), {});
+        const auto points =
+            cluster::dense_points(finite(X, n, d, "X", context), linalg::standardization_of(at), {});
         cluster::assign(*points, at, vector(labels, n, "labels"), context);
     });
 }
@@ -120,7 +121,7 @@ int kmeans_seed(const double* X, int64_t n, int64_t d, int64_t k, uint64_t seed,
         const Matrix data = finite(X, n, d, "X", context);
         require(k >= 1 && k <= n, "k must be from 1 to n");
         const auto out = vector(rows, k, "rows");
-        const auto points = cluster::dense_points(data, linalg::frame_of(data), {});
+        const auto points = cluster::dense_points(data, linalg::standardization_of(data), {});
         const Index trials = 2 + static_cast<Index>(std::log(k));
         std::ranges::copy(cluster::kmeans_plusplus(*points, k, trials, seed, context), out.begin());
     });

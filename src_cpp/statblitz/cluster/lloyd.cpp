@@ -8,9 +8,9 @@
 namespace statblitz::cluster {
 namespace {
 
-// Each point keeps its lead: a lower bound on how much nearer its centre is than any other (Hamerly's two
-// bounds as one number). A move of the centres costs it at most its own centre's movement plus the largest of
-// the others', and it is searched again only once the lead is spent.
+// Each point keeps its margin: a lower bound on how much nearer its centre is than any other (Hamerly's two
+// bounds as one number). When the centres move, the margin shrinks by at most the drift: its own centre's
+// movement plus the largest of the others'. The point is searched again only when its margin reaches 0.
 template <Real T>
 class Lloyd {
 public:
@@ -20,8 +20,8 @@ public:
           context_(context),
           k_(centers.rows),
           labels_(points.size(), 0),
-          leads_(points.size(), 0),
-          losses_(k_),
+          margins_(points.size(), 0),
+          drifts_(k_),
           sizes_(k_),
           stale_(k_, true),
           before_(k_ * centers.cols) {
@@ -30,37 +30,37 @@ public:
 
     /// Gives each point its nearest centre.
     void reassign() {
-        struct Tally {
-            std::vector<Index> gains;
+        struct ClusterChanges {
+            std::vector<Index> sizes;
             std::vector<char> touched;
         };
-        std::vector<Tally> tallies(context_.n_threads());
+        std::vector<ClusterChanges> worker_changes(context_.n_threads());
         const auto distances = points_.distances_to(centers_, Query::nearest, context_);
-        const auto spend_leads = simd::cluster_kernels().of<T>().spend_leads;
+        const auto shrink_margins = simd::cluster_kernels().of<T>().shrink_margins;
         const Index n = points_.size();
         const Index chunk = points_per_task(points_, k_, std::clamp<Index>(round_up(n / 16, 32), 256, 4096));
         context_.parallel_chunks(n, chunk, [&](Index begin, Index end, int worker) {
             Buffer<Index> rows(end - begin);
-            const Index count =
-                spend_leads(&leads_[begin], &labels_[begin], losses_.data(), end - begin, begin, rows.data());
+            const Index count = shrink_margins(&margins_[begin], &labels_[begin], drifts_.data(), end - begin,
+                                               begin, rows.data());
             const std::vector<Label> previous(&labels_[begin], labels_.data() + end);
             const std::span<const Index> searched(rows.data(), count);
-            distances->nearest(searched, labels_.data(), leads_.data(), worker);
-            Tally& tally = tallies[worker];
-            tally.gains.resize(k_);
-            tally.touched.resize(k_);
+            distances->nearest(searched, labels_.data(), margins_.data(), worker);
+            ClusterChanges& changes = worker_changes[worker];
+            changes.sizes.resize(k_);
+            changes.touched.resize(k_);
             for (const Index i : searched) {
                 const Label from = previous[i - begin], to = labels_[i];
                 if (from == to) continue;
-                --tally.gains[from];
-                ++tally.gains[to];
-                tally.touched[from] = tally.touched[to] = true;
+                --changes.sizes[from];
+                ++changes.sizes[to];
+                changes.touched[from] = changes.touched[to] = true;
             }
         });
-        for (const Tally& tally : tallies) {
-            for (Index j = 0; j < length(tally.gains); ++j) {
-                sizes_[j] += tally.gains[j];
-                stale_[j] |= tally.touched[j];
+        for (const ClusterChanges& changes : worker_changes) {
+            for (Index j = 0; j < length(changes.sizes); ++j) {
+                sizes_[j] += changes.sizes[j];
+                stale_[j] |= changes.touched[j];
             }
         }
     }
@@ -86,8 +86,8 @@ public:
             largest = std::max(largest, moves[j]);
         }
         for (Index j = 0; j < k_; ++j) {
-            const double loss = moves[j] + (moves[j] == largest ? second : largest);
-            losses_[j] = static_cast<float>(loss * (1 + 1e-6) + 1e-35);
+            const double drift = moves[j] + (moves[j] == largest ? second : largest);
+            drifts_[j] = static_cast<float>(drift * (1 + 1e-6) + 1e-35);
         }
         std::ranges::fill(stale_, false);
         return total;
@@ -119,7 +119,7 @@ private:
                 --sizes_[labels_[i]];
                 ++sizes_[j];
                 labels_[i] = j;
-                remoteness[i] = leads_[i] = 0;
+                remoteness[i] = margins_[i] = 0;
             }
         }
     }
@@ -129,8 +129,8 @@ private:
     Context& context_;
     Index k_;
     Buffer<Label> labels_;
-    Buffer<float> leads_;
-    std::vector<float> losses_;
+    Buffer<float> margins_;
+    std::vector<float> drifts_;
     std::vector<Index> sizes_;
     std::vector<char> stale_;  // whether a cluster has changed since its mean was taken
     Buffer<T> before_;

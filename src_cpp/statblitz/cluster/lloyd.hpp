@@ -6,12 +6,12 @@ namespace statblitz::cluster {
 
 struct LloydOptions {
     Index max_iter = 300;
-    double tol = 0;  // on the centres' total squared movement, in the frame's units
+    double tol = 0;  // on the centres' total squared movement, in standardised units
 };
 
 struct LloydResult {
     Buffer<Label> labels;  // of the nearest final centres
-    double inertia = 0;    // in the frame's units
+    double inertia = 0;    // in standardised units
     Index n_iter = 0;
     Index n_occupied = 0;  // clusters that have a point
 };
@@ -21,7 +21,7 @@ struct LloydResult {
 template <Real T>
 LloydResult lloyd(Points<T>& points, MatrixView<T> centers, const LloydOptions& options, Context& context);
 
-/// The weighted variance of a coordinate, averaged over the coordinates, in the frame's units.
+/// The weighted variance of a coordinate, averaged over the coordinates, in standardised units.
 template <Real T>
 double mean_variance(Points<T>& points, Context& context);
 

@@ -41,12 +41,12 @@ void add_slice(const Points<T>& points, const Label* labels, Index begin, Index 
 template <Real T>
 void assign(Points<T>& points, MatrixView<const T> centers, std::span<Label> labels, Context& context) {
     const auto distances = points.distances_to(centers, Query::nearest, context);
-    Buffer<float> leads(points.size());
+    Buffer<float> margins(points.size());
     context.parallel_chunks(points.size(), points_per_task(points, centers.rows),
                             [&](Index begin, Index end, int worker) {
                                 std::vector<Index> rows(end - begin);
                                 std::iota(rows.begin(), rows.end(), begin);
-                                distances->nearest(rows, labels.data(), leads.data(), worker);
+                                distances->nearest(rows, labels.data(), margins.data(), worker);
                             });
 }
 

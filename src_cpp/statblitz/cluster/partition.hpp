@@ -9,7 +9,7 @@ namespace statblitz::cluster {
 template <Real T>
 void assign(Points<T>& points, MatrixView<const T> centers, std::span<Label> labels, Context& context);
 
-/// The weighted sum of the squared distances from the points to their centres, in the frame's units.
+/// The weighted sum of the squared distances from the points to their centres, in standardised units.
 template <Real T>
 double inertia(Points<T>& points, MatrixView<const T> centers, std::span<const Label> labels,
                Context& context);

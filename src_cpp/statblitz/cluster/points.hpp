@@ -1,9 +1,9 @@
-// What the k-means algorithms know of their data, whether dense or sparse. All distances are in the units of
-// the points' frame, that is, multiplied by scale().
+// What the k-means algorithms know of their data, whether dense or sparse. All distances are in standardised
+// units, that is, multiplied by scale().
 #pragma once
 
 #include "statblitz/core/sparse.hpp"
-#include "statblitz/linalg/frame.hpp"
+#include "statblitz/linalg/standardization.hpp"
 
 namespace statblitz::cluster {
 
@@ -23,11 +23,11 @@ public:
     virtual void fill(Index begin, Index end, MatrixView<T> out) const = 0;
 
     /// For each i in `rows`, the centre with the least squared(i, .), the first of equals, and a lower bound
-    /// on how much farther the runner-up is. `labels` and `leads` are indexed by i.
-    virtual void nearest(std::span<const Index> rows, Label* labels, float* leads, int worker) = 0;
+    /// on how much farther the runner-up is. `labels` and `margins` are indexed by i.
+    virtual void nearest(std::span<const Index> rows, Label* labels, float* margins, int worker) = 0;
 
 protected:
-    Label nearest_by_measuring(Index i, Index k, float& lead) const {
+    Label nearest_by_measuring(Index i, Index k, float& margin) const {
         double least = std::numeric_limits<double>::infinity(), second = least;
         Label label = 0;
         for (Label j = 0; j < k; ++j) {
@@ -38,7 +38,7 @@ protected:
                 label = j;
             }
         }
-        lead = static_cast<float>(std::min(std::sqrt(second) * (1 - 1e-6) - std::sqrt(least), 1e30));
+        margin = static_cast<float>(std::min(std::sqrt(second) * (1 - 1e-6) - std::sqrt(least), 1e30));
         return label;
     }
 };
@@ -51,9 +51,9 @@ public:
     virtual ~Points() = default;
 
     Index size() const { return size_; }
-    Index dimension() const { return length(frame_.origin); }
-    double scale() const { return frame_.scale; }
-    const T* origin() const { return frame_.origin.data(); }
+    Index dimension() const { return length(scaling_.origin); }
+    double scale() const { return scaling_.scale; }
+    const T* origin() const { return scaling_.origin.data(); }
     double weight(Index i) const { return weights_.empty() ? 1 : weights_[i]; }
     /// The weights from point i on, or null if all are 1.
     const double* weights_from(Index i) const { return weights_.empty() ? nullptr : &weights_[i]; }
@@ -72,13 +72,13 @@ public:
     bool may_copy = true;  // whether there is memory for that copy
 
 protected:
-    Points(Index size, linalg::Frame<T> frame, std::span<const double> weights)
-        : frame_(std::move(frame)), size_(size), weights_(weights) {
+    Points(Index size, linalg::Standardization<T> scaling, std::span<const double> weights)
+        : scaling_(std::move(scaling)), size_(size), weights_(weights) {
         require(size > 0 && dimension() > 0, "there must be at least one point and one coordinate");
         require(weights.empty() || length(weights) == size, "there must be one weight for each point");
     }
 
-    linalg::Frame<T> frame_;
+    linalg::Standardization<T> scaling_;
 
 private:
     Index size_;
@@ -87,7 +87,7 @@ private:
 
 /// Weights are positive, or empty for ones. The data and the weights must outlive the result.
 template <Real T>
-std::unique_ptr<Points<T>> dense_points(MatrixView<const T> data, linalg::Frame<T> frame,
+std::unique_ptr<Points<T>> dense_points(MatrixView<const T> data, linalg::Standardization<T> scaling,
                                         std::span<const double> weights);
 
 /// The same for the rows of a CSR matrix, whose origin stays at zero.

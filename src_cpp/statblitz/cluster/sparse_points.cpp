@@ -67,7 +67,7 @@ public:
         }
     }
 
-    void nearest(std::span<const Index> rows, Label* labels, float* leads, int) override {
+    void nearest(std::span<const Index> rows, Label* labels, float* margins, int) override {
         const double rounding = static_cast<double>(centers_.cols + 4) * 0x1p-52;
         Buffer<double> distances(padded_);
         for (const Index i : rows) {
@@ -81,9 +81,9 @@ public:
             }
             const double error = 8 * rounding * (own + std::abs(least)) + 1e-290;
             labels[i] = label;
-            leads[i] = static_cast<float>(
+            margins[i] = static_cast<float>(
                 std::min(std::sqrt(second - error) * (1 - 1e-6) - std::sqrt(least + error), 1e30));
-            if (!(leads[i] > 0)) labels[i] = this->nearest_by_measuring(i, centers_.rows, leads[i]);
+            if (!(margins[i] > 0)) labels[i] = this->nearest_by_measuring(i, centers_.rows, margins[i]);
         }
     }
 

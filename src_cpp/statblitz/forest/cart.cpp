@@ -1,7 +1,7 @@
 #include "statblitz/forest/cart.hpp"
 
 #include "statblitz/forest/categories.hpp"
-#include "statblitz/forest/tallies.hpp"
+#include "statblitz/forest/histogram_search.hpp"
 
 namespace statblitz::forest {
 namespace {
@@ -15,13 +15,13 @@ public:
           sweep_(options.score),
           cuts_(features, sweep_),
           values_(features.table().rows),
-          tallies_(features, context) {}
+          histograms_(features, context) {}
 
     void start_tree(const Node& root, std::uint64_t seed) override {
         random_ = RandomStream(seed, 1);
         candidates_ = features_.varying();
         min_weight_ = options_.min_leaf_share * root.summary.weight;
-        tallies_.start_tree(root);
+        histograms_.start_tree(root);
     }
 
     Index max_features() const override { return options_.max_features; }
@@ -54,8 +54,8 @@ private:
         const double spread = range * labels.scale;
         tolerance_ = 1e-13 * weight * (options_.score == Score::quadratic ? spread * spread : 16 * spread);
         sweep_started_ = false;
-        tallied_ = !options_.exact && options_.score == Score::quadratic &&
-                   tallies_.start_node(node, labels, min_rows_, min_weight_);
+        use_histograms_ = !options_.exact && options_.score == Score::quadratic &&
+                          histograms_.start_node(node, labels, min_rows_, min_weight_);
     }
 
     void start_sweep() {
@@ -66,7 +66,7 @@ private:
 
     void try_features(std::span<const std::int32_t> batch) {
         Cut found[simd::search_batch];
-        if (tallied_) search_tallies(batch, found);
+        if (use_histograms_) search_histograms(batch, found);
         const Cut* next = found;
         for (const std::int32_t feature : batch) {
             if ((work_ += node_->size() + 16) > 1 << 18) {
@@ -77,7 +77,7 @@ private:
                 try_categories(feature);
                 continue;
             }
-            const Cut cut = tallied_ ? refined(feature, *next++) : search(feature);
+            const Cut cut = use_histograms_ ? refined(feature, *next++) : search(feature);
             if (cut.gain >= 0 && is_best(cut.gain))
                 best_ = {feature, cut.gain, cut.bin, cut.threshold, cut.missing, {}};
         }
@@ -90,15 +90,15 @@ private:
     }
 
     /// Writes the cuts of the batch's numeric features, in order.
-    void search_tallies(std::span<const std::int32_t> batch, Cut* cuts) {
+    void search_histograms(std::span<const std::int32_t> batch, Cut* cuts) {
         std::int32_t storage[simd::search_batch];
         const std::span numeric(storage,
                                 std::copy_if(batch.begin(), batch.end(), storage,
                                              [&](Index feature) { return features_.levels(feature) == 0; }));
         if (numeric.empty()) return;
-        if (!tallies_.is_heavy()) return tallies_.find_cuts(numeric, cuts);
+        if (!histograms_.is_heavy()) return histograms_.find_cuts(numeric, cuts);
         start_sweep();
-        const auto totals = tallies_.total_bins(numeric);
+        const auto totals = histograms_.total_bins(numeric);
         for (Index k = 0; k < length(numeric); ++k) cuts[k] = cuts_.between_bins(numeric[k], totals[k]);
     }
 
@@ -154,7 +154,7 @@ private:
     CutSearch cuts_;
     CategorySearch categories_;
     Buffer<double> values_;
-    TallySearch tallies_;
+    HistogramSearch histograms_;
     Index work_ = 0;  // since the last checkpoint
 
     // The tree.
@@ -165,7 +165,7 @@ private:
     // The node.
     const Node* node_ = nullptr;
     const Labels* labels_ = nullptr;
-    bool tallied_ = false, sweep_started_ = false;
+    bool use_histograms_ = false, sweep_started_ = false;
     double tolerance_ = 0, merit_ = 0;
     Index wanted_ = 0, min_rows_ = 1;
     Split best_;

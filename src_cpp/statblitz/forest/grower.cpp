@@ -59,12 +59,12 @@ Index Grower::flag_rows(const Node& node, Split& split) {
     }
     features_.gather_bins(split.feature, node.rows, flags);
     const auto last = static_cast<std::uint8_t>(split.bin);
-    const std::uint8_t turn = missing_left;  // adding one takes the missing bin round to the front
+    const std::uint8_t shift = missing_left;  // adding one takes the missing bin round to the front
     std::uint8_t gap = 255;
     std::uint32_t count = 0;
     for (Index i = 0; i < n; ++i) {
         gap = std::min(gap, static_cast<std::uint8_t>(flags[i] - last - 1));
-        flags[i] = static_cast<std::uint8_t>(flags[i] + turn) <= static_cast<std::uint8_t>(last + turn);
+        flags[i] = static_cast<std::uint8_t>(flags[i] + shift) <= static_cast<std::uint8_t>(last + shift);
         count += flags[i];
     }
     const auto& ranges = features_.bins(split.feature).ranges;

@@ -6,7 +6,7 @@
 
 #include "statblitz/core/error.hpp"
 #include "statblitz/geometry/box_tree.hpp"
-#include "statblitz/linalg/frame.hpp"
+#include "statblitz/linalg/standardization.hpp"
 #include "statblitz/simd/geometry.hpp"
 
 namespace statblitz::geometry {
@@ -15,23 +15,24 @@ namespace {
 constexpr float infinity = std::numeric_limits<float>::infinity();
 using Found = std::pair<double, std::int32_t>;
 
-/// Points in float32, in a common frame. Rounding moves a squared distance by at most the sum of the two
+/// Points in float32, standardised alike. Rounding moves a squared distance by at most the sum of the two
 /// points' `errors`, so adding up `norms`, which are lowered by that much, gives a lower bound.
 struct RoughPoints {
     Buffer<float> values;
     std::vector<float> norms, errors;
 
-    RoughPoints(MatrixView<const double> points, const linalg::Frame<double>& frame, Context& context)
+    RoughPoints(MatrixView<const double> points, const linalg::Standardization<double>& scaling,
+                Context& context)
         : values(points.rows * points.cols), norms(points.rows), errors(points.rows) {
         const Index d = points.cols;
         const double share = (d + 16) * 0x1.8p-23;
         context.parallel_chunks(points.rows, chunk_size(d), [&](Index begin, Index end, int) {
             for (Index i = begin; i < end; ++i) {
                 const double norm = simd::pairwise_kernels().of<double>().squared_distance(
-                    points.row(i), frame.origin.data(), d, frame.scale);
+                    points.row(i), scaling.origin.data(), d, scaling.scale);
                 const bool fits = norm < 1e36;  // otherwise nothing rules the point out
                 for (Index c = 0; c < d; ++c) {
-                    values[i * d + c] = fits ? float((points(i, c) - frame.origin[c]) * frame.scale) : 0;
+                    values[i * d + c] = fits ? float((points(i, c) - scaling.origin[c]) * scaling.scale) : 0;
                 }
                 errors[i] = fits ? float(share * norm + 1e-30) : infinity;
                 norms[i] = fits ? float(norm - errors[i]) : -infinity;
@@ -65,10 +66,10 @@ NeighborLists find_neighbors(MatrixView<const double> points, MatrixView<const d
     const Index n = points.rows, d = points.cols;
     require(n > 0 && n < (Index{1} << 31) && d > 0 && queries.cols == d && count >= 0 && count <= n,
             "the points, the queries and the number of neighbours do not fit together");
-    const auto frame = linalg::frame_of(points);
-    const RoughPoints rough(points, frame, context);
+    const auto scaling = linalg::standardization_of(points);
+    const RoughPoints rough(points, scaling, context);
     const Index width = simd::pairwise_kernels().of<float>().width, blocks = ceil_div(n, simd::screen_rows);
-    const double reach = radius * frame.scale;
+    const double reach = radius * scaling.scale;
     const float first_limit = count || reach > 1e18 ? infinity : float(reach * reach * (1 + 1e-6));
     // Sorted data would tighten the limits at every step, so the blocks are visited in a scattered order.
     Index stride = Index(0.618 * blocks) + 1;
@@ -80,7 +81,7 @@ NeighborLists find_neighbors(MatrixView<const double> points, MatrixView<const d
     context.parallel_chunks(queries.rows, width, [&](Index begin, Index end, int worker) {
         const Index m = end - begin;
         Context serial;
-        RoughPoints own(queries.block(begin, 0, m, d), frame, serial);
+        RoughPoints own(queries.block(begin, 0, m, d), scaling, serial);
         own.norms.resize(width);
         Buffer<float> panel(width * d);
         linalg::pack_rows<float>(own.values.matrix(m, d), m, std::identity(), nullptr, -2, panel.data());
@@ -111,8 +112,9 @@ NeighborLists find_neighbors(MatrixView<const double> points, MatrixView<const d
             const Index start = length(found);
             for (const auto& [lower, j] : candidates[p].lower_bounds) {
                 if (lower > limits[p]) continue;
-                const double square = squared_distance(queries.row(begin + p), points.row(j), d, frame.scale);
-                const double distance = std::sqrt(square) / frame.scale;
+                const double square =
+                    squared_distance(queries.row(begin + p), points.row(j), d, scaling.scale);
+                const double distance = std::sqrt(square) / scaling.scale;
                 if (count || distance <= radius) found.emplace_back(distance, j);
             }
             const Index kept = lists.starts[begin + p + 1] = count ? count : length(found) - start;

@@ -25,7 +25,7 @@ KernelMatrix::KernelMatrix(const KernelTerms& terms) : terms_(terms) {
         panels_ = pack_panels(terms.columns.points);
         return;
     }
-    const std::vector<double> origin = linalg::frame_of(terms.columns.points).origin;
+    const std::vector<double> origin = linalg::standardization_of(terms.columns.points).origin;
     const auto center = [&](MatrixView<const double> points, std::vector<double>& norms) {
         Buffer<double> centered(points.rows * d);
         norms.resize(round_up(points.rows, tile_size));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "statblitz/core/context.hpp"
-#include "statblitz/linalg/frame.hpp"
+#include "statblitz/linalg/standardization.hpp"
 #include "statblitz/simd/gram.hpp"
 
 namespace statblitz::kernels {

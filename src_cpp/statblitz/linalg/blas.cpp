@@ -7,12 +7,12 @@
 namespace statblitz::linalg {
 namespace {
 
-struct Table {
+struct Routines {
     BlasRoutine gemm, syrk;
 };
 
 template <Real T>
-Table table;
+Routines routines;
 
 /// An argument as Fortran takes it, with indices narrowed to the library's integer.
 template <class Integer, class Argument>
@@ -57,22 +57,22 @@ Index leading(MatrixView<T> matrix) {
 }  // namespace
 
 void load_blas(const std::function<BlasRoutine(const std::string&)>& find) {
-    table<float> = {find("sgemm"), find("ssyrk")};
-    table<double> = {find("dgemm"), find("dsyrk")};
+    routines<float> = {find("sgemm"), find("ssyrk")};
+    routines<double> = {find("dgemm"), find("dsyrk")};
 }
 
 // Fortran sees each row-major matrix as its transpose, so it computes c' = op(b)' op(a)'.
 template <Real T>
 void gemm(Op op_a, Op op_b, T alpha, MatrixView<const T> a, MatrixView<const T> b, T beta, MatrixView<T> c) {
-    call(table<T>.gemm, op_b == Op::none ? 'N' : 'T', op_a == Op::none ? 'N' : 'T', c.cols, c.rows,
+    call(routines<T>.gemm, op_b == Op::none ? 'N' : 'T', op_a == Op::none ? 'N' : 'T', c.cols, c.rows,
          op_a == Op::none ? a.cols : a.rows, alpha, b.data, leading(b), a.data, leading(a), beta, c.data,
          leading(c));
 }
 
 template <Real T>
 void syrk(Op op_a, T alpha, MatrixView<const T> a, T beta, MatrixView<T> c) {
-    call(table<T>.syrk, 'U', op_a == Op::none ? 'T' : 'N', c.rows, op_a == Op::none ? a.cols : a.rows, alpha,
-         a.data, leading(a), beta, c.data, leading(c));
+    call(routines<T>.syrk, 'U', op_a == Op::none ? 'T' : 'N', c.rows, op_a == Op::none ? a.cols : a.rows,
+         alpha, a.data, leading(a), beta, c.data, leading(c));
 }
 
 template void gemm(Op, Op, float, MatrixView<const float>, MatrixView<const float>, float, MatrixView<float>);

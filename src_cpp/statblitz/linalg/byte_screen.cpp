@@ -20,7 +20,7 @@ int point_offset() {
 }
 
 template <Real T>
-ByteRows round_rows(MatrixView<const T> rows, const Frame<T>& frame, int range, int offset,
+ByteRows round_rows(MatrixView<const T> rows, const Standardization<T>& scaling, int range, int offset,
                     Context& context) {
     const Index words = ceil_div(rows.cols, 4);
     ByteRows result{words, Buffer<std::int32_t>(rows.rows * words), Buffer<simd::Rounding>(rows.rows)};
@@ -30,7 +30,7 @@ ByteRows round_rows(MatrixView<const T> rows, const Frame<T>& frame, int range, 
         std::fill(&result.codes[begin * words], result.codes.data() + end * words, 0);
         for (Index i = begin; i < end; ++i) {
             result.roundings[i] =
-                to_bytes(rows.row(i), rows.cols, frame.origin.data(), frame.scale, range, offset,
+                to_bytes(rows.row(i), rows.cols, scaling.origin.data(), scaling.scale, range, offset,
                          scratch.data(), reinterpret_cast<std::uint8_t*>(&result.codes[i * words]));
         }
     });
@@ -45,18 +45,18 @@ bool screening_pays(Index d, Index k) {
 }
 
 template <Real T>
-ByteRows round_points(MatrixView<const T> points, const Frame<T>& frame, Context& context) {
-    return round_rows(points, frame, point_offset() - 1, point_offset(), context);
+ByteRows round_points(MatrixView<const T> points, const Standardization<T>& scaling, Context& context) {
+    return round_rows(points, scaling, point_offset() - 1, point_offset(), context);
 }
 
 template <Real T>
 ByteScreen<T>::ByteScreen(MatrixView<const T> points, const ByteRows& rounded, MatrixView<const T> centers,
-                          const Frame<T>& frame, Context& context)
+                          const Standardization<T>& scaling, Context& context)
     : points_(points),
       centers_(centers),
       rounded_points_(rounded),
-      scale_(frame.scale),
-      rounded_centers_(round_rows(centers, frame, 127, 0, context)),
+      scale_(scaling.scale),
+      rounded_centers_(round_rows(centers, scaling, 127, 0, context)),
       scratch_(context.n_threads()) {
     for (Index j = 0; j < centers.rows; ++j) {
         const simd::Rounding& center = rounded_centers_.roundings[j];
@@ -71,7 +71,7 @@ ByteScreen<T>::ByteScreen(MatrixView<const T> points, const ByteRows& rounded, M
 }
 
 template <Real T>
-bool ByteScreen<T>::search(std::span<const Index> rows, std::int32_t* labels, float* leads, int worker) {
+bool ByteScreen<T>::search(std::span<const Index> rows, std::int32_t* labels, float* margins, int worker) {
     const Index width = simd::screen_kernels().width, k = centers_.rows;
     Scratch& scratch = scratch_[worker];
     if (scratch.panel.size() == 0) {
@@ -80,13 +80,13 @@ bool ByteScreen<T>::search(std::span<const Index> rows, std::int32_t* labels, fl
     }
     for (Index p = 0; in_range_ && p < length(rows); p += width) {
         const auto part = rows.subspan(p, std::min(width, length(rows) - p));
-        if (!search_panel(part, labels + p, leads + p, scratch)) return false;
+        if (!search_panel(part, labels + p, margins + p, scratch)) return false;
     }
     return in_range_;
 }
 
 template <Real T>
-bool ByteScreen<T>::search_panel(std::span<const Index> rows, std::int32_t* labels, float* leads,
+bool ByteScreen<T>::search_panel(std::span<const Index> rows, std::int32_t* labels, float* margins,
                                  Scratch& scratch) const {
     const auto& kernels = simd::screen_kernels();
     const Index k = centers_.rows, d = centers_.cols, words = rounded_points_.words;
@@ -108,11 +108,11 @@ bool ByteScreen<T>::search_panel(std::span<const Index> rows, std::int32_t* labe
                                     relative_error_};
     (has_eight_bits() ? kernels.eight_bits : kernels.seven_bits)(codes, roundings, centers,
                                                                  scratch.panel.data(), scratch.scores.data(),
-                                                                 labels, leads, scratch.rivals.data());
+                                                                 labels, margins, scratch.candidates.data());
 
     double least[simd::max_panel_width];
     for (Index p = 0; p < length(rows); ++p) {
-        if (leads[p] > 0) continue;
+        if (margins[p] > 0) continue;
         least[p] = std::numeric_limits<double>::infinity();
         for (Index c = 0; c < std::min<Index>(d, 256); c += 64 / sizeof(T))
             __builtin_prefetch(&points_(rows[p], c));
@@ -121,7 +121,7 @@ bool ByteScreen<T>::search_panel(std::span<const Index> rows, std::int32_t* labe
     const auto squared_distance = simd::pairwise_kernels().of<T>().squared_distance;
     Index allowance = kernels.width * (1 + k / 16);
     for (Index j = 0; j < k; ++j) {
-        for (std::uint32_t bits = scratch.rivals[j] & in_use; bits; bits &= bits - 1) {
+        for (std::uint32_t bits = scratch.candidates[j] & in_use; bits; bits &= bits - 1) {
             if (--allowance < 0) return false;
             const int p = std::countr_zero(bits);
             const double distance = squared_distance(points_.row(rows[p]), centers_.row(j), d, scale_);
@@ -134,8 +134,8 @@ bool ByteScreen<T>::search_panel(std::span<const Index> rows, std::int32_t* labe
     return true;
 }
 
-template ByteRows round_points(MatrixView<const float>, const Frame<float>&, Context&);
-template ByteRows round_points(MatrixView<const double>, const Frame<double>&, Context&);
+template ByteRows round_points(MatrixView<const float>, const Standardization<float>&, Context&);
+template ByteRows round_points(MatrixView<const double>, const Standardization<double>&, Context&);
 template class ByteScreen<float>;
 template class ByteScreen<double>;
 

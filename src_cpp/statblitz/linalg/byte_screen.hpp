@@ -2,7 +2,7 @@
 // and measures the others in float64.
 #pragma once
 
-#include "statblitz/linalg/frame.hpp"
+#include "statblitz/linalg/standardization.hpp"
 #include "statblitz/simd/screen.hpp"
 
 namespace statblitz::linalg {
@@ -18,26 +18,26 @@ struct ByteRows {
 };
 
 template <Real T>
-ByteRows round_points(MatrixView<const T> points, const Frame<T>& frame, Context& context);
+ByteRows round_points(MatrixView<const T> points, const Standardization<T>& scaling, Context& context);
 
 template <Real T>
 class ByteScreen {
 public:
     ByteScreen(MatrixView<const T> points, const ByteRows& rounded, MatrixView<const T> centers,
-               const Frame<T>& frame, Context& context);
+               const Standardization<T>& scaling, Context& context);
 
-    /// Finds the label and lead (see PairwiseKernels::nearest) of up to max_panel_width rows; all the labels
-    /// are exact. Returns false if 8 bits tell these rows' centres apart too poorly to be of use.
-    bool search(std::span<const Index> rows, std::int32_t* labels, float* leads, int worker);
+    /// Finds the label and margin (see PairwiseKernels::nearest) of up to max_panel_width rows; all the
+    /// labels are exact. Returns false if 8 bits tell these rows' centres apart too poorly to be of use.
+    bool search(std::span<const Index> rows, std::int32_t* labels, float* margins, int worker);
 
 private:
     struct Scratch {
         Buffer<std::int32_t> panel;
         Buffer<float> scores;
-        Buffer<std::uint32_t> rivals;
+        Buffer<std::uint32_t> candidates;
     };
 
-    bool search_panel(std::span<const Index> rows, std::int32_t* labels, float* leads,
+    bool search_panel(std::span<const Index> rows, std::int32_t* labels, float* margins,
                       Scratch& scratch) const;
 
     MatrixView<const T> points_, centers_;

@@ -4,7 +4,13 @@
 
 namespace statblitz::linalg {
 
-/// A = L L' for a positive definite matrix that gains and loses rows, each in O(size^2).
+/// Overwrites the lower triangle of the leading n x n block of `a` with its Cholesky factor L, and each later
+/// row b with the solution of L z = b. A column whose pivot is not above `tolerance` times its diagonal entry
+/// is dependent: it becomes 0, and the result is false.
+bool cholesky(MatrixView<double> a, Index n, double tolerance = 0);
+
+/// A = L L' for a positive definite matrix that gains and loses rows, each in O(size^2). Unlike cholesky(),
+/// it stores each column by itself, so that a change of size moves no other column.
 class UpdatableCholesky {
 public:
     Index size() const { return length(columns_); }

@@ -1,4 +1,7 @@
 // A regression's matrix as solvers see it: columns sqrt(w) * (x_j - mean_j) that are never stored.
+//
+// The penalised solvers and the subset methods read X only through a Design. Its Gram products have a kernel
+// of their own rather than BLAS: it centres and widens as it packs, which saves a second copy of each block.
 #pragma once
 
 #include <variant>
@@ -60,7 +63,7 @@ public:
                            Context& context) const = 0;
     /// out[k] = sum_j coefs(k, j) column j, with nothing pending. The columns need not be loaded.
     virtual void combine(MatrixView<const double> coefs, std::span<Residual> out, Context& context) const = 0;
-    /// So many residuals cost correlate() little more than one does.
+    /// The number of residuals that correlate() takes for little more than the cost of one.
     virtual Index batch_size() const = 0;
     /// out(a, b) = column left[a] . column right[b]. The list `right` must end with the list `left`.
     virtual void gram(std::span<const Index> left, std::span<const Index> right, MatrixView<double> out,

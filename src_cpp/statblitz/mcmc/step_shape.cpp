@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "statblitz/core/error.hpp"
+#include "statblitz/linalg/cholesky.hpp"
 #include "statblitz/linalg/vectors.hpp"
 #include "statblitz/simd/rows.hpp"
 
@@ -35,16 +36,12 @@ StepShape::StepShape(std::span<const double> covariance, Index d)
 }
 
 bool StepShape::factorize() {
-    std::vector<double> factor = covariance_;
+    std::vector<double> lower = covariance_;
+    if (!linalg::cholesky({lower.data(), d_, d_}, d_)) return false;
+    factor_.assign(lower.size(), 0);
     for (Index j = 0; j < d_; ++j) {
-        double* row = &factor[j * d_];
-        for (Index k = 0; k < j; ++k)
-            linalg::add_scaled(&factor[k * d_ + j], -factor[k * d_ + j], row + j, d_ - j);
-        if (!(row[j] > 0 && std::isfinite(row[j]))) return false;
-        const double root = std::sqrt(row[j]);
-        for (Index i = 0; i < d_; ++i) row[i] = i < j ? 0 : row[i] / root;
+        for (Index i = j; i < d_; ++i) factor_[j * d_ + i] = lower[i * d_ + j];
     }
-    factor_ = std::move(factor);
     return true;
 }
 
@@ -53,7 +50,7 @@ std::vector<double> probe_widths(const Target::Density& density, std::span<const
     const Index d = length(start);
     std::vector<double> widths(d), sides;
     for (Index i = 0; i < d; ++i) {
-        double curvature = 0;  // over the last distance that was not too far, if both sides could tell
+        double curvature = 0;  // over the last distance that was not too far, if both sides were finite
         const auto too_far = [&](double distance) {
             sides.assign(start.begin(), start.end());
             sides.insert(sides.end(), start.begin(), start.end());
@@ -62,10 +59,10 @@ std::vector<double> probe_widths(const Target::Density& density, std::span<const
             double values[2];
             density({sides.data(), 2, d}, values);
             const double left = log_density - values[0], right = log_density - values[1];
-            // Beside a wall only the open side can tell.
-            const double bend = !std::isfinite(left) ? right : !std::isfinite(right) ? left : left + right;
-            if (!(std::abs(bend) <= 1)) return true;
-            curvature = std::isfinite(left + right) ? bend : 0;
+            // At the edge of the support, use the side where the density is finite.
+            const double drop = !std::isfinite(left) ? right : !std::isfinite(right) ? left : left + right;
+            if (!(std::abs(drop) <= 1)) return true;
+            curvature = std::isfinite(left + right) ? drop : 0;
             return false;
         };
         double distance = 1;

@@ -1,5 +1,6 @@
 #include "statblitz/robust/sample.hpp"
 
+#include "statblitz/linalg/cholesky.hpp"
 #include "statblitz/linalg/vectors.hpp"
 #include "statblitz/simd/design.hpp"
 
@@ -31,13 +32,7 @@ Vector Sample::factor(const double* residuals, const Vector& weights) const {
         kernels.pack({starts.data(), centers.data(), side, rows, scales, depth}, panels.data());
         kernels.add(panels.data(), side, panels.data(), side, depth, gram.data(), side);
     }
-    const MatrixView<double> lower(gram.data(), side, side);
-    for (Index j = 0; j < p(); ++j) {
-        const double left = lower(j, j) - linalg::dot(lower.row(j), lower.row(j), j);
-        const double pivot = lower(j, j) = left > 1e-13 * lower(j, j) ? std::sqrt(left) : 0;
-        for (Index a = j + 1; a < side; ++a)
-            lower(a, j) = pivot > 0 ? (lower(a, j) - linalg::dot(lower.row(a), lower.row(j), j)) / pivot : 0;
-    }
+    linalg::cholesky({gram.data(), side, side}, p(), 1e-13);
     return gram;
 }
 

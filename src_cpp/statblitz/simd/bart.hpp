@@ -25,11 +25,11 @@ struct BartRows {
     float* residuals;
 };
 
-/// Takes the rows of leaves `left` and `right`, which may be the same. Those whose code + turn, modulo 256,
+/// Takes the rows of leaves `left` and `right`, which may be the same. Those whose code + shift, modulo 256,
 /// is at most `last` belong on the left.
 struct BartCut {
     const std::uint8_t* codes;
-    std::uint8_t left, right, turn, last;
+    std::uint8_t left, right, shift, last;
 };
 
 struct BartSums {

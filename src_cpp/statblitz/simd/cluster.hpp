@@ -12,9 +12,10 @@ struct ClusterKernels {
                      const std::int32_t* labels, const double* weights, double* sums);
     /// sum_i weights[i] * min(a[i], b[i]), where a NaN in `a` loses.
     double (*sum_of_least)(const T* a, const T* b, const double* weights, Index n);
-    /// Takes losses[labels[i]] from each lead, lists first + i where none is left, and returns their number.
-    Index (*spend_leads)(float* leads, const std::int32_t* labels, const float* losses, Index n, Index first,
-                         Index* spent);
+    /// Subtracts drifts[labels[i]] from each margin. Lists first + i where the result is not positive, and
+    /// returns the length of that list.
+    Index (*shrink_margins)(float* margins, const std::int32_t* labels, const float* drifts, Index n,
+                            Index first, Index* spent);
 };
 
 STATBLITZ_DECLARE_KERNELS(ByPrecision<ClusterKernels>, cluster_kernels)

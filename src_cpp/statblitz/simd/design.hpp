@@ -58,7 +58,7 @@ struct DesignKernels {
     GramKernels<T, T> own_gram;
 };
 
-/// So many products cost little more than reading the matrix once.
+/// The number of products that cost little more than reading the matrix once.
 constexpr int max_correlations = 8;
 
 STATBLITZ_DECLARE_KERNELS(ByPrecision<DesignKernels>, design_kernels)

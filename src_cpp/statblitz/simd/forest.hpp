@@ -15,8 +15,8 @@ constexpr Index prefetch_distance = 64;
 
 /// One row, or a sum of rows, in a word: bits 0-15 count rows, bits 16-31 hold their whole-numbered weight
 /// and bits 32-63 their weighted response in fixed point. One exact addition updates a histogram cell.
-using Tally = std::int64_t;
-constexpr double tally_weight_limit = 65535;
+using PackedSums = std::int64_t;
+constexpr double packed_weight_limit = 65535;
 
 struct TargetSummary {
     double weight, mean, min, max;
@@ -36,13 +36,13 @@ struct RowArrays {
 
 struct BinSearch {
     const std::uint32_t* rows;
-    const Tally* tallies;
+    const PackedSums* packed;
     Index size;
     Index row_stride;  // of the bin codes
-    Tally total;
+    PackedSums total;
     std::int32_t min_rows;  // on each side
     float min_weight;
-    Tally* histograms;  // search_batch x bin_count, zero before and after search_bins
+    PackedSums* histograms;  // search_batch x bin_count, zero before and after search_bins
 };
 
 struct BinCut {
@@ -54,9 +54,9 @@ struct BinCut {
 
 struct ForestKernels {
     TargetSummary (*summarise)(const double* weights, const double* targets, Index n);
-    /// Tallies each row with the response (response - centre) * scale, rounded. Returns their sum.
-    Tally (*tally)(const double* weights, const double* responses, Index n, double center, double scale,
-                   Tally* tallies);
+    /// Packs each row with the response (response - centre) * scale, rounded. Returns their sum.
+    PackedSums (*pack_rows)(const double* weights, const double* responses, Index n, double center,
+                            double scale, PackedSums* packed);
     /// The best cut of each feature; the code of row r is codes[feature][r * row_stride]. Ties go to the
     /// lowest bin.
     void (*search_bins)(const BinSearch& search, const std::uint8_t* const* codes, int n_features,

@@ -22,7 +22,7 @@ struct OnlineRow {
     const double* values;
     Index n;
     double *weights, *roots, *steps;
-    Index n_boosted = 0;  // so many leading terms take `boost` times the rule's step
+    Index n_boosted = 0;  // this many leading terms take `boost` times the rule's step
     double boost = 1;
 };
 

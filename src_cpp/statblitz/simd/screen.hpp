@@ -29,12 +29,12 @@ struct RoundingKernels {
 };
 
 struct ScreenKernels {
-    /// Screens `width` points. `labels` and `lead` are as in PairwiseKernels::nearest. Bit p of rivals[j]
-    /// says that point p is undecided and that centre j may be its nearest. Scratch: `panel` holds words x
-    /// width values and `scores` count x width.
+    /// Screens `width` points. `labels` and `margin` are as in PairwiseKernels::nearest. Bit p of
+    /// candidates[j] says that point p is undecided and that centre j may be its nearest. Scratch: `panel`
+    /// holds words x width values and `scores` count x width.
     using Screen = void (*)(const std::int32_t* const* points, const Rounding* roundings,
                             const ByteCenters& centers, std::int32_t* panel, float* scores,
-                            std::int32_t* labels, float* lead, std::uint32_t* rivals);
+                            std::int32_t* labels, float* margin, std::uint32_t* candidates);
 
     Index width;
     ByPrecision<RoundingKernels> rounding;

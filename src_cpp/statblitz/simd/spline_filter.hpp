@@ -3,6 +3,7 @@
 // The unknown at a knot is s = (f, f', ..., f^(M-1)). Across a gap h, f^(M) = sum_j g_j P_j(t / h) in shifted
 // Legendre polynomials, so its squared integral is h sum_j g_j^2 / (2 j + 1). Nothing is divided by a gap
 // and no normal equations are formed, which keeps close knots and extreme penalties accurate.
+// It runs on plain numbers to fit, and on vectors of dual numbers to score penalties (kernels/spline.cpp).
 // Kernels include this file too, so everything in it has internal linkage.
 #pragma once
 
@@ -55,9 +56,9 @@ struct SplineFilter {
     /// Folds `weight` * (x u + row . (s, -1))^2 into the equation of u. The rest stays in `row`, and the
     /// share of the weight that stays with it is returned.
     static Number rotate(Equation<Number, M>& pivot, Number weight, Number x, Number* row, int first) {
-        const Number pull = weight * x, total = pivot.weight + pull * x, idle = is_zero(total);
+        const Number weighted_x = weight * x, total = pivot.weight + weighted_x * x, idle = is_zero(total);
         const Number inverse = reciprocal(total + idle);
-        const Number kept = (pivot.weight + idle) * inverse, taken = pull * inverse;
+        const Number kept = (pivot.weight + idle) * inverse, taken = weighted_x * inverse;
         for (int l = first; l <= M; ++l) {
             const Number entry = row[l];
             row[l] = entry - x * pivot.row[l];

@@ -5,8 +5,8 @@
 
 namespace statblitz::simd {
 
-/// A set of levels below `level_limit` rides in a threshold's bits, as a NaN: `level_mark`, and bit k + 1 for
-/// level k. Bit 0, and the one after the last level's, stay clear for the levels that are out of range.
+/// A set of levels below `level_limit` is stored in a threshold's bits, as a NaN: `level_mark`, and bit k + 1
+/// for level k. Bit 0, and the one after the last level's, stay clear for the levels that are out of range.
 template <class T>
 constexpr int level_limit = sizeof(T) == 4 ? 20 : 49;
 template <class T>

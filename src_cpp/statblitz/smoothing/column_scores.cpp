@@ -115,7 +115,8 @@ double median_distance(Column x) {
     return *middle;
 }
 
-/// Centred features whose inner products are the RBF kernel's, by pivoted Cholesky.
+/// Centred features whose inner products are the RBF kernel's, by pivoted Cholesky. linalg::cholesky would
+/// need the n x n matrix, of which this computes at most 64 columns.
 std::vector<Values> rbf_features(Column x, Context& context) {
     constexpr Index most_features = 64;
     constexpr double tolerance = 1e-7;

@@ -47,13 +47,13 @@ double sum_leaf(const BartRows& rows, std::uint8_t leaf) {
 }
 
 BartSums try_cut(const BartRows& rows, const BartCut& cut, float left_value, float right_value) {
-    const int left = cut.left, right = cut.right, turn = cut.turn, last = cut.last;
+    const int left = cut.left, right = cut.right, shift = cut.shift, last = cut.last;
     BartSums total = {};
     for (Index first = 0; first < rows.n; first += stretch) {
         Floats sums[4] = {};
         Ints counts = {};
         for_vectors(first, min(rows.n, first + stretch), [&](Index i, Index bytes, int k) {
-            const Ints code = (byte_of(load_bytes(cut.codes + bytes), k) + turn) & 0xff;
+            const Ints code = (byte_of(load_bytes(cut.codes + bytes), k) + shift) & 0xff;
             Ints leaf = code <= last ? byte_of(load_bytes(rows.leaves + bytes), k) : Ints{} - 1;
             const Floats value = leaf == left ? broadcast(left_value) : broadcast(right_value);
             leaf = leaf == right ? Ints{} + left : leaf;
@@ -71,7 +71,7 @@ void apply_cut(const BartRows& rows, const BartCut& cut, std::uint8_t to_right) 
     const BartCut own = cut;
     std::uint8_t* leaves = rows.leaves;
     for (Index i = 0, n = rows.n; i < n; i += vector_bytes) {
-        const Bytes leaf = load(leaves + i), code = load(own.codes + i) + own.turn;
+        const Bytes leaf = load(leaves + i), code = load(own.codes + i) + own.shift;
         const Bytes side = code <= own.last ? Bytes{} + own.left : Bytes{} + to_right;
         store(leaves + i, leaf == own.left ? side : leaf == own.right ? side : leaf);
     }

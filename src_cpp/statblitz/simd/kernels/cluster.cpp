@@ -45,20 +45,21 @@ double sum_of_least(const T* a, const T* b, const double* weights, Index n) {
     return total;
 }
 
-Index spend_leads(float* leads, const std::int32_t* labels, const float* losses, Index n, Index first,
-                  Index* spent) {
+Index shrink_margins(float* margins, const std::int32_t* labels, const float* drifts, Index n, Index first,
+                     Index* spent) {
     Index count = 0;
     for (Index i = 0; i < n; ++i) {
-        const float lead = leads[i] * (1 - 0x1p-22f) - losses[labels[i]];  // the factor outweighs rounding
-        leads[i] = lead;
+        const float margin =
+            margins[i] * (1 - 0x1p-22f) - drifts[labels[i]];  // the factor outweighs rounding
+        margins[i] = margin;
         spent[count] = first + i;
-        count += !(lead > 0);
+        count += !(margin > 0);
     }
     return count;
 }
 
 template <class T>
-constexpr ClusterKernels<T> table = {add_rows<T>, sum_of_least<T>, spend_leads};
+constexpr ClusterKernels<T> table = {add_rows<T>, sum_of_least<T>, shrink_margins};
 
 }  // namespace
 

@@ -55,8 +55,8 @@ TargetSummary summarise(const double* weights, const double* targets, Index n) {
     return {weight, origin + sum / weight, least, most};
 }
 
-Tally tally(const double* weights, const double* responses, Index n, double center, double scale,
-            Tally* tallies) {
+PackedSums pack_rows(const double* weights, const double* responses, Index n, double center, double scale,
+                     PackedSums* packed) {
     // Adding 1.5 * 2^52 leaves a number's nearest integer in the low bits of the sum.
     constexpr double shift = 0x1.8p52;
     std::uint64_t total = 0;
@@ -65,10 +65,10 @@ Tally tally(const double* weights, const double* responses, Index n, double cent
         const auto sum = __builtin_bit_cast(std::uint64_t, rounded* weights[i] + shift);
         const auto low = __builtin_bit_cast(std::uint64_t, weights[i] * 65536 + (shift + 1));
         const std::uint64_t word = sum << 32 | (low & 0xffffffff);
-        tallies[i] = static_cast<Tally>(word);
+        packed[i] = static_cast<PackedSums>(word);
         total += word;
     }
-    return static_cast<Tally>(total);
+    return static_cast<PackedSums>(total);
 }
 
 /// Scores one cut in each lane and remembers each lane's best.
@@ -81,7 +81,7 @@ public:
           mean_(static_cast<float>(search.total >> 32) / weight_),
           min_weight_(search.min_weight) {}
 
-    /// `sums` and `sizes` are the high and low halves of the left side's tally.
+    /// `sums` and `sizes` are the high and low halves of the left side's PackedSums.
     template <bool BinsAscend>
     void offer(Ints sums, Ints sizes, Ints bins) {
         const Ints rows = sizes & 0xffff;
@@ -114,20 +114,20 @@ inline unsigned cell_of(std::uint8_t code) {
 }
 
 /// The best cut when the rows of `start` lie left of every bin.
-inline BinCut scan(const BinSearch& search, const Tally* histogram, Tally start) {
-    alignas(64) Tally before[16];
+inline BinCut scan(const BinSearch& search, const PackedSums* histogram, PackedSums start) {
+    alignas(64) PackedSums before[16];
     for (int column = 0; column < 16; column += half) {
-        Vec<Tally> total = {};
+        Vec<PackedSums> total = {};
         for (int row = 0; row < 16; ++row) total += load(histogram + 16 * row + column);
         store(before + column, total);
     }
     CutScorer scorer(search, max(search.min_rows, static_cast<std::int32_t>(start & 0xffff) + 1));
-    for (Tally& column : before) {
-        const Tally total = column;
+    for (PackedSums& column : before) {
+        const PackedSums total = column;
         column = start;
         start += total;
     }
-    Ints first_bins = {};  // two vectors of tallies are interleaved into one of sums and one of sizes
+    Ints first_bins = {};  // two vectors of PackedSums are interleaved into one of sums and one of sizes
     for (int lane = 0; lane < width; ++lane) first_bins[lane] = 16 * (lane / 2 + lane % 2 * half);
     for (int column = 0; column < 16; column += width) {
         Words a = Words(load(before + column)), b = Words(load(before + column + half));
@@ -143,15 +143,15 @@ inline BinCut scan(const BinSearch& search, const Tally* histogram, Tally start)
 }
 
 template <int Features>
-void fill(const BinSearch& search, const std::uint8_t* const* codes, Tally* histograms) {
+void fill(const BinSearch& search, const std::uint8_t* const* codes, PackedSums* histograms) {
     const std::uint8_t* columns[Features];
     for (int f = 0; f < Features; ++f) columns[f] = codes[f];
     const std::uint32_t* rows = search.rows;
-    const Tally* tallies = search.tallies;
+    const PackedSums* packed = search.packed;
     const Index stride = search.row_stride, n = search.size;
     const auto add = [&](Index i) {
         const Index offset = rows[i] * stride;
-        const Tally row = tallies[i];
+        const PackedSums row = packed[i];
         for (int f = 0; f < Features; ++f) histograms[f * bin_count + cell_of(columns[f][offset])] += row;
     };
     Index i = 0;
@@ -176,9 +176,9 @@ void fill_bins(const BinSearch& search, const std::uint8_t* const* codes, int n_
     fills[n_features - 1](search, codes, search.histograms);
 }
 
-BinCut search_histogram(const BinSearch& search, Tally* histogram) {
+BinCut search_histogram(const BinSearch& search, PackedSums* histogram) {
     BinCut cut = scan(search, histogram, 0);
-    if (const Tally missing = histogram[missing_bin]) {
+    if (const PackedSums missing = histogram[missing_bin]) {
         histogram[missing_bin] = 0;
         BinCut other = scan(search, histogram, missing);
         other.missing_left = true;
@@ -186,7 +186,7 @@ BinCut search_histogram(const BinSearch& search, Tally* histogram) {
         cut.saw_missing = true;
     }
 #pragma GCC unroll 128
-    for (int cell = 0; cell < bin_count; cell += half) store(histogram + cell, Vec<Tally>{});
+    for (int cell = 0; cell < bin_count; cell += half) store(histogram + cell, Vec<PackedSums>{});
     return cut;
 }
 
@@ -207,9 +207,9 @@ bool search_pairs(const BinSearch& search, const std::uint8_t* codes, BinCut& cu
         const Ints cuts = load(bins + first);  // a spare lane cuts after bin 0, which is as good a candidate
         Ints sums = {}, sizes = {};
         for (int i = 0; i < n; ++i) {
-            sums = cuts >= bins[i] ? sums + static_cast<std::int32_t>(search.tallies[i] >> 32) : sums;
+            sums = cuts >= bins[i] ? sums + static_cast<std::int32_t>(search.packed[i] >> 32) : sums;
             sizes =
-                cuts >= bins[i] ? Ints(Vec<std::uint32_t>(sizes) + std::uint32_t(search.tallies[i])) : sizes;
+                cuts >= bins[i] ? Ints(Vec<std::uint32_t>(sizes) + std::uint32_t(search.packed[i])) : sizes;
         }
         scorer.offer<false>(sums, sizes, cuts);
     }
@@ -307,7 +307,7 @@ void sum_sides(const double* weights, const double* responses, const std::uint8_
 
 }  // namespace
 
-STATBLITZ_DEFINE_KERNELS(ForestKernels, forest_kernels) = {summarise, tally,     search_bins,
+STATBLITZ_DEFINE_KERNELS(ForestKernels, forest_kernels) = {summarise, pack_rows, search_bins,
                                                            fill_bins, partition, sum_sides};
 
 }  // namespace statblitz::simd

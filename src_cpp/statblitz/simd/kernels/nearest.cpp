@@ -32,7 +32,7 @@ public:
 private:
     const double* values_of(Index leaf) const { return tree_.leaves + leaf * (tree_.d + 1) * leaf_size; }
 
-    /// No point of the box precedes this. With the index in it, a crowd of equal points is soon left.
+    /// A lower bound on the (distance, index) of the box's points. The index lets the search skip duplicates.
     Found bound(Index node) const {
         const double* sides = tree_.sides + 2 * node * tree_.d;
         V squares = {};
@@ -78,7 +78,7 @@ private:
         }
     }
 
-    /// Each lane carries the later of two entries on to the next rank.
+    /// Insertion sort in each lane: the larger of two entries moves on to the next rank.
     void insert(const Found candidate) {
         Found carried = candidate;
         for (Index k = 0; k <= last_; ++k) {

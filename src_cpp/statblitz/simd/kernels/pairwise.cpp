@@ -36,7 +36,7 @@ void squared_distances(const T* panel, Index d, const T* rows, Index m, T* out, 
 // g (8 |x|^2 + 2 |x - c|^2).
 template <class T>
 void nearest(const T* panel, Index d, const T* doubled, const T* norms, Index k, std::int32_t* labels,
-             float* lead) {
+             float* margin) {
     using Key = typename Limits<T>::Key;
     Vec<T> own[panel_vectors] = {};
     for (Index c = 0; c < d; ++c) {
@@ -68,7 +68,7 @@ void nearest(const T* panel, Index d, const T* doubled, const T* norms, Index k,
         __builtin_memcpy(labels + v * lanes<T>, &numbers, sizeof numbers);
     }
     for (int p = 0; p < panel_width<T>; ++p) {
-        lead[p] = __builtin_sqrtf(lower[p]) * (1 - 1e-6f) - __builtin_sqrtf(upper[p]);
+        margin[p] = __builtin_sqrtf(lower[p]) * (1 - 1e-6f) - __builtin_sqrtf(upper[p]);
     }
 }
 

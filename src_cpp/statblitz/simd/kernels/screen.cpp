@@ -73,18 +73,20 @@ inline std::uint32_t lanes_at_most(Floats a, Floats b) {
 #endif
 }
 
-// For rounded vectors x' and c', |x.c - x'.c'| <= |x - x'| |c| + |x'| |c - c'| <= doubt(x) |c| / 2. A score
-// is |c|^2 - 2 x'.c' - doubt(x) |c|, a lower bound on |x - c|^2 - |x|^2. `fuzz` covers float32 rounding.
+// For rounded vectors x' and c', |x.c - x'.c'| <= |x - x'| |c| + |x'| |c - c'| <= error(x) |c| / 2. A score
+// is |c|^2 - 2 x'.c' - error(x) |c|, a lower bound on |x - c|^2 - |x|^2. `epsilon` covers float32 rounding.
 template <bool Vnni>
 void screen(const std::int32_t* const* points, const Rounding* roundings, const ByteCenters& centers,
-            std::int32_t* panel, float* scores, std::int32_t* labels, float* lead, std::uint32_t* rivals) {
-    constexpr float fuzz = 2e-6f;
+            std::int32_t* panel, float* scores, std::int32_t* labels, float* margin,
+            std::uint32_t* candidates) {
+    constexpr float epsilon = 2e-6f;
     const ByteCenters c = centers;
-    float steps[width], doubts[width], least[width], second[width], reach[width];
+    float steps[width], errors[width], least[width], second[width], cutoff[width];
     for (int p = 0; p < width; ++p) {
         const Rounding& x = roundings[p];
         steps[p] = -2 * x.step;
-        doubts[p] = 2 * (x.error + (c.relative_error + fuzz) * (__builtin_sqrtf(x.squared_norm) + x.error));
+        errors[p] =
+            2 * (x.error + (c.relative_error + epsilon) * (__builtin_sqrtf(x.squared_norm) + x.error));
     }
     pack_panel(points, c.words, panel, [](Words x, Index) { return x; });
     sweep_panel(
@@ -95,13 +97,13 @@ void screen(const std::int32_t* const* points, const Rounding* roundings, const 
     LeastTwo<float> found[panel_vectors];
     for (auto& two : found) two.reset(1e37f);
     for (Index j = 0; j < c.count; ++j) {
-        const float step = c.steps[j], norm = c.norms[j], base = c.squared_norms[j] * (1 - fuzz);
+        const float step = c.steps[j], norm = c.norms[j], base = c.squared_norms[j] * (1 - epsilon);
 #pragma GCC unroll 2
         for (int v = 0; v < panel_vectors; ++v) {
             float* slot = scores + j * width + v * lanes<float>;
             const Floats product = __builtin_convertvector((Words)load(slot), Floats) * step;
             const Floats score =
-                base - load(doubts + v * lanes<float>) * norm + product * load(steps + v * lanes<float>);
+                base - load(errors + v * lanes<float>) * norm + product * load(steps + v * lanes<float>);
             store(slot, score);
             found[v].see(score, j);
         }
@@ -112,20 +114,20 @@ void screen(const std::int32_t* const* points, const Rounding* roundings, const 
         store(labels + v * lanes<float>, found[v].number);
     }
     for (int p = 0; p < width; ++p) {
-        const float own = roundings[p].squared_norm, slop = fuzz * own + 1e-30f;
+        const float own = roundings[p].squared_norm, slack = epsilon * own + 1e-30f;
         const float most =
-            least[p] + 2 * (doubts[p] * c.norms[labels[p]] + fuzz * c.squared_norms[labels[p]]);
-        lead[p] = __builtin_sqrtf(max(second[p] + own - slop, 0.f)) * (1 - fuzz) -
-                  __builtin_sqrtf(max(most + own + slop, 0.f));
-        reach[p] = lead[p] > 0 ? -__builtin_inff() : most + slop;
+            least[p] + 2 * (errors[p] * c.norms[labels[p]] + epsilon * c.squared_norms[labels[p]]);
+        margin[p] = __builtin_sqrtf(max(second[p] + own - slack, 0.f)) * (1 - epsilon) -
+                    __builtin_sqrtf(max(most + own + slack, 0.f));
+        cutoff[p] = margin[p] > 0 ? -__builtin_inff() : most + slack;
     }
     for (Index j = 0; j < c.count; ++j) {
         std::uint32_t bits = 0;
         for (int v = 0; v < panel_vectors; ++v) {
             const int p = v * lanes<float>;
-            bits |= lanes_at_most(load(scores + j * width + p), load(reach + p)) << p;
+            bits |= lanes_at_most(load(scores + j * width + p), load(cutoff + p)) << p;
         }
-        rivals[j] = bits;
+        candidates[j] = bits;
     }
 }
 

@@ -133,7 +133,7 @@ template <class T, class Nodes>
     return next;
 }
 
-/// All rows take a step before any takes the next. So many scattered loads are under way at once, and no
+/// All rows take a step before any takes the next. Many scattered loads are then under way at once, and no
 /// branch depends on the data.
 template <class T, TableKind Kind>
 void walk_batch(const Walk<T>& walk, const std::uint32_t* rows, int n, std::int32_t* leaves) {

@@ -1,4 +1,4 @@
-"""The levels of summaries that stand for a stream."""
+"""The merge-and-reduce tree of coresets that summarises a stream."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -24,10 +24,10 @@ def summary_size(k: int) -> int:
 
 
 @dataclass
-class Tower:
+class CoresetTree:
     """Level 0 holds rows, and each other level summaries of the level below when it was full.
 
-    The arrays are replaced, never changed, so a copy of the list is a copy of the tower.
+    The arrays are replaced, never changed, so a copy of the list is a copy of the tree.
     """
 
     levels: list[Level]

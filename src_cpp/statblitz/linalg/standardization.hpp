@@ -1,4 +1,9 @@
-// Where pairwise work puts the origin and the unit, so that neither offsets nor units cost precision.
+// Centres and scales points for pairwise work, so that neither offsets nor units cost precision.
+//
+// All pairwise distances share one engine: simd/kernels/tile.hpp packs standardised points into panels and
+// sweeps rows over them with the caller's step and epilogue. The nearest-centre epilogues (simd/pairwise.hpp
+// and the 8-bit byte_screen.hpp) bound their own rounding and leave undecided points to float64, so labels do
+// not depend on which one ran.
 #pragma once
 
 #include <cmath>
@@ -11,7 +16,7 @@ namespace statblitz::linalg {
 
 /// A point x has the coordinates (x - origin) * scale. The scale is a power of two, so it rounds nothing.
 template <Real T>
-struct Frame {
+struct Standardization {
     std::vector<T> origin;
     T scale = 1;
 };
@@ -34,21 +39,21 @@ T scale_for(std::vector<T> sizes) {
     return std::ldexp(T(1), -std::clamp(std::ilogb(typical), -limit, limit));
 }
 
-/// A frame from the medians of a few evenly spaced rows, which outliers do not move.
+/// Uses the medians of a few evenly spaced rows, which outliers do not move.
 template <Real T>
-Frame<T> frame_of(MatrixView<const T> points) {
+Standardization<T> standardization_of(MatrixView<const T> points) {
     const Index m = std::min(points.rows, std::clamp<Index>(points.rows / 128, 15, 255));
-    Frame<T> frame{std::vector<T>(points.cols)};
+    Standardization<T> scaling{std::vector<T>(points.cols)};
     std::vector<T> column(m), sizes(m);
     for (Index c = 0; c < points.cols; ++c) {
         for (Index r = 0; r < m; ++r) column[r] = points(r * points.rows / m, c);
-        const T middle = frame.origin[c] = median_in_place(column);
+        const T middle = scaling.origin[c] = median_in_place(column);
         for (Index r = 0; r < m; ++r) {
             sizes[r] = std::max(sizes[r], std::abs(points(r * points.rows / m, c) - middle));
         }
     }
-    frame.scale = scale_for(std::ranges::max(sizes) > 0 ? sizes : frame.origin);
-    return frame;
+    scaling.scale = scale_for(std::ranges::max(sizes) > 0 ? sizes : scaling.origin);
+    return scaling;
 }
 
 /// Packs the rows row_of(0), ..., row_of(count - 1) into a panel; the last one fills the spare lanes.

@@ -6,29 +6,29 @@ namespace statblitz::forest {
 
 /// The fast search between bins, in fixed point. It serves the usual case: whole-numbered weights, as the
 /// bootstrap gives, and the quadratic score of one response or two classes.
-class TallySearch {
+class HistogramSearch {
 public:
-    TallySearch(const Features& features, Context& context);
+    HistogramSearch(const Features& features, Context& context);
 
     void start_tree(const Node& root);
     /// Returns false if the node is not of that case.
     bool start_node(const Node& node, const Labels& labels, Index min_rows, double min_weight);
 
-    /// Whether the node weighs more than a tally can hold. It then needs total_bins, and otherwise find_cuts.
-    /// Both take up to simd::search_batch features.
-    bool is_heavy() const { return node_->summary.weight > simd::tally_weight_limit; }
+    /// Whether the node weighs more than a PackedSums can hold. It then needs total_bins, and otherwise
+    /// find_cuts. Both take up to simd::search_batch features.
+    bool is_heavy() const { return node_->summary.weight > simd::packed_weight_limit; }
     void find_cuts(std::span<const std::int32_t> features, Cut* cuts);
     std::span<const BinTotals> total_bins(std::span<const std::int32_t> features);
 
 private:
     void select(std::span<const std::int32_t> features);
     /// Points the search at `size` of the node's rows.
-    void tally(Index first, Index size);
+    void pack_rows(Index first, Index size);
 
     const Features& features_;
     Context& context_;
     const simd::ForestKernels& kernels_;
-    Buffer<simd::Tally> tallies_, histograms_;
+    Buffer<simd::PackedSums> packed_, histograms_;
     std::vector<BinTotals> totals_;
     const std::uint8_t* codes_[simd::search_batch] = {};
 

@@ -1,4 +1,5 @@
 #include "bindings/forest_arguments.hpp"
+#include "bindings/named_tuple.hpp"
 #include "statblitz/causal/bart.hpp"
 #include "statblitz/causal/causal_forest.hpp"
 #include "statblitz/causal/subset_scan.hpp"
@@ -8,19 +9,22 @@ namespace {
 
 using namespace causal;
 
+NamedTuple grown_forest("GrownForest", "trees", "gains", "out_of_bag");
+NamedTuple bart_draws("BartDraws", "trees", "noise_sd");
+NamedTuple scan_result("ScanResult", "scores", "chosen", "alpha", "extreme");
+
 /// Without pairs, one tree on all rows, whose importances and out-of-bag means are empty.
 py::tuple grow(const py::array& X, const Array<std::int32_t>& levels, const Array<double>& y,
                const Array<double>& w, const Array<std::uint8_t>& treated, const Array<Index>& units,
-               const Array<double>& values, Index n_pairs, Index max_features, Index min_arm_rows,
-               Index max_depth, double sample_share, std::uint64_t seed, Context& context) {
-    const TableArgument argument(X, "csr");
+               const Array<double>& values, const CausalForestOptions& options, Context& context) {
+    const DataArgument argument(X, "csr");
     const CentredSample sample{view(y), view(w), view(treated), view(units), matrix_view(values)};
-    const CausalForestOptions options{n_pairs, max_features, min_arm_rows, max_depth, sample_share, seed};
     CausalForest result = without_gil([&]() -> CausalForest {
-        if (n_pairs > 0) return grow_causal_forest(argument.table, view(levels), sample, options, context);
+        if (options.n_pairs > 0)
+            return grow_causal_forest(argument.table, view(levels), sample, options, context);
         return {grow_causal_tree(argument.table, view(levels), sample, options, context), {}, {}};
     });
-    return py::make_tuple(
+    return grown_forest(
         to_dict(std::move(result.trees), argument.table.columns, sample.values.cols, sample.values.cols),
         to_numpy(std::move(result.importances)), to_numpy(std::move(result.out_of_bag)));
 }
@@ -29,33 +33,23 @@ Array<double> variances(const py::dict& arrays, const py::array& X, const Array<
                         Context& context) {
     Borrower borrower;
     const forest::StoredTrees trees = borrower.trees(arrays);
-    const TableArgument argument(X, "csr");
+    const DataArgument argument(X, "csr");
     const auto rows = matrix_view(equations);
     return to_numpy(without_gil([&] { return pair_variances(trees, argument.table, rows, context); }),
                     {rows.rows, 2});
 }
 
-py::tuple sample(const py::array& X, const Array<double>& y, const py::dict& settings, Context& context) {
-    const TableArgument argument(X, "csr");
-    const auto count = [&](const char* name) { return settings[name].cast<Index>(); };
-    const auto number = [&](const char* name) { return settings[name].cast<double>(); };
-    const BartOptions options{count("n_trees"),      count("n_chains"),
-                              count("n_warmup"),     count("n_draws"),
-                              count("thin"),         count("min_leaf_rows"),
-                              number("base"),        number("power"),
-                              number("leaf_sd"),     number("noise_df"),
-                              number("noise_scale"), settings["probit"].cast<bool>(),
-                              number("offset"),      settings["seed"].cast<std::uint64_t>(),
-                              number("leaf_df")};
+py::tuple sample(const py::array& X, const Array<double>& y, const BartOptions& options, Context& context) {
+    const DataArgument argument(X, "csr");
     BartDraws draws = without_gil([&] { return sample_bart(argument.table, view(y), options, context); });
-    return py::make_tuple(to_dict(std::move(draws.trees), argument.table.columns, 1, 1),
-                          to_numpy(std::move(draws.noise_sd), {options.n_chains, options.n_draws}));
+    return bart_draws(to_dict(std::move(draws.trees), argument.table.columns, 1, 1),
+                      to_numpy(std::move(draws.noise_sd), {options.n_chains, options.n_draws}));
 }
 
 Array<double> sum_runs(const py::dict& arrays, const py::array& X, Index n_runs, Context& context) {
     Borrower borrower;
     const forest::StoredTrees trees = borrower.trees(arrays);
-    const TableArgument argument(X, "csr");
+    const DataArgument argument(X, "csr");
     Array<double> sums({n_runs, argument.table.rows});
     const auto output = mutable_matrix_view(sums);
     without_gil([&] { sum_trees(trees, argument.table, output, context); });
@@ -68,16 +62,27 @@ py::tuple scan(const Array<std::int32_t>& profiles, const Array<Index>& starts, 
     const ScanData data{matrix_view(profiles), view(starts), view(outcomes), view(treated)};
     const ScanOptions options{view(alphas), lower_share, n_restarts, n_permutations, seed};
     ScanResult result = without_gil([&] { return scan_subsets(data, options, context); });
-    return py::make_tuple(to_numpy(std::move(result.scores)), to_numpy(std::move(result.chosen)),
-                          result.alpha, result.extreme);
+    return scan_result(to_numpy(std::move(result.scores)), to_numpy(std::move(result.chosen)), result.alpha,
+                       result.extreme);
 }
 
 const Submodule registration("causal", [](py::module_& module) {
+    py::class_<CausalForestOptions>(module, "CausalForestOptions")
+        .def(py::init<Index, Index, Index, Index, double, std::uint64_t>(), py::kw_only(), "n_pairs"_a,
+             "max_features"_a, "min_arm_rows"_a, "max_depth"_a, "sample_share"_a, "seed"_a);
+    py::class_<BartOptions>(module, "BartOptions")
+        .def(py::init<Index, Index, Index, Index, Index, Index, double, double, double, double, double, bool,
+                      double, std::uint64_t, double>(),
+             py::kw_only(), "n_trees"_a, "n_chains"_a, "n_warmup"_a, "n_draws"_a, "thin"_a, "min_leaf_rows"_a,
+             "base"_a, "power"_a, "leaf_sd"_a, "noise_df"_a, "noise_scale"_a, "probit"_a, "offset"_a,
+             "seed"_a, "leaf_df"_a);
+    add_types(module, grown_forest, bart_draws, scan_result);
     module.def("grow", &grow);
     module.def("pair_variances", &variances);
     module.def("sample_bart", &sample);
     module.def("sum_trees", &sum_runs);
-    module.def("scan_subsets", &scan);
+    module.def("scan_subsets", &scan, "profiles"_a, "starts"_a, "outcomes"_a, "treated"_a, py::kw_only(),
+               "alphas"_a, "lower_share"_a, "n_restarts"_a, "n_permutations"_a, "seed"_a, "context"_a);
 });
 
 }  // namespace

@@ -1,12 +1,14 @@
 #include "statblitz/simd/choice.hpp"
 
-#include "bindings/bindings.hpp"
+#include "bindings/named_tuple.hpp"
 #include "statblitz/choice/simulation.hpp"
 
 namespace statblitz::bindings {
 namespace {
 
 using Values = Array<double>;
+
+NamedTuple simulation("Simulation", "log_likelihoods", "scores", "tastes", "probabilities");
 
 py::tuple simulate(const Values& fixed, const Values& random, const Array<Index>& situation_starts,
                    const Array<Index>& person_starts, const Values& common, const Values& means,
@@ -19,13 +21,14 @@ py::tuple simulate(const Values& fixed, const Values& random, const Array<Index>
     auto result =
         without_gil([&] { return choice::simulate(choices, population, draws, conditional, context); });
     const Index people = result.log_likelihoods.size(), width = result.scores.size() / people;
-    return py::make_tuple(to_numpy(std::move(result.log_likelihoods)),
-                          to_numpy(std::move(result.scores), {people, width}),
-                          to_numpy(std::move(result.tastes), {people, means.size()}),
-                          to_numpy(std::move(result.probabilities)));
+    return simulation(to_numpy(std::move(result.log_likelihoods)),
+                      to_numpy(std::move(result.scores), {people, width}),
+                      to_numpy(std::move(result.tastes), {people, means.size()}),
+                      to_numpy(std::move(result.probabilities)));
 }
 
 const Submodule registration("choice", [](py::module_& module) {
+    add_types(module, simulation);
     module.attr("draw_group") = simd::draw_group;
     module.def("simulate", &simulate);
 });

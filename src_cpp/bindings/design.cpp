@@ -1,9 +1,12 @@
 #include "bindings/matrix_source.hpp"
+#include "bindings/named_tuple.hpp"
 
 namespace statblitz::bindings {
 namespace {
 
 using Doubles = Array<double>;
+
+NamedTuple centered_response("Response", "centered", "mean");
 
 /// A linalg::Design and the matrix that it reads.
 class Design {
@@ -20,7 +23,7 @@ public:
 
     py::tuple response(const Doubles& y) const {
         linalg::Response result = design_->response(view(y));
-        return py::make_tuple(to_numpy(std::move(result.centered.values)), result.mean);
+        return centered_response(to_numpy(std::move(result.centered.values)), result.mean);
     }
 
     Doubles gram(const Array<Index>& columns, Context& context) const {
@@ -60,6 +63,7 @@ private:
 };
 
 const Submodule registration("design", [](py::module_& module) {
+    add_types(module, centered_response);
     py::class_<Design>(module, "Design")
         .def(py::init<const py::object&, const std::optional<Doubles>&, bool, Context&>())
         .def("means", &Design::means)

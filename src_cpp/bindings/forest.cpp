@@ -1,4 +1,5 @@
 #include "bindings/forest_arguments.hpp"
+#include "bindings/named_tuple.hpp"
 #include "statblitz/forest/centered.hpp"
 #include "statblitz/forest/out_of_bag.hpp"
 #include "statblitz/forest/random_forest.hpp"
@@ -8,6 +9,11 @@ namespace {
 
 using namespace forest;
 
+NamedTuple grown_forest("GrownForest", "trees", "gains");
+NamedTuple out_of_bag_predictions("OutOfBagPredictions", "means", "errors");
+NamedTuple out_of_bag_margins("Margins", "margins", "deviations");
+NamedTuple importances("PermutationImportances", "means", "standard_errors");
+
 void check_trees(const py::dict& arrays, Index first, Index last) {
     Borrower borrower;
     const StoredTrees trees = borrower.trees(arrays);
@@ -15,26 +21,33 @@ void check_trees(const py::dict& arrays, Index first, Index last) {
     for (Index tree = first; tree < last; ++tree) trees.check_tree(tree);
 }
 
-ForestOptions read_options(const py::dict& settings) {
-    ForestOptions options;
-    options.cart = {settings["logarithmic"].cast<bool>() ? Score::logarithmic : Score::quadratic,
-                    settings["max_features"].cast<Index>(), settings["min_leaf_rows"].cast<Index>(),
-                    settings["min_leaf_share"].cast<double>(), settings["exact"].cast<bool>()};
-    options.limits = {settings["max_depth"].cast<Index>(), settings["min_split_rows"].cast<Index>(),
-                      settings["max_leaves"].cast<Index>(), settings["min_gain"].cast<double>()};
-    options.max_bins = settings["max_bins"].cast<int>();
-    options.balance_bags = settings["balance_bags"].cast<bool>();
-    return options;
+ForestOptions make_options(bool logarithmic, Index max_features, Index min_leaf_rows, double min_leaf_share,
+                           bool exact, Index max_depth, Index min_split_rows, Index max_leaves,
+                           double min_gain, int max_bins, bool balance_bags) {
+    return {{logarithmic ? Score::logarithmic : Score::quadratic, max_features, min_leaf_rows, min_leaf_share,
+             exact},
+            {max_depth, min_split_rows, max_leaves, min_gain},
+            max_bins,
+            balance_bags};
 }
 
+/// The arguments of a Bagging, with the arrays that it views.
+struct Bags {
+    Index n_rows, n_draws;
+    std::optional<Array<double>> weights;
+    std::optional<Array<Index>> groups;
+    double least_out;
+
+    Bagging bagging() const { return {n_rows, n_draws, view(weights), view(groups), least_out}; }
+};
+
 py::tuple grow(const py::object& X, const Array<std::int32_t>& levels, const Array<double>& y,
-               const Array<Index>& class_offsets, const py::dict& bags, const Array<std::uint64_t>& seeds,
-               const std::optional<py::dict>& earlier, const py::dict& settings, Context& context) {
-    const TableArgument argument(X, "csc");
+               const Array<Index>& class_offsets, const Bags& bags, const Array<std::uint64_t>& seeds,
+               const std::optional<py::dict>& earlier, const ForestOptions& options, Context& context) {
+    const DataArgument argument(X, "csc");
     const Targets targets{matrix_view(y), view(class_offsets)};
-    const ForestOptions options = read_options(settings);
     Borrower borrower;
-    const Bagging bagging = borrower.bagging(bags);
+    const Bagging bagging = bags.bagging();
     Trees start;
     if (earlier) {
         const StoredTrees stored = borrower.trees(*earlier);
@@ -46,7 +59,7 @@ py::tuple grow(const py::object& X, const Array<std::int32_t>& levels, const Arr
         return grow_forest(argument.table, view(levels), targets, bagging, view(seeds), std::move(start),
                            options, context);
     });
-    return py::make_tuple(
+    return grown_forest(
         to_dict(std::move(result.trees), argument.table.columns, targets.values.cols, targets.width()),
         to_numpy(std::move(result.gains)));
 }
@@ -54,7 +67,7 @@ py::tuple grow(const py::object& X, const Array<std::int32_t>& levels, const Arr
 py::dict grow_centered(const py::array& X, const Array<double>& y, const Array<std::uint64_t>& seeds,
                        int depth, const Array<double>& cumulative, const Array<double>& lows,
                        const Array<double>& highs, Context& context) {
-    const TableArgument argument(X, "csr");
+    const DataArgument argument(X, "csr");
     const CenteredOptions options{depth, view(cumulative), view(lows), view(highs)};
     Trees trees = without_gil(
         [&] { return grow_centered_forest(argument.table, view(y), view(seeds), options, context); });
@@ -64,7 +77,7 @@ py::dict grow_centered(const py::array& X, const Array<double>& y, const Array<s
 Array<double> predict_means(const py::dict& arrays, const py::object& X, Context& context) {
     Borrower borrower;
     const StoredTrees trees = borrower.trees(arrays);
-    const TableArgument argument(X, "csr");
+    const DataArgument argument(X, "csr");
     Array<double> means({argument.table.rows, trees.width});
     const auto output = mutable_matrix_view(means);
     without_gil([&] { predict(trees, argument.table, output, context); });
@@ -74,27 +87,26 @@ Array<double> predict_means(const py::dict& arrays, const py::object& X, Context
 Array<Index> leaves_of(const py::dict& arrays, const py::object& X, Context& context) {
     Borrower borrower;
     const StoredTrees trees = borrower.trees(arrays);
-    const TableArgument argument(X, "csr");
+    const DataArgument argument(X, "csr");
     Array<Index> leaves({argument.table.rows, trees.n_trees()});
     const auto output = mutable_matrix_view(leaves);
     without_gil([&] { find_leaves(trees, argument.table, output, context); });
     return leaves;
 }
 
-Array<double> bag_counts(const py::dict& bags, std::uint64_t seed) {
-    Borrower borrower;
-    const Bagging bagging = borrower.bagging(bags);
+Array<double> bag_counts(const Bags& bags, std::uint64_t seed) {
+    const Bagging bagging = bags.bagging();
     std::vector<double> counts(bagging.n_rows());
     bagging.count(seed, counts);
     return to_numpy(std::move(counts));
 }
 
 Array<Index> out_of_bag_leaves(const py::dict& arrays, const py::object& X, const Array<Index>& rows,
-                               const py::dict& bags, const Array<std::uint64_t>& seeds, Context& context) {
+                               const Bags& bags, const Array<std::uint64_t>& seeds, Context& context) {
     Borrower borrower;
     const StoredTrees trees = borrower.trees(arrays);
-    const TableArgument argument(X, "csr");
-    const Bagging bagging = borrower.bagging(bags);
+    const DataArgument argument(X, "csr");
+    const Bagging bagging = bags.bagging();
     Array<Index> leaves({length(view(seeds)), argument.table.rows});
     const auto output = mutable_matrix_view(leaves);
     without_gil([&] {
@@ -104,22 +116,30 @@ Array<Index> out_of_bag_leaves(const py::dict& arrays, const py::object& X, cons
 }
 
 /// Binds a function of out_of_bag.hpp; each returns two vectors.
-template <auto measure>
+template <auto measure, const auto& result_type>
 py::tuple out_of_bag(const py::dict& arrays, const py::object& X, const Array<double>& y,
-                     const Array<Index>& class_offsets, const py::dict& bags,
-                     const Array<std::uint64_t>& seeds, const Array<double>& weights, Context& context) {
+                     const Array<Index>& class_offsets, const Bags& bags, const Array<std::uint64_t>& seeds,
+                     const Array<double>& weights, Context& context) {
     Borrower borrower;
     const StoredTrees trees = borrower.trees(arrays);
-    const TableArgument argument(X, "csr");
+    const DataArgument argument(X, "csr");
     const Targets targets{matrix_view(y), view(class_offsets)};
-    const Bagging bagging = borrower.bagging(bags);
+    const Bagging bagging = bags.bagging();
     const OutOfBag forest{trees, argument.table, targets, bagging, view(seeds), view(weights)};
     forest.validate();
     auto [first, second] = without_gil([&] { return measure(forest, context); });
-    return py::make_tuple(to_numpy(std::move(first)), to_numpy(std::move(second)));
+    return result_type(to_numpy(std::move(first)), to_numpy(std::move(second)));
 }
 
 const Submodule registration("forest", [](py::module_& module) {
+    py::class_<ForestOptions>(module, "ForestOptions")
+        .def(py::init(&make_options), py::kw_only(), "logarithmic"_a, "max_features"_a, "min_leaf_rows"_a,
+             "min_leaf_share"_a, "exact"_a, "max_depth"_a, "min_split_rows"_a, "max_leaves"_a, "min_gain"_a,
+             "max_bins"_a, "balance_bags"_a);
+    py::class_<Bags>(module, "Bags")
+        .def(py::init<Index, Index, std::optional<Array<double>>, std::optional<Array<Index>>, double>(),
+             py::kw_only(), "n_rows"_a, "n_draws"_a, "weights"_a, "groups"_a, "least_out"_a);
+    add_types(module, grown_forest, out_of_bag_predictions, out_of_bag_margins, importances);
     module.def("grow", &grow);
     module.def("grow_centered", &grow_centered);
     module.def("check_trees", &check_trees);
@@ -127,9 +147,9 @@ const Submodule registration("forest", [](py::module_& module) {
     module.def("find_leaves", &leaves_of);
     module.def("bag_counts", &bag_counts);
     module.def("out_of_bag_leaves", &out_of_bag_leaves);
-    module.def("predict_out_of_bag", &out_of_bag<predict_out_of_bag>);
-    module.def("vote_margins", &out_of_bag<vote_margins>);
-    module.def("permutation_importances", &out_of_bag<permutation_importances>);
+    module.def("predict_out_of_bag", &out_of_bag<predict_out_of_bag, out_of_bag_predictions>);
+    module.def("vote_margins", &out_of_bag<vote_margins, out_of_bag_margins>);
+    module.def("permutation_importances", &out_of_bag<permutation_importances, importances>);
 });
 
 }  // namespace

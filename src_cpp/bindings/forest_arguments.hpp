@@ -1,49 +1,41 @@
-// Tables and stored trees, as the families that grow trees pass them to and from Python.
+// Data matrices and stored trees, as the families that grow trees pass them to and from Python.
 #pragma once
 
 #include "bindings/bindings.hpp"
-#include "statblitz/forest/bagging.hpp"
+#include "statblitz/forest/data_matrix.hpp"
 #include "statblitz/forest/trees.hpp"
 
 namespace statblitz::bindings {
 
 /// A contiguous array in either order, or a sparse matrix in the given format.
-class TableArgument {
+class DataArgument {
 public:
-    TableArgument(const py::object& X, const char* sparse_format) {
+    DataArgument(const py::object& X, const char* sparse_format) {
         std::tie(table.rows, table.columns) = X.attr("shape").cast<std::pair<Index, Index>>();
         if (!py::isinstance<py::array>(X)) {
             require(X.attr("format").cast<std::string>() == sparse_format, "expected the format ",
                     sparse_format);
-            table.cells = forest::SparseTable{sparse_.emplace(X).view()};
+            table.cells = forest::SparseData{sparse_.emplace(X).view()};
             return;
         }
         const auto array = X.cast<py::array>();
         const bool by_rows = array.flags() & py::array::c_style;
         require(by_rows || array.flags() & py::array::f_style, "expected a contiguous array");
         with_precision(X, [&]<Real T>(T) {
-            table.cells = forest::DenseTable<T>{static_cast<const T*>(array.data()),
-                                                by_rows ? table.columns : 1, by_rows ? 1 : table.rows};
+            table.cells = forest::DenseData<T>{static_cast<const T*>(array.data()),
+                                               by_rows ? table.columns : 1, by_rows ? 1 : table.rows};
         });
     }
 
-    forest::Table table;
+    forest::DataMatrix table;
 
 private:
     std::optional<SparseArrays<double>> sparse_;
 };
 
-/// Views of the arrays in a dictionary, which are kept alive.
+/// Views of a model's stored trees, a plain dictionary of arrays, which are kept alive.
 class Borrower {
 public:
-    template <class T>
-    std::span<const T> optional(const py::object& value) {
-        if (value.is_none()) return {};
-        const Array<T> array(value);
-        kept_.push_back(array);
-        return view(array);
-    }
-
     forest::StoredTrees trees(const py::dict& arrays) {
         forest::StoredTrees trees;
         const auto borrow = [&]<class T>(const char* name, std::span<const T>& span) {
@@ -51,7 +43,8 @@ public:
             // A pickle from a machine of the other byte order converts; a lossy type does not.
             const auto array = Array<T>::ensure(arrays[name]);
             forest::require_intact(static_cast<bool>(array), name);
-            span = optional<T>(array);
+            kept_.push_back(array);
+            span = view(array);
         };
         forest::for_each_array(borrow, trees);
         std::span<const Index> shape;
@@ -62,12 +55,6 @@ public:
         trees.width = shape[2];
         trees.check_sizes();
         return trees;
-    }
-
-    forest::Bagging bagging(const py::dict& bags) {
-        return {bags["n_rows"].cast<Index>(), bags["n_draws"].cast<Index>(),
-                optional<double>(bags["weights"]), optional<Index>(bags["groups"]),
-                bags["least_out"].cast<double>()};
     }
 
 private:

@@ -1,4 +1,4 @@
-#include "bindings/bindings.hpp"
+#include "bindings/named_tuple.hpp"
 #include "statblitz/geometry/box_tree.hpp"
 #include "statblitz/geometry/chebyshev.hpp"
 #include "statblitz/geometry/neighbors.hpp"
@@ -9,8 +9,12 @@
 namespace statblitz::bindings {
 namespace {
 
+NamedTuple neighbor_lists("NeighborLists", "distances", "indices", "starts");
+NamedTuple relaxation("Relaxation", "solution", "n_sweeps", "converged");
+NamedTuple ridge_result("RidgeResult", "log_sums", "curvatures", "n_iter");
+
 py::tuple to_python(geometry::NeighborLists lists) {
-    return py::make_tuple(to_numpy(std::move(lists.distances)), to_numpy(std::move(lists.indices)),
+    return neighbor_lists(to_numpy(std::move(lists.distances)), to_numpy(std::move(lists.indices)),
                           to_numpy(std::move(lists.starts)));
 }
 
@@ -60,8 +64,8 @@ py::tuple relax(const py::object& matrix, const Array<double>& right, double tol
     const auto given = matrix_view(right);
     auto result =
         without_gil([&] { return geometry::relax(entries.view(), given, tol, max_sweeps, context); });
-    return py::make_tuple(to_numpy(std::move(result.solution), {given.rows, given.cols}), result.n_sweeps,
-                          result.converged);
+    return relaxation(to_numpy(std::move(result.solution), {given.rows, given.cols}), result.n_sweeps,
+                      result.converged);
 }
 
 py::tuple climb_to_ridge(const Array<double>& points, const Array<double>& weights, Array<double> positions,
@@ -72,11 +76,12 @@ py::tuple climb_to_ridge(const Array<double>& points, const Array<double>& weigh
     auto result = without_gil([&] {
         return geometry::climb_to_ridge(data, masses, moving, {dimension, max_iter, tol, cutoff}, context);
     });
-    return py::make_tuple(to_numpy(std::move(result.log_sums)), to_numpy(std::move(result.curvatures)),
-                          to_numpy(std::move(result.n_iter)));
+    return ridge_result(to_numpy(std::move(result.log_sums)), to_numpy(std::move(result.curvatures)),
+                        to_numpy(std::move(result.n_iter)));
 }
 
 const Submodule registration("geometry", [](py::module_& module) {
+    add_types(module, neighbor_lists, relaxation, ridge_result);
     module.def("find_neighbors", &find_neighbors);
     module.def("find_own_neighbors", &find_own_neighbors);
     module.attr("max_tree_neighbors") = simd::max_tree_neighbors;

@@ -1,4 +1,4 @@
-#include "bindings/bindings.hpp"
+#include "bindings/named_tuple.hpp"
 #include "statblitz/graphical/gibbs.hpp"
 #include "statblitz/graphical/incomplete_rows.hpp"
 #include "statblitz/graphical/junction_tree.hpp"
@@ -11,17 +11,27 @@ namespace {
 using namespace graphical;
 using States = Array<State>;
 
+NamedTuple triangulation("Triangulation", "order", "entries");
+NamedTuple tree_description("TreeDescription", "cliques", "entries");
+NamedTuple query_result("QueryResult", "log_weights", "answer");
+NamedTuple gibbs_result("GibbsResult", "draws", "log_weights", "acceptance", "counts", "trapping");
+NamedTuple variational_result("VariationalResult", "marginals", "log_partition", "n_iter", "converged");
+NamedTuple expected_counts("ExpectedCounts", "counts", "log_likelihood");
+
 template <class T>
 std::vector<T> copy_of(const py::object& values) {
     const Array<T> array(values);
     return {array.data(), array.data() + array.size()};
 }
 
+/// `factors` is the Factors of graphical/_factors.py, which models store.
 FactorGraph to_graph(const py::tuple& factors) {
-    FactorGraph graph{copy_of<State>(factors[0]),
-                      {copy_of<Index>(factors[1]), copy_of<Variable>(factors[2])},
-                      copy_of<Index>(factors[3]),
-                      copy_of<double>(factors[4])};
+    const auto [cardinalities, scope_starts, scopes, table_starts, log_values] =
+        factors.cast<std::array<py::object, 5>>();
+    FactorGraph graph{copy_of<State>(cardinalities),
+                      {copy_of<Index>(scope_starts), copy_of<Variable>(scopes)},
+                      copy_of<Index>(table_starts),
+                      copy_of<double>(log_values)};
     graph.validate();
     return graph;
 }
@@ -35,14 +45,14 @@ FactorGraph to_reduced_graph(const py::tuple& factors) {
 py::tuple find_order(const py::tuple& factors, std::uint64_t seed, Context& context) {
     const FactorGraph graph = to_reduced_graph(factors);
     Triangulation result = without_gil([&] { return triangulate(graph, seed, context); });
-    return py::make_tuple(to_numpy(std::move(result.order)), result.entries);
+    return triangulation(to_numpy(std::move(result.order)), result.entries);
 }
 
 py::tuple describe_tree(const py::tuple& factors, const Array<Variable>& order, double max_entries) {
     const JunctionTree tree(to_reduced_graph(factors), view(order), max_entries);
     py::list cliques;
     for (const Clique& clique : tree.cliques) cliques.append(py::cast(clique.variables));
-    return py::make_tuple(cliques, tree.entries);
+    return tree_description(cliques, tree.entries);
 }
 
 py::tuple query_tree(const py::tuple& factors, const Array<Variable>& order, const States& evidence,
@@ -64,7 +74,7 @@ py::tuple query_tree(const py::tuple& factors, const Array<Variable>& order, con
         answer = output(query.joint, graph.table_size(graph.n_factors() - 1), 1.0);
     if (wanted == "best") answer = output(query.best, graph.n_variables(), unobserved);
     without_gil([&] { propagate(graph, tree, query, max_entries, context); });
-    return py::make_tuple(to_numpy(std::move(log_weights)), answer);
+    return query_result(to_numpy(std::move(log_weights)), answer);
 }
 
 py::tuple run_gibbs(const py::tuple& factors, const States& evidence, const std::optional<States>& initial,
@@ -81,11 +91,11 @@ py::tuple run_gibbs(const py::tuple& factors, const States& evidence, const std:
         Buffer<Code> draws(n_chains * n_stored * n);
         GibbsResult result = without_gil(
             [&] { return gibbs(graph, observed, options, draws.matrix(n_chains * n_stored, n), context); });
-        return py::make_tuple(to_numpy(std::move(draws), {n_chains, n_stored, n}),
-                              to_numpy(std::move(result.log_weights), {n_chains, n_draws}),
-                              to_numpy(std::move(result.acceptance)),
-                              to_numpy(std::move(result.counts), {n_chains, 2, graph.state_starts().back()}),
-                              to_numpy(std::move(result.trapping)));
+        return gibbs_result(to_numpy(std::move(draws), {n_chains, n_stored, n}),
+                            to_numpy(std::move(result.log_weights), {n_chains, n_draws}),
+                            to_numpy(std::move(result.acceptance)),
+                            to_numpy(std::move(result.counts), {n_chains, 2, graph.state_starts().back()}),
+                            to_numpy(std::move(result.trapping)));
     };
     return std::ranges::all_of(graph.cardinalities, [](State count) { return count <= 128; })
                ? run(std::int8_t{})
@@ -99,8 +109,8 @@ py::tuple run_variational(const py::tuple& factors, const States& evidence, doub
     const auto observed = view(evidence);
     VariationalResult result = without_gil(
         [&] { return method(graph, observed, VariationalOptions{tol, max_iter, damping, seed}, context); });
-    return py::make_tuple(to_numpy(std::move(result.marginals)), result.log_partition, result.iterations,
-                          result.converged);
+    return variational_result(to_numpy(std::move(result.marginals)), result.log_partition, result.iterations,
+                              result.converged);
 }
 
 struct Expectation {
@@ -122,10 +132,12 @@ py::tuple expect(const Expectation& expectation, const Array<double>& log_values
     std::vector<double> counts(values.size());
     const double log_likelihood =
         without_gil([&] { return expectation.rows.expect(values, counts, context); });
-    return py::make_tuple(to_numpy(std::move(counts)), log_likelihood);
+    return expected_counts(to_numpy(std::move(counts)), log_likelihood);
 }
 
 const Submodule registration("graphical", [](py::module_& module) {
+    add_types(module, triangulation, tree_description, query_result, gibbs_result, variational_result,
+              expected_counts);
     module.def("find_order", &find_order);
     module.def("describe_tree", &describe_tree);
     module.def("query_tree", &query_tree);

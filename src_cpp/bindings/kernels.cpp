@@ -1,4 +1,4 @@
-#include "bindings/bindings.hpp"
+#include "bindings/named_tuple.hpp"
 #include "statblitz/kernels/distance_covariance.hpp"
 #include "statblitz/kernels/reductions.hpp"
 #include "statblitz/kernels/resampling.hpp"
@@ -7,7 +7,13 @@ namespace statblitz::bindings {
 namespace {
 
 using Values = std::optional<Array<double>>;
-using SideArrays = std::tuple<Array<double>, Values, Values>;  // points, groups, offsets
+
+NamedTuple pair_sums_result("PairSums", "rows_a", "rows_b", "ab", "aa", "bb", "aabb");
+
+struct SideArrays {
+    Array<double> points;
+    Values groups, offsets;
+};
 
 simd::Profile profile_named(const std::string& name) {
     constexpr const char* names[] = {"rbf",      "matern0.5", "matern1.5",  "matern2.5",
@@ -18,8 +24,7 @@ simd::Profile profile_named(const std::string& name) {
 }
 
 kernels::Side side_of(const SideArrays& arrays) {
-    const auto& [points, groups, offsets] = arrays;
-    return {matrix_view(points), view(groups), view(offsets)};
+    return {matrix_view(arrays.points), view(arrays.groups), view(arrays.offsets)};
 }
 
 /// A KernelMatrix and the arrays that it views.
@@ -60,8 +65,8 @@ public:
     py::tuple pair_sums(const Tiles& other, Context& context) const {
         auto sums = without_gil([&] { return kernels::pair_sums(matrix_, other.matrix_, context); });
         const auto [ab, aa, bb, aabb] = sums.products;
-        return py::make_tuple(to_numpy(std::move(sums.rows_a)), to_numpy(std::move(sums.rows_b)), ab, aa, bb,
-                              aabb);
+        return pair_sums_result(to_numpy(std::move(sums.rows_a)), to_numpy(std::move(sums.rows_b)), ab, aa,
+                                bb, aabb);
     }
 
     Array<double> permuted_sums(const Tiles& other, const Array<Index>& orders, Context& context) const {
@@ -100,6 +105,9 @@ double distance_products(const Array<double>& x, const Array<double>& y, Context
 }
 
 const Submodule registration("kernels", [](py::module_& module) {
+    py::class_<SideArrays>(module, "Side")
+        .def(py::init<Array<double>, Values, Values>(), "points"_a, "groups"_a, "offsets"_a);
+    add_types(module, pair_sums_result);
     py::class_<Tiles>(module, "Tiles")
         .def(py::init<const std::string&, double, double, int, SideArrays, SideArrays, Values>())
         .def("fill", &Tiles::fill<double>, "out"_a.noconvert(), "context"_a)

@@ -1,4 +1,5 @@
 #include "bindings/matrix_source.hpp"
+#include "bindings/named_tuple.hpp"
 #include "statblitz/linear/elastic_net.hpp"
 #include "statblitz/linear/sparse_methods.hpp"
 
@@ -6,17 +7,22 @@ namespace statblitz::bindings {
 namespace {
 
 using Doubles = Array<double>;
-using Grid = std::tuple<double, std::vector<double>, bool>;
+using Grid = std::tuple<double, std::vector<double>, bool>;  // the named tuple of _numerics/elastic_net.py
+
+NamedTuple sparse_path("Path", "alphas", "values", "columns", "starts", "gaps", "iterations", "converged");
+NamedTuple path_fit("Fit", "x_means", "y_means", "paths");
+NamedTuple sparse_solution("SparseSolution", "support", "coefs", "rss", "iterations", "converged", "step");
+NamedTuple sparse_fit("SparseFit", "x_means", "y_means", "solutions");
 
 MatrixView<const double> optional_matrix(const std::optional<Doubles>& array) {
     return array ? matrix_view(*array) : MatrixView<const double>();
 }
 
 py::tuple path_to_python(optim::Path& path) {
-    return py::make_tuple(to_numpy(std::move(path.alphas)), to_numpy(std::move(path.coefs)),
-                          to_numpy(std::move(path.columns)), to_numpy(std::move(path.starts)),
-                          to_numpy(std::move(path.gaps)), to_numpy(std::move(path.iterations)),
-                          to_numpy(std::move(path.converged)));
+    return sparse_path(to_numpy(std::move(path.alphas)), to_numpy(std::move(path.coefs)),
+                       to_numpy(std::move(path.columns)), to_numpy(std::move(path.starts)),
+                       to_numpy(std::move(path.gaps)), to_numpy(std::move(path.iterations)),
+                       to_numpy(std::move(path.converged)));
 }
 
 py::list elastic_net(const py::object& x, const Doubles& targets,
@@ -38,8 +44,8 @@ py::list elastic_net(const py::object& x, const Doubles& targets,
     for (linear::ElasticNetResult& result : results) {
         py::list paths;
         for (optim::Path& path : result.paths) paths.append(path_to_python(path));
-        output.append(py::make_tuple(to_numpy(std::move(result.column_means)),
-                                     to_numpy(std::move(result.target_means)), paths));
+        output.append(path_fit(to_numpy(std::move(result.column_means)),
+                               to_numpy(std::move(result.target_means)), paths));
     }
     return output;
 }
@@ -107,11 +113,11 @@ py::tuple fit_sparse(const py::object& x, const Doubles& targets, const std::opt
     });
     py::list output;
     for (linear::SparseSolution& solution : solutions) {
-        output.append(py::make_tuple(to_numpy(std::move(solution.support)),
-                                     to_numpy(std::move(solution.coefs)), solution.rss, solution.iterations,
-                                     solution.converged, solution.step));
+        output.append(sparse_solution(to_numpy(std::move(solution.support)),
+                                      to_numpy(std::move(solution.coefs)), solution.rss, solution.iterations,
+                                      solution.converged, solution.step));
     }
-    return py::make_tuple(to_numpy(std::move(column_means)), to_numpy(std::move(target_means)), output);
+    return sparse_fit(to_numpy(std::move(column_means)), to_numpy(std::move(target_means)), output);
 }
 
 Array<Index> largest_magnitudes(const py::array& values, Index k) {
@@ -123,6 +129,7 @@ Array<Index> largest_magnitudes(const py::array& values, Index k) {
 }
 
 const Submodule registration("linear", [](py::module_& module) {
+    add_types(module, sparse_path, path_fit, sparse_solution, sparse_fit);
     module.def("elastic_net", &elastic_net, "X"_a, "targets"_a, "weightings"_a, "grids"_a, "initial"_a,
                "fit_intercept"_a, "penalty_factor"_a, "standardize"_a, "positive"_a, "tol"_a, "max_iter"_a,
                "context"_a);

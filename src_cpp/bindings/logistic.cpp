@@ -1,14 +1,20 @@
 #include "statblitz/linear/logistic.hpp"
 #include "bindings/matrix_source.hpp"
+#include "bindings/named_tuple.hpp"
 
 namespace statblitz::bindings {
 namespace {
 
 using Doubles = Array<double>;
 
-/// Labels, weights, the number of classes, and rows (l1, l2) of penalties.
-using LogisticTask =
-    std::tuple<Array<Index>, std::optional<Doubles>, Index, std::vector<std::pair<double, double>>>;
+NamedTuple logistic_path("LogisticPath", "coefs", "iterations", "converged", "separated");
+
+struct LogisticTask {
+    Array<Index> labels;
+    std::optional<Doubles> weights;
+    Index n_classes;
+    std::vector<std::pair<double, double>> penalties;  // l1, l2
+};
 
 py::list logistic_paths(const py::object& x, const std::vector<LogisticTask>& tasks,
                         const std::optional<Doubles>& initial, bool fit_intercept, double tol, Index max_iter,
@@ -26,14 +32,20 @@ py::list logistic_paths(const py::object& x, const std::vector<LogisticTask>& ta
     });
     py::list output;
     for (linear::LogisticPath& path : paths) {
-        output.append(py::make_tuple(to_numpy(std::move(path.coefs)), to_numpy(std::move(path.iterations)),
-                                     to_numpy(std::move(path.converged)), path.separated));
+        output.append(logistic_path(to_numpy(std::move(path.coefs)), to_numpy(std::move(path.iterations)),
+                                    to_numpy(std::move(path.converged)), path.separated));
     }
     return output;
 }
 
-const Submodule registration("logistic",
-                             [](py::module_& module) { module.def("logistic_paths", &logistic_paths); });
+const Submodule registration("logistic", [](py::module_& module) {
+    py::class_<LogisticTask>(module, "Task")
+        .def(py::init<Array<Index>, std::optional<Doubles>, Index, std::vector<std::pair<double, double>>>(),
+             "labels"_a, "weights"_a, "n_classes"_a, "penalties"_a);
+    add_types(module, logistic_path);
+    module.def("logistic_paths", &logistic_paths, "X"_a, "tasks"_a, py::kw_only(), "initial"_a,
+               "fit_intercept"_a, "tol"_a, "max_iter"_a, "context"_a);
+});
 
 }  // namespace
 }  // namespace statblitz::bindings

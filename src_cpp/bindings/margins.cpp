@@ -1,4 +1,5 @@
 #include "bindings/matrix_source.hpp"
+#include "bindings/named_tuple.hpp"
 #include "statblitz/linear/dual_margin.hpp"
 #include "statblitz/linear/smo.hpp"
 
@@ -6,6 +7,9 @@ namespace statblitz::bindings {
 namespace {
 
 using Doubles = Array<double>;
+
+NamedTuple margin_fit("MarginFit", "coefs", "multipliers", "gap", "iterations", "converged");
+NamedTuple smo_fit("SmoFit", "coefs", "intercept", "iterations", "converged");
 
 template <auto solve>
 py::list maximize_margins(const py::object& x, const Doubles& signs, const Doubles& weights,
@@ -17,8 +21,8 @@ py::list maximize_margins(const py::object& x, const Doubles& signs, const Doubl
         x, [&](const linalg::MatrixSource& source) { return solve(source, sides, options, context); });
     py::list output;
     for (linear::MarginFit& fit : fits) {
-        output.append(py::make_tuple(to_numpy(std::move(fit.coefs)), to_numpy(std::move(fit.multipliers)),
-                                     fit.gap, fit.iterations, fit.converged));
+        output.append(margin_fit(to_numpy(std::move(fit.coefs)), to_numpy(std::move(fit.multipliers)),
+                                 fit.gap, fit.iterations, fit.converged));
     }
     return output;
 }
@@ -38,15 +42,21 @@ py::list fit_class_pairs(const Doubles& points, const std::vector<Array<Index>>&
         without_gil([&] { return linear::fit_class_pairs(x, members, view(costs), options, context); });
     py::list output;
     for (linear::SmoFit& fit : fits)
-        output.append(
-            py::make_tuple(to_numpy(std::move(fit.coefs)), fit.intercept, fit.iterations, fit.converged));
+        output.append(smo_fit(to_numpy(std::move(fit.coefs)), fit.intercept, fit.iterations, fit.converged));
     return output;
 }
 
 const Submodule registration("margins", [](py::module_& module) {
-    module.def("maximize_margins", &maximize_margins<linear::maximize_margins>);
-    module.def("ascend_dual_margins", &maximize_margins<linear::ascend_dual_margins>);
-    module.def("fit_class_pairs", &fit_class_pairs);
+    add_types(module, margin_fit, smo_fit);
+    const auto define = [&](const char* name, auto function) {
+        module.def(name, function, "X"_a, "signs"_a, py::kw_only(), "weights"_a, "thresholds"_a, "cost"_a,
+                   "fit_intercept"_a, "tol"_a, "max_iter"_a, "context"_a);
+    };
+    define("maximize_margins", &maximize_margins<linear::maximize_margins>);
+    define("ascend_dual_margins", &maximize_margins<linear::ascend_dual_margins>);
+    module.def("fit_class_pairs", &fit_class_pairs, "points"_a, "classes"_a, "costs"_a, "kernel"_a, "gamma"_a,
+               "coef0"_a, "degree"_a, py::kw_only(), "tol"_a, "max_iter"_a, "cache_bytes"_a, "shrinking"_a,
+               "context"_a);
 });
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "bindings/bindings.hpp"
+#include "bindings/named_tuple.hpp"
 #include "statblitz/mcmc/metropolis.hpp"
 #include "statblitz/mcmc/ranks.hpp"
 
@@ -9,6 +9,9 @@ namespace {
 
 using Doubles = Array<double>;
 using Points = MatrixView<const double>;
+
+NamedTuple chain_draws("Draws", "draws", "log_densities");
+NamedTuple rank_result("RankResult", "rhats", "scores");
 
 /// A copy, since the function may keep or change what it is given.
 Doubles to_python(Points points, bool as_matrix) {
@@ -93,9 +96,10 @@ mcmc::Target make_target(const py::object& log_density, const py::object& tolera
     if (!propose.is_none()) {
         target.propose = [&propose](Points points, MatrixView<double> proposals, double* log_ratios) {
             py::gil_scoped_acquire acquire;
-            const py::tuple result = propose(to_python(points, true));
-            from_python(result[0], "proposal", proposals.data, points.rows * points.cols);
-            from_python(result[1], "proposal", log_ratios, points.rows);
+            const auto [proposed, ratios] =
+                propose(to_python(points, true)).cast<std::pair<py::object, py::object>>();
+            from_python(proposed, "proposal", proposals.data, points.rows * points.cols);
+            from_python(ratios, "proposal", log_ratios, points.rows);
         };
     }
     return target;
@@ -118,8 +122,8 @@ struct Chains {
             sampler.sample(thin, draws.matrix(n_chains * n_draws, d),
                            log_densities.matrix(n_chains, n_draws));
         });
-        return py::make_tuple(to_numpy(std::move(draws), {n_chains, n_draws, d}),
-                              to_numpy(std::move(log_densities), {n_chains, n_draws}));
+        return chain_draws(to_numpy(std::move(draws), {n_chains, n_draws, d}),
+                           to_numpy(std::move(log_densities), {n_chains, n_draws}));
     }
 
     py::object functions[4];
@@ -137,11 +141,12 @@ py::tuple rank_rhat(const Doubles& draws, Index n_chains, const Doubles& scores,
     std::vector<double> rhats = without_gil([&] {
         return mcmc::rank_rhat(rows, n_chains, table, normalized.matrix(n_normalized, rows.cols), context);
     });
-    return py::make_tuple(to_numpy(std::move(rhats)),
-                          to_numpy(std::move(normalized), {n_normalized, rows.cols}));
+    return rank_result(to_numpy(std::move(rhats)),
+                       to_numpy(std::move(normalized), {n_normalized, rows.cols}));
 }
 
 const Submodule registration("mcmc", [](py::module_& module) {
+    add_types(module, chain_draws, rank_result);
     py::class_<Chains>(module, "Chains")
         .def(py::init<py::object, py::object, py::object, py::object, bool, const Doubles&,
                       const std::optional<Doubles>&, std::uint64_t, Context&>(),

@@ -1,4 +1,6 @@
-#include "bindings/bindings.hpp"
+#include <pybind11/native_enum.h>
+
+#include "bindings/named_tuple.hpp"
 #include "statblitz/robust/reweighting.hpp"
 #include "statblitz/robust/search.hpp"
 
@@ -6,36 +8,54 @@ namespace statblitz::bindings {
 namespace {
 
 using Doubles = Array<double>;
+using Kind = robust::Criterion::Kind;
 
-py::tuple reweight(const Doubles& columns, double resolution, robust::Vector start, int psi,
+NamedTuple reweighted("Reweighted", "coefs", "scale", "n_iter", "converged");
+NamedTuple finalist("Finalist", "coefs", "objective", "converged");
+
+py::tuple reweight(const Doubles& columns, double resolution, robust::Vector start, robust::Psi psi,
                    const Doubles& factors, const Doubles& reaches, double scale, double tol, Index max_iter,
                    const std::optional<Doubles>& counts, Context& context) {
     const robust::Sample sample{matrix_view(columns), resolution};
-    const robust::ReweightingOptions options{
-        static_cast<robust::Psi>(psi), view(factors), view(reaches), scale, tol, max_iter, view(counts)};
+    const robust::ReweightingOptions options{psi, view(factors), view(reaches), scale,
+                                             tol, max_iter,      view(counts)};
     auto fit = without_gil([&] { return robust::reweight(sample, std::move(start), options, context); });
-    return py::make_tuple(to_numpy(std::move(fit.coefs)), fit.scale, fit.iterations, fit.converged);
+    return reweighted(to_numpy(std::move(fit.coefs)), fit.scale, fit.iterations, fit.converged);
 }
 
-py::list search(const Doubles& columns, double resolution, int kind, double share, double tuning,
+py::list search(const Doubles& columns, double resolution, Kind kind, double share, double tuning,
                 bool has_intercept, Index n_starts, Index n_finalists, double tol, Index max_iter,
                 std::uint64_t seed, Context& context) {
     const robust::Sample sample{matrix_view(columns), resolution};
-    const robust::Criterion criterion{static_cast<robust::Criterion::Kind>(kind), share, tuning,
-                                      has_intercept};
+    const robust::Criterion criterion{kind, share, tuning, has_intercept};
     auto finalists = without_gil([&] {
         return robust::search(sample, criterion, {n_starts, n_finalists, tol, max_iter, seed}, context);
     });
     py::list output;
     for (robust::Candidate& candidate : finalists)
         output.append(
-            py::make_tuple(to_numpy(std::move(candidate.coefs)), candidate.objective, candidate.converged));
+            finalist(to_numpy(std::move(candidate.coefs)), candidate.objective, candidate.converged));
     return output;
 }
 
 const Submodule registration("robust", [](py::module_& module) {
-    module.def("reweight", &reweight);
-    module.def("search", &search);
+    py::native_enum<robust::Psi>(module, "Psi", "enum.Enum")
+        .value("huber", robust::Psi::huber)
+        .value("tukey", robust::Psi::tukey)
+        .value("andrews", robust::Psi::andrews)
+        .finalize();
+    py::native_enum<Kind>(module, "Criterion", "enum.Enum")
+        .value("scale", Kind::bisquare_scale)
+        .value("trimmed", Kind::trimmed_squares)
+        .value("quantile", Kind::quantile)
+        .value("determinant", Kind::determinant)
+        .finalize();
+    add_types(module, reweighted, finalist);
+    module.def("reweight", &reweight, "columns"_a, "resolution"_a, "start"_a, py::kw_only(), "psi"_a,
+               "factors"_a, "reaches"_a, "scale"_a, "tol"_a, "max_iter"_a, "counts"_a, "context"_a);
+    module.def("search", &search, "columns"_a, "resolution"_a, py::kw_only(), "criterion"_a, "share"_a,
+               "tuning"_a, "has_intercept"_a, "n_starts"_a, "n_finalists"_a, "tol"_a, "max_iter"_a, "seed"_a,
+               "context"_a);
 });
 
 }  // namespace

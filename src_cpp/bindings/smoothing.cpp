@@ -1,4 +1,6 @@
-#include "bindings/bindings.hpp"
+#include <pybind11/native_enum.h>
+
+#include "bindings/named_tuple.hpp"
 #include "statblitz/smoothing/additive.hpp"
 #include "statblitz/smoothing/natural_basis.hpp"
 #include "statblitz/smoothing/screening.hpp"
@@ -8,8 +10,21 @@ namespace statblitz::bindings {
 namespace {
 
 using Values = Array<double>;
-using SplineArrays = std::tuple<int, Values, Values, Values, Values>;
-using AdditiveArrays = std::tuple<Values, Array<Index>, Values, Values>;
+
+struct SplineArrays {
+    int order;
+    Values gaps, rho, weights, y;
+};
+
+struct AdditiveArrays {
+    Values basis;
+    Array<Index> starts;
+    Values stiffness, y;
+};
+
+NamedTuple spline_fit("SplineFit", "derivatives", "terms", "variances", "roughness", "df", "objective",
+                      "log_determinant");
+NamedTuple additive_result("AdditiveResult", "theta", "gap", "mean_square", "n_iter");
 
 smoothing::SplineProblem spline_problem(const SplineArrays& arrays) {
     const auto& [order, gaps, rho, weights, y] = arrays;
@@ -36,10 +51,10 @@ py::tuple fit_spline(const SplineArrays& arrays, double penalty, Context& contex
     const auto problem = spline_problem(arrays);
     auto fit = without_gil([&] { return smoothing::fit_spline(problem, penalty, context); });
     const Index n = length(problem.y), m = problem.order;
-    return py::make_tuple(to_numpy(std::move(fit.derivatives), {n, m}),
-                          to_numpy(std::move(fit.terms), {n - 1, m}),
-                          to_numpy(std::move(fit.variances), {n, m}), to_numpy(std::move(fit.roughness)),
-                          to_numpy(std::move(fit.df)), fit.objective, fit.log_determinant);
+    return spline_fit(to_numpy(std::move(fit.derivatives), {n, m}),
+                      to_numpy(std::move(fit.terms), {n - 1, m}), to_numpy(std::move(fit.variances), {n, m}),
+                      to_numpy(std::move(fit.roughness)), to_numpy(std::move(fit.df)), fit.objective,
+                      fit.log_determinant);
 }
 
 Values place_knots(const Values& sorted, Index count) {
@@ -66,11 +81,11 @@ Values natural_bases(const Values& columns, const Values& knots, Context& contex
 }
 
 template <Real T>
-Values screen(const Array<T>& X, bool transposed, const Values& y, int score, Index spline_df,
+Values screen(const Array<T>& X, bool transposed, const Values& y, smoothing::Score score, Index spline_df,
               Context& context) {
     const auto matrix = matrix_view(X);
     const auto response = view(y);
-    const smoothing::ScreeningOptions options{static_cast<smoothing::Score>(score), spline_df};
+    const smoothing::ScreeningOptions options{score, spline_df};
     return to_numpy(
         without_gil([&] { return smoothing::screen(matrix, transposed, response, options, context); }));
 }
@@ -86,10 +101,23 @@ py::tuple solve_additive(const AdditiveArrays& arrays, Values theta, double alph
     const auto start = mutable_view(theta);
     const auto result = without_gil(
         [&] { return smoothing::solve_additive(problem, start, {alpha, tol, max_iter}, context); });
-    return py::make_tuple(theta, result.gap, result.residual_square, result.n_iter);
+    return additive_result(theta, result.gap, result.residual_square, result.n_iter);
 }
 
 const Submodule registration("smoothing", [](py::module_& module) {
+    py::native_enum<smoothing::Score>(module, "Score", "enum.Enum")
+        .value("pearson", smoothing::Score::pearson)
+        .value("spline", smoothing::Score::spline)
+        .value("sirs", smoothing::Score::sirs)
+        .value("dcor", smoothing::Score::dcor)
+        .value("hsic", smoothing::Score::hsic)
+        .finalize();
+    py::class_<SplineArrays>(module, "SplineArrays")
+        .def(py::init<int, Values, Values, Values, Values>(), "order"_a, "gaps"_a, "rho"_a, "weights"_a,
+             "y"_a);
+    py::class_<AdditiveArrays>(module, "AdditiveArrays")
+        .def(py::init<Values, Array<Index>, Values, Values>(), "basis"_a, "starts"_a, "stiffness"_a, "y"_a);
+    add_types(module, spline_fit, additive_result);
     module.def("score_penalties", &score_penalties);
     module.def("fit_spline", &fit_spline);
     module.def("place_knots", &place_knots);

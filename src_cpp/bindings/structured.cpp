@@ -1,3 +1,6 @@
+#include <pybind11/native_enum.h>
+
+#include "bindings/named_tuple.hpp"
 #include "bindings/python_model.hpp"
 #include "bindings/token_reader.hpp"
 #include "statblitz/structured/learners.hpp"
@@ -8,6 +11,10 @@ namespace {
 
 using namespace structured;
 using Vector = Array<double>;
+
+NamedTuple training_result("Fit", "weights", "objective", "duality_gap", "n_iter", "converged");
+NamedTuple decoded("Decoded", "losses", "margins");
+NamedTuple loss_and_gradient("LogLoss", "loss", "gradient");
 
 /// Keeps alive the arrays that a part model views.
 struct SampleArrays {
@@ -47,8 +54,8 @@ template <class Learner>
 py::tuple train(const Model& model, Learner&& learner) {
     require_truth(model);
     Fit fit = without_gil(learner);
-    return py::make_tuple(to_numpy(std::move(fit.weights)), fit.objective, fit.duality_gap, fit.iterations,
-                          fit.converged);
+    return training_result(to_numpy(std::move(fit.weights)), fit.objective, fit.duality_gap, fit.iterations,
+                           fit.converged);
 }
 
 py::tuple train_crf(const Model& model, const Array<Index>& free, const Vector& preconditioner, double l2,
@@ -62,16 +69,16 @@ py::tuple train_crf(const Model& model, const Array<Index>& free, const Vector& 
     return train(model, [&] { return fit_crf(model, indices, l2, options, context); });
 }
 
-py::tuple train_svm(const Model& model, int solver, double C, double tol, Index max_iter, std::uint64_t seed,
-                    Context& context) {
-    return train(model, [&] { return fit_svm(model, {SvmSolver(solver), C, tol, max_iter, seed}, context); });
+py::tuple train_svm(const Model& model, SvmSolver solver, double C, double tol, Index max_iter,
+                    std::uint64_t seed, Context& context) {
+    return train(model, [&] { return fit_svm(model, {solver, C, tol, max_iter, seed}, context); });
 }
 
-py::tuple train_stochastic(const Model& model, const Vector& start, int update, double alpha,
+py::tuple train_stochastic(const Model& model, const Vector& start, Update update, double alpha,
                            double learning_rate, double epsilon, Index n_draws, Index max_iter, bool average,
                            bool shuffle, std::uint64_t seed, Context& context) {
-    const StochasticOptions options{Update(update), alpha,   learning_rate, epsilon, n_draws,
-                                    max_iter,       average, shuffle,       seed};
+    const StochasticOptions options{update,   alpha,   learning_rate, epsilon, n_draws,
+                                    max_iter, average, shuffle,       seed};
     const double* first = weights_for(model, start);
     return train(model,
                  [&] { return fit_stochastic(model, {first, first + model.n_weights()}, options, context); });
@@ -86,7 +93,7 @@ py::tuple losses_and_margins(const Model& model, const Vector& weights, double l
         losses.push_back(candidate.loss);
         margins.push_back(candidate.margin(w));
     }
-    return py::make_tuple(to_numpy(std::move(losses)), to_numpy(std::move(margins)));
+    return decoded(to_numpy(std::move(losses)), to_numpy(std::move(margins)));
 }
 
 py::tuple log_loss(const PartModel& model, const Vector& weights, Context& context) {
@@ -96,7 +103,7 @@ py::tuple log_loss(const PartModel& model, const Vector& weights, Context& conte
     std::iota(all.begin(), all.end(), 0);
     std::vector<double> gradient(point.size());
     const double loss = without_gil([&] { return model.log_loss(all, context)(point, gradient); });
-    return py::make_tuple(loss, to_numpy(std::move(gradient)));
+    return loss_and_gradient(loss, to_numpy(std::move(gradient)));
 }
 
 py::array predict(const PartModel& model, const Vector& weights, double loss_scale, Context& context) {
@@ -127,6 +134,19 @@ std::unique_ptr<PartModel> graph(const SampleArrays& arrays, const Array<std::in
 }
 
 const Submodule registration("structured", [](py::module_& module) {
+    py::native_enum<SvmSolver>(module, "SvmSolver", "enum.Enum")
+        .value("cutting_plane", SvmSolver::cutting_plane)
+        .value("frank_wolfe", SvmSolver::frank_wolfe)
+        .value("subgradient", SvmSolver::subgradient)
+        .finalize();
+    py::native_enum<Update>(module, "Update", "enum.Enum")
+        .value("perceptron", Update::perceptron)
+        .value("direct", Update::direct)
+        .value("ramp", Update::ramp)
+        .value("probit", Update::probit)
+        .value("orbit", Update::orbit)
+        .finalize();
+    add_types(module, training_result, decoded, loss_and_gradient);
     py::class_<SampleArrays>(module, "Samples")
         .def(py::init<const py::object&, Array<Index>, Array<Index>, Array<Label>, std::optional<Vector>,
                       Index>());
@@ -151,9 +171,13 @@ const Submodule registration("structured", [](py::module_& module) {
     module.def("read_tokens", [](const py::list& samples, const py::dict& vocabulary, bool grow) {
         return TokenReader(vocabulary, grow).read(samples);
     });
-    module.def("fit_crf", &train_crf);
-    module.def("fit_svm", &train_svm);
-    module.def("fit_stochastic", &train_stochastic);
+    module.def("fit_crf", &train_crf, "model"_a, py::kw_only(), "free"_a, "preconditioner"_a, "l2"_a, "l1"_a,
+               "tol"_a, "max_iter"_a, "context"_a);
+    module.def("fit_svm", &train_svm, "model"_a, py::kw_only(), "solver"_a, "C"_a, "tol"_a, "max_iter"_a,
+               "seed"_a, "context"_a);
+    module.def("fit_stochastic", &train_stochastic, "model"_a, "start"_a, py::kw_only(), "update"_a,
+               "alpha"_a, "learning_rate"_a, "epsilon"_a, "n_draws"_a, "max_iter"_a, "average"_a, "shuffle"_a,
+               "seed"_a, "context"_a);
     module.def("losses_and_margins", &losses_and_margins);
 });
 

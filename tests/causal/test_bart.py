@@ -61,9 +61,8 @@ def test_the_chain_samples_the_enumerated_posterior(n_trees, simd_level):
         masses[len(trees[0])] += mass
         means += mass * (y - solved)
     with native_context() as context:
-        drawn, _ = core.sample_bart(
-            X, y, UNIT_NOISE | PRIOR | {"n_trees": n_trees, "n_draws": 50_000}, context
-        )
+        options = core.BartOptions(n_trees=n_trees, n_draws=50_000, **UNIT_NOISE, **PRIOR)
+        drawn = core.sample_bart(X, y, options, context).trees
         fits = core.sum_trees(drawn, X, 100_000, context)
     shares = np.bincount(np.diff(drawn["tree_starts"]), minlength=6) / (100_000 * n_trees)
     assert_allclose(shares, [masses[k] / masses.total() for k in range(1, 7)], atol=0.01)
@@ -78,7 +77,9 @@ def test_probit_without_splits_has_the_posterior_of_quadrature(offset):
     )
     settings = UNIT_NOISE | PRIOR | {"n_trees": 1, "n_draws": 20_000, "probit": True, "offset": offset}
     with native_context() as context:
-        values = core.sample_bart(np.zeros((5, 1)), y, settings, context)[0]["leaf_values"]
+        values = core.sample_bart(np.zeros((5, 1)), y, core.BartOptions(**settings), context).trees[
+            "leaf_values"
+        ]
     moments = [np.average(grid**k, weights=density) for k in (1, 2)]
     assert_allclose([values.mean(), np.mean(values**2)], moments, atol=0.015)
 
@@ -87,14 +88,16 @@ def test_noise_without_trees_is_inverse_chi_squared():
     y = np.array([1, -2, 0.5])
     settings = UNIT_NOISE | PRIOR | {"n_trees": 1, "n_draws": 5000, "leaf_sd": 1e-6, "noise_df": 3}
     with native_context() as context:
-        noise = core.sample_bart(np.zeros((3, 1)), y, settings, context)[1].ravel()
+        noise = core.sample_bart(np.zeros((3, 1)), y, core.BartOptions(**settings), context).noise_sd.ravel()
     assert stats.kstest((3 + y @ y) / noise**2, stats.chi2(6).cdf).pvalue > 0.01
 
 
 def test_a_learned_leaf_scale_gives_a_student_prior():
     settings = UNIT_NOISE | PRIOR | {"n_trees": 1, "n_draws": 5000, "leaf_df": 3, "noise_scale": 1e8}
     with native_context() as context:
-        values = core.sample_bart(np.zeros((1, 1)), np.zeros(1), settings, context)[0]["leaf_values"]
+        values = core.sample_bart(np.zeros((1, 1)), np.zeros(1), core.BartOptions(**settings), context).trees[
+            "leaf_values"
+        ]
     assert stats.kstest(values / 0.7, stats.t(3).cdf).pvalue > 0.01
 
 

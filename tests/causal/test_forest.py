@@ -18,8 +18,11 @@ from tests.shared_data import read_reference, read_table
 
 def grow(X, y, w, n_pairs, depth, units=None):
     sample = y, w, w > 0, np.arange(len(y)) if units is None else units, leaf_values(y, w)
+    options = core.CausalForestOptions(
+        n_pairs=n_pairs, max_features=X.shape[1], min_arm_rows=5, max_depth=depth, sample_share=0.5, seed=0
+    )
     with native_context() as context:
-        return core.grow(X, np.empty(0, np.int32), *sample, n_pairs, X.shape[1], 5, depth, 0.5, 0, context)
+        return core.grow(X, np.empty(0, np.int32), *sample, options, context)
 
 
 def test_the_root_split_maximises_the_gradient_criterion(simd_level):
@@ -29,7 +32,7 @@ def test_the_root_split_maximises_the_gradient_criterion(simd_level):
     sizes = np.arange(11, 190)
     gains = [gradients[np.argsort(x)].cumsum()[sizes - 1] ** 2 / (sizes * (200 - sizes)) for x in X.T]
     feature, place = np.unravel_index(np.argmax(gains), np.shape(gains))
-    tree = grow(X, y, w, 0, 1)[0]
+    tree = grow(X, y, w, 0, 1).trees
     left = X[:, feature] <= tree["thresholds"][0]
     assert (tree["features"][0], left.sum()) == (feature, sizes[place])
     assert_allclose(tree["leaf_values"][:4], np.c_[w, y, w * y, w * w][left].mean(axis=0))
@@ -38,7 +41,7 @@ def test_the_root_split_maximises_the_gradient_criterion(simd_level):
 def test_out_of_bag_means_ignore_the_own_cluster():
     X, y, treated = linear_study()
     units = np.arange(400) // 4
-    before, after = (grow(X, v, treated - 0.5, 10, 9, units)[2] for v in (y, y + 9 * (units == 0)))
+    before, after = (grow(X, v, treated - 0.5, 10, 9, units).out_of_bag for v in (y, y + 9 * (units == 0)))
     assert_array_equal(before[:16], after[:16])
     assert np.mean(before[16:] != after[16:]) > 0.4
 
@@ -48,7 +51,7 @@ def test_leaves_are_honest():
     products = []
     for seed in range(100):
         rng = np.random.default_rng(seed)
-        trees = grow(rng.random((400, 10)), rng.normal(size=400), rng.choice([-1.0, 1], 400), 2, 1)[0]
+        trees = grow(rng.random((400, 10)), rng.normal(size=400), rng.choice([-1.0, 1], 400), 2, 1).trees
         counts, means = trees["leaf_weights"].reshape(-1, 2), trees["leaf_values"][2::4].reshape(-1, 2)
         products += list(np.diff(means)[:, 0] ** 2 / np.sum(1 / counts, axis=1))
     assert np.mean(products) == pytest.approx(1, abs=0.25)
@@ -56,7 +59,7 @@ def test_leaves_are_honest():
 
 def test_pair_variances_equal_numpy():
     X, y, treated = linear_study()
-    trees, equations = grow(X, y, treated - 0.5, 6, 9)[0], np.random.default_rng(0).normal(size=(400, 5))
+    trees, equations = grow(X, y, treated - 0.5, 6, 9).trees, np.random.default_rng(0).normal(size=(400, 5))
     with native_context() as context:
         leaves = forest_core.find_leaves(trees, X, context) + trees["tree_starts"][:-1] + np.arange(12)
         found = core.pair_variances(trees, X, equations, context)

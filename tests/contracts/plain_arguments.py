@@ -14,7 +14,7 @@ from scipy.stats import norm
 
 from statblitz import cluster, density, graphical, linear, structured, transfer
 from statblitz.causal import BARTRegressor
-from statblitz.forest import RandomForestRegressor
+from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from tests.contracts.stored_models import FOLDER, network
 
 
@@ -177,6 +177,7 @@ RULES = {
         "proposal": either("random_walk", "langevin"),
         "gradient": either(None, lambda x: -x),
     },
+    r"forest.ForestTree": {"forest": RandomForestClassifier(2, random_state=0).fit(X, label), "index": 0},
     r"mcmc.MCMCResult": {"draws": X.reshape(2, -1, 3), "log_density": DEFAULT},
     r"graphical": {
         "fields": coef / 4,
@@ -200,6 +201,7 @@ RULES = {
         "model": graphical.MarkovRandomField([2, 3], [([0, 1], affinity[:2, :3] + 1)]),
         "path": Path("written"),
     },
+    r"graphical.DiscreteSamples": {"made by": "graphical.IsingModel.gibbs"},
     r"graphical.PottsModel": {"fields": X[:3] / 4},
     r"graphical.JunctionTree.query_rows": {"evidence": {0: binary}},
     r"graphical.read_": {"path": Path("sample")},
@@ -234,7 +236,7 @@ RULES = {
         "groups": rows // 3,
         "propensity": either(None, np.full(n, 0.5)),
         "outcome_model": line,
-        "propensity_model": logistic,
+        "propensity_model": either(logistic, None),
         "missingness_model": logistic,
         "columns": 0,
         "at": X[:2, 0],

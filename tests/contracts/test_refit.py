@@ -30,6 +30,8 @@ def is_our_work(frame):
     """Whether the frame is in our code, and not in the middle of taking or releasing something."""
     if not frame.f_code.co_filename.startswith(SOURCE):
         return False
+    if frame.f_code.co_flags & inspect.CO_GENERATOR:  # Python drops an exception in one that it is closing
+        return False
     while frame and frame.f_code.co_name not in ("__enter__", "__exit__"):
         frame = frame.f_back
     return frame is None

@@ -12,9 +12,9 @@ def objective(X, y, coef, intercept, l1, l2=0.0):
 def kkt_violation(X, y, coef, intercept, l1, l2=0.0, weights=None, positive=False):
     """The largest distance of a gradient from the penalty's subdifferential."""
     weights = np.ones(len(y)) if weights is None else weights
-    pull = X.T @ (weights * (y - X @ coef - intercept)) / weights.sum() - l2 * coef
-    at_zero = np.maximum((pull if positive else np.abs(pull)) - l1, 0)
-    return np.where(coef == 0, at_zero, np.abs(pull - l1 * np.sign(coef))).max()
+    descent = X.T @ (weights * (y - X @ coef - intercept)) / weights.sum() - l2 * coef
+    at_zero = np.maximum((descent if positive else np.abs(descent)) - l1, 0)
+    return np.where(coef == 0, at_zero, np.abs(descent - l1 * np.sign(coef))).max()
 
 
 def subset_rss(X, y, columns):

@@ -106,7 +106,7 @@ def test_impossible_outputs_are_refused_with_their_size_and_an_alternative():
         (lambda: cluster.SpectralClustering().fit(column), "nearest neighbours"),
         (lambda: manifold.Isomap().fit(column), "n_landmarks"),
         (lambda: manifold.SpectralEmbedding().fit(column), "n_neighbors"),
-        (lambda: manifold.PCA().fit(wide), "fewer rows"),
+        (lambda: manifold.PCA().fit(wide), "n_components"),
         (lambda: manifold.Isomap(metric="cosine", n_landmarks=9).fit(column), "Minkowski"),
     ]:
         with pytest.raises(MemoryError, match=rf"needs [\d,.]+ GB.*{alternative}"):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
-from statblitz._base.display import Cells, Table, cell_text, labelled
+from statblitz._base.display import Cells, ResultTable, cell_text, labelled
 from statblitz._base.parameters import check_float, check_type
 from statblitz._base.plotting import plot_intervals
 from statblitz._base.results import Estimates
@@ -38,7 +38,7 @@ def estimate_table(
     level: float,
     df: float | FloatArray = math.nan,
     notes: Sequence[str] = (),
-) -> Table:
+) -> ResultTable:
     """The columns that all tables of estimates have. ``tests`` are the statistics and their p-values.
 
     ``df`` is printed if each row has its own.
@@ -52,7 +52,7 @@ def estimate_table(
         f"upper {100 * level:g}%": limits[:, 1],
     }
     shown = labelled({"": next(iter(labels.values()))} | first | last)
-    return Table(columns, notes, shown, {"statistic": ".4g", "df": ".1f", "pvalue": ".4g"})
+    return ResultTable(columns, notes, shown, {"statistic": ".4g", "df": ".1f", "pvalue": ".4g"})
 
 
 def two_sided(
@@ -106,7 +106,7 @@ class CoefficientTable(Estimates):
         reach = np.array([critical_value(level, df) for df in np.ravel(self.df)]) * self.stderr
         return np.column_stack([self.estimate - reach, self.estimate + reach])
 
-    def _table(self, level: float = 0.95) -> Table:
+    def _table(self, level: float = 0.95) -> ResultTable:
         notes = [self.method and f"Standard errors: {self.method}", self.note]
         notes += [f"On the log scale: {', '.join(self.logarithms)}"] * bool(self.logarithms)
         figures = self.estimate, self.stderr, (self.statistic, self.pvalue), self.conf_int(level)

@@ -74,7 +74,7 @@ def _escaped(text: str) -> str:
 
 @stored("display.Table")
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     #: Those of the frame, all of one length.
     columns: Mapping[str, Cells]
     #: Lines to print below.
@@ -149,7 +149,7 @@ def labelled(columns: Mapping[str, Cells]) -> dict[str, Cells]:
     return {"": labels} | {title: cells for title, cells in others if not is_blank[title]}
 
 
-def record(values: Mapping[str, Any], notes: Sequence[str] = ()) -> Table:
+def record(values: Mapping[str, Any], notes: Sequence[str] = ()) -> ResultTable:
     """A frame of one row, which is printed downwards."""
     shown = {"": list(values), "value": list(values.values())}
-    return Table({name: [value] for name, value in values.items()}, notes, shown)
+    return ResultTable({name: [value] for name, value in values.items()}, notes, shown)

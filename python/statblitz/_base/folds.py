@@ -1,7 +1,12 @@
-"""Cross-validation folds as weights on the rows, so that no fold copies X, and their scores."""
+"""Cross-validation folds as weights on the rows, so that no fold copies X, and their scores.
+
+The estimators share the folds and the choice of alpha. Each fits the folds in its own way: the elastic net
+and logistic regression hand many to the core at once, and the additive model stops a path early.
+"""
 
 import numbers
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,21 +46,32 @@ def row_weights(rows: IntArray, n_samples: int, weights: FloatArray | None) -> F
     return counts if weights is None else counts * (weights / weights.max())
 
 
+def each_fold(
+    splits: Iterable[tuple[IntArray, IntArray]], n_samples: int, weights: FloatArray | None
+) -> Iterator[tuple[FloatArray, IntArray]]:
+    """The training weights of each fold, and its held-out rows that have weight, which may be none.
+
+    It is lazy, since the weights of all leave-one-out folds would fill a square matrix.
+    """
+    rows, holds_out = np.arange(n_samples), False
+    for train, test in splits:
+        train_weights, held_out = row_weights(train, n_samples, None), rows[test]
+        if weights is not None:
+            train_weights, held_out = train_weights * weights, held_out[weights[held_out] > 0]
+        if not train_weights.any():
+            raise ValueError("A training fold of cv has no row with a non-zero sample_weight.")
+        holds_out |= len(held_out) > 0
+        yield train_weights, held_out
+    if not holds_out:
+        raise ValueError("cv holds out no row with a non-zero sample_weight.")
+
+
 def weighted_splits(
     cv: Any, X: Matrix, y: ArrayLike, weights: FloatArray | None, groups: ArrayLike | None = None
 ) -> list[tuple[FloatArray, IntArray]]:
-    """The training weights, and the held-out rows that have weight, of each fold that holds out any."""
-    rows = np.arange(X.shape[0])
-    weights = np.ones(len(rows)) if weights is None else weights
-    folds: list[tuple[FloatArray, IntArray]] = [
-        (row_weights(train, len(rows), None) * weights, rows[test][weights[test] > 0])
-        for train, test in check_splitter(cv, groups).split(X, y, groups)
-    ]
-    if not all(train.any() for train, _ in folds):
-        raise ValueError("A training fold of cv has no row with a non-zero sample_weight.")
-    if not (folds := [(train, test) for train, test in folds if len(test)]):
-        raise ValueError("cv holds out no row with a non-zero sample_weight.")
-    return folds
+    """`each_fold` of ``cv`` that holds out any rows."""
+    folds = each_fold(check_splitter(cv, groups).split(X, y, groups), X.shape[0], weights)
+    return [(train, test) for train, test in folds if len(test)]
 
 
 def fold_weights(
@@ -77,7 +93,28 @@ def check_scorer(model: BaseEstimator, scoring: Any) -> Any:
     return check_scoring(model, scoring)
 
 
+def _scored_folds(errors: FloatArray) -> FloatArray:
+    """The folds are the last axis. One with no held-out weight holds NaN."""
+    return errors[..., ~np.isnan(errors.reshape(-1, errors.shape[-1])[0])]
+
+
 def mean_and_stderr(errors: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Over the folds, which are the last axis. A fold with no held-out weight holds NaN and is left out."""
-    errors = errors[..., ~np.isnan(errors.reshape(-1, errors.shape[-1])[0])]
+    """Over the folds that were scored."""
+    errors = _scored_folds(errors)
     return errors.mean(axis=-1), errors.std(axis=-1) / np.sqrt(max(1, errors.shape[-1] - 1))
+
+
+class AlphaChoice(NamedTuple):
+    grid: int
+    #: The position in that grid of the least mean error.
+    least: int
+    #: The position of the largest alpha whose mean error is within one standard error of the least.
+    one_se: int
+
+
+def choose_alpha(errors: FloatArray) -> AlphaChoice:
+    """From held-out errors of shape (n_grids, n_alphas, n_folds), with decreasing alphas."""
+    means = _scored_folds(errors).mean(axis=-1)
+    grid, least = divmod(int(means.argmin()), means.shape[1])
+    limit = means[grid, least] + mean_and_stderr(errors[grid, least])[1]
+    return AlphaChoice(grid, least, int(np.argmax(means[grid] <= limit)))

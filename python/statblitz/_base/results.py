@@ -1,4 +1,8 @@
-"""The bases of the results that functions and models return. Each is a table, or has one."""
+"""The bases of the results that functions and models return. Each is a table, or has one.
+
+A result states its rows and columns once, as the `ResultTable` that its ``_table`` returns. Its text, HTML
+and data frames all come from that. tests/contracts/test_results.py needs an example of each kind of result.
+"""
 
 import dataclasses
 import math
@@ -7,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from statblitz._base.display import Table, record
+from statblitz._base.display import ResultTable, record
 from statblitz._storage import Versioned, stored
 
 Value = TypeVar("Value")
@@ -16,7 +20,7 @@ Value = TypeVar("Value")
 class Tabular:
     """A subclass states its rows and columns in ``_table``."""
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         raise NotImplementedError
 
     def to_frame(self, library: str = "pandas") -> Any:
@@ -38,10 +42,10 @@ class Summary(Tabular, str):
     """
 
     statistics: dict[str, float]
-    _rows: Table
+    _rows: ResultTable
 
     def __new__(
-        cls, table: Table, text: str | None = None, statistics: Mapping[str, float] | None = None
+        cls, table: ResultTable, text: str | None = None, statistics: Mapping[str, float] | None = None
     ) -> Self:
         summary = super().__new__(cls, table.text() if text is None else text)
         summary._rows, summary.statistics = table, {k: float(v) for k, v in (statistics or {}).items()}
@@ -52,7 +56,7 @@ class Summary(Tabular, str):
         table = dataclasses.replace(self._rows, notes=[*self._rows.notes, *lines])
         return type(self)(table, None, {**self.statistics, **statistics})
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         return self._rows
 
     def _repr_html_(self) -> str:
@@ -70,11 +74,11 @@ class TabularDict(Tabular, dict[Any, Value]):
         super().__init__(values)
         self._names = names
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         rows: list[tuple[Any, ...]] = list(self.items())
         for _ in self._names[2:]:
             rows = [(*keys, *item) for *keys, inner in rows for item in inner.items()]
-        return Table({name: [row[k] for row in rows] for k, name in enumerate(self._names)})
+        return ResultTable({name: [row[k] for row in rows] for k, name in enumerate(self._names)})
 
 
 def describe(value: Any) -> str:
@@ -103,7 +107,7 @@ class Result(Tabular, Versioned):
         scalars = self._scalars().items()
         return ", ".join(f"{name} = {describe(value)}" for name, value in scalars if value is not None)
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         return record(self._scalars())
 
     def summary(self) -> Summary:
@@ -118,7 +122,7 @@ class Result(Tabular, Versioned):
 class Estimates(Result):
     """A result whose table has confidence limits."""
 
-    def _table(self, level: float = 0.95) -> Table:
+    def _table(self, level: float = 0.95) -> ResultTable:
         raise NotImplementedError
 
     def to_frame(self, library: str = "pandas", *, level: float = 0.95) -> Any:

@@ -31,8 +31,8 @@ def _ranked(draws: FloatArray, normalize: bool) -> tuple[FloatArray, FloatArray]
     # Ties share their mean rank, so ranks come in halves.
     lower = special.ndtri((np.arange(2, rows.shape[1] + 2) / 2 - 3 / 8) / (rows.shape[1] + 1 / 4))
     with native_context() as context:
-        rhats, scores = _core.rank_rhat(rows, 2 * n_chains, np.r_[lower, -lower[-2::-1]], normalize, context)
-    return rhats, scores.reshape(-1, 2 * n_chains, n_draws // 2)
+        found = _core.rank_rhat(rows, 2 * n_chains, np.r_[lower, -lower[-2::-1]], normalize, context)
+    return found.rhats, found.scores.reshape(-1, 2 * n_chains, n_draws // 2)
 
 
 def rhat_of_moments(means: FloatArray, variances: FloatArray, n: float) -> FloatArray:

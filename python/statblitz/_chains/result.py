@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.plotting import get_axes
 from statblitz._base.results import Result, Summary
 from statblitz._base.typing import FloatArray
@@ -134,12 +134,12 @@ class MCMCResult(Result):
         """The Monte Carlo standard error of `mean`."""
         return self._unless_frozen(diagnostics.mcse_mean)
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         lower, upper = self._by_dimension(lambda draws: np.quantile(draws, [0.05, 0.95], axis=(1, 2)))
         columns = {"mean": self.mean, "std": self.std, "5%": lower, "95%": upper, "mcse": self.mcse}
         columns |= {"ess_bulk": self.ess_bulk, "ess_tail": self.ess_tail, "rhat": self.rhat}
         formats = {"std": ".4g", "mcse": ".2g", "ess_bulk": ".0f", "ess_tail": ".0f", "rhat": ".3f"}
-        return Table({"name": self.names, **columns}, (), {"": self.names, **columns}, formats)
+        return ResultTable({"name": self.names, **columns}, (), {"": self.names, **columns}, formats)
 
     def summary(self) -> Summary:
         """A table of each dimension's mean, spread, 90% interval and diagnostics."""

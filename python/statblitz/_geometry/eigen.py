@@ -1,4 +1,9 @@
-"""Eigenvectors at either end of a symmetric matrix's spectrum. Block methods miss no repeated eigenvalue."""
+"""Eigenvectors at either end of a symmetric matrix's spectrum. Block methods miss no repeated eigenvalue.
+
+One block Lanczos finds the largest eigenvalues (PCA, kernel PCA, Isomap, inverses). Chebyshev-filtered
+subspace iteration finds a Laplacian's smallest, unless `graph_shape` forecasts that a sparse factor is
+cheaper. Null vectors come from the graph's connected components.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._base.warnings import warn
 from statblitz._geometry.arrays import dense, plus_diagonal, row_sums, submatrix
-from statblitz._geometry.factorization import Operator, factorize, outline
+from statblitz._geometry.factorization import Operator, factorize, graph_shape
 from statblitz._numerics.lapack import lapack
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
@@ -180,7 +185,7 @@ def _search(
     factor_first: bool,
 ) -> Eigenpairs:
     n = matrix.shape[0]
-    shape = outline(plus_diagonal(matrix, bound) if sp.issparse(matrix) else matrix)
+    shape = graph_shape(plus_diagonal(matrix, bound) if sp.issparse(matrix) else matrix)
     start = rng.random((n, 8 * math.ceil((1.5 * count + 4) / 8))) - 0.5
 
     def deflated(block: FloatArray) -> FloatArray:

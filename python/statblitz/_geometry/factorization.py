@@ -21,7 +21,7 @@ Operator = Callable[[FloatArray], FloatArray]
 
 
 @dataclass(frozen=True)
-class Outline:
+class GraphShape:
     """The shape of a graph, as a breadth-first search sees it.
 
     Iteration moves information one level at a time, so it suits a shallow graph. A factor is dense on the
@@ -34,11 +34,11 @@ class Outline:
     factor_cost: float  # in products of the matrix with a block of vectors
 
 
-def outline(matrix: Matrix) -> Outline:
+def graph_shape(matrix: Matrix) -> GraphShape:
     """Of a symmetric matrix with a full diagonal."""
     n = matrix.shape[0]
     if not sp.issparse(matrix):
-        return Outline(np.arange(n), n, 1, 20 + n / 100)
+        return GraphShape(np.arange(n), n, 1, 20 + n / 100)
     order = reverse_cuthill_mckee(matrix, symmetric_mode=True)
     places = np.empty(n, np.int32)
     places[order] = np.arange(n)
@@ -46,11 +46,11 @@ def outline(matrix: Matrix) -> Outline:
     width = float(reach.max())
     depth = np.bincount(np.cumsum(reach[::-1] == 0), 1 / np.maximum(reach[::-1], 1)).max()
     # The constants are fitted to SuperLU on neighbour graphs in 2 to 10 dimensions.
-    return Outline(order, width, depth, 1000 + min(0.06 * width**3, 0.01 * n**3) / matrix.nnz)
+    return GraphShape(order, width, depth, 1000 + min(0.06 * width**3, 0.01 * n**3) / matrix.nnz)
 
 
 def factorize(matrix: Matrix, shift: float, width: float) -> Operator:
-    """The inverse of ``matrix + shift * I``. ``width`` is that of its `Outline`."""
+    """The inverse of ``matrix + shift * I``. ``width`` is that of its `GraphShape`."""
     n = matrix.shape[0]
     is_dense = not sp.issparse(matrix) or width > n / 2
     size = 8 * n * n if is_dense else 12 * width**2

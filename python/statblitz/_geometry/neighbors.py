@@ -1,4 +1,9 @@
-"""Exact neighbours: k-d trees in low dimension, and the core's distance engine in high."""
+"""Exact neighbours: k-d trees in low dimension, and the core's distance engine in high.
+
+A k-d tree is used when there are at least 8 * 4**d rows. The core's BoxTree finds up to 64 Euclidean
+neighbours of its own points, and SciPy's tree answers the other searches. With fewer rows, float32 products
+rule out most pairs, and their bounded rounding leaves a few candidates to float64.
+"""
 
 import functools
 from collections.abc import Callable
@@ -89,12 +94,12 @@ class Neighbors:
         )
         if in_own_tree or self._tree is None:
             with native_context(self.n_jobs) as context:
-                distances, indices, _ = (
+                lists = (
                     core.find_own_neighbors(rows, count, context)
                     if in_own_tree
                     else core.find_neighbors(self.points, rows, count, 0, context)
                 )
-            return distances.reshape(-1, count), indices.reshape(-1, count)
+            return lists.distances.reshape(-1, count), lists.indices.reshape(-1, count)
         order = self._tree.indices if queries is None else np.arange(len(rows))  # nearby queries share cache
         distances, indices = np.empty((len(rows), count)), np.empty((len(rows), count), np.int32)
         workers = thread_count(self.n_jobs) if len(rows) > 1000 else 1
@@ -117,8 +122,8 @@ class Neighbors:
             i, j, lengths = found.row, found.col, found.data if sp.issparse(rows) else rows[rows <= radius]
         elif self._tree is None:
             with native_context(self.n_jobs) as context:
-                lengths, j, starts = core.find_neighbors(self.points, rows, 0, radius, context)
-            i = np.repeat(np.arange(m), np.diff(starts))
+                lists = core.find_neighbors(self.points, rows, 0, radius, context)
+            i, j, lengths = np.repeat(np.arange(m), np.diff(lists.starts)), lists.indices, lists.distances
         else:
             tree = self._tree if queries is None else _in_tree(m, cKDTree, rows)
             found = _in_tree(m, tree.sparse_distance_matrix, self._tree, radius, self.p, "ndarray")

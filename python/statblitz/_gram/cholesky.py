@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._gram.matrix import KernelMatrix
@@ -37,9 +37,9 @@ class CholeskyResult(Result):
     pivots: IntArray
     error: float
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         residuals = self.factor[self.pivots, np.arange(len(self.pivots))] ** 2
-        return Table({"pivot": self.pivots, "residual": residuals}, [self._scalar_line()])
+        return ResultTable({"pivot": self.pivots, "residual": residuals}, [self._scalar_line()])
 
 
 def _candidates(residual: FloatArray, count: int) -> IntArray:

@@ -93,10 +93,8 @@ class KernelMatrix:
 
     def _tiles(self) -> core.Tiles:
         left, right = self.offsets or (None, None)
-        rows, columns = (
-            (self.rows.points, self.rows.groups, left),
-            (self.columns.points, self.columns.groups, right),
-        )
+        rows = core.Side(self.rows.points, self.rows.groups, left)
+        columns = core.Side(self.columns.points, self.columns.groups, right)
         return core.Tiles(self.profile, self.gamma, self.coef0, self.degree, rows, columns, self.stored)
 
     def dense(self, dtype: Any = np.float64) -> FloatArray:
@@ -127,8 +125,9 @@ class KernelMatrix:
 
     def pair_sums(self, other: "KernelMatrix") -> PairSums:
         with native_context() as context:
-            rows_a, rows_b, ab, aa, bb, aabb = self._tiles().pair_sums(other._tiles(), context)
-        return PairSums(require_finite(np.array([[aa, ab], [ab, bb]])), np.stack([rows_a, rows_b]), aabb)
+            sums = self._tiles().pair_sums(other._tiles(), context)
+        products = require_finite(np.array([[sums.aa, sums.ab], [sums.ab, sums.bb]]))
+        return PairSums(products, np.stack([sums.rows_a, sums.rows_b]), sums.aabb)
 
     def permuted_sums(self, other: "KernelMatrix", orders: IntArray) -> FloatArray:
         """The sum of ``self * other[p][:, p]`` for each row p of ``orders``."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammainc, gammaincc
 
-from statblitz._base.display import Table, record
+from statblitz._base.display import ResultTable, record
 from statblitz._base.parameters import check_choice, check_int
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray
@@ -48,7 +48,7 @@ class KernelTestResult(Result):
     n_permutations: int | None = None
     note: str = field(default="", repr=False)
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         return record(self._scalars(), [self.note])
 
 

@@ -122,10 +122,9 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     """``np.asarray``, for values that it would not misread."""
     if sp.issparse(values):
         raise TypeError(f"{name} must be dense; convert it with {name}.toarray().")
-    if type(values).__module__.startswith("pyarrow") and getattr(values, "null_count", 0):
-        values = np.array(
-            values.to_pylist(), dtype=object
-        )  # Arrow would fill a dictionary's nulls with a level
+    if type(values).__module__.startswith("pyarrow") and getattr(values, "null_count", None):
+        # Arrow would fill a dictionary's nulls with a level.
+        values = np.array(values.to_pylist(), dtype=object)
     array = np.asanyarray(values)
     refuse_hidden_gaps(array, name)
     if array.dtype.kind == "c":

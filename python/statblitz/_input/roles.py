@@ -89,13 +89,16 @@ def takes_column_names(function: _Function, remembers: bool = False) -> _Functio
             arguments, named = _resolved(arguments)
         if not (is_valid and remembers and args):
             return function(**arguments) if is_valid else function(*args, **kwargs)
-        before = _remember(args[0], named)
+        state, before = dict(vars(args[0])), _remember(args[0], named)
         try:
             result = function(**arguments)
+            _remember(args[0], named)  # an inner call of fit saw no names
         except BaseException:
-            _remember(args[0], before)
+            if function.__name__ == "partial_fit":  # which may keep what it has learnt
+                _remember(args[0], before)
+            else:
+                args[0].__dict__ = state
             raise
-        _remember(args[0], named)  # an inner call of fit saw no names
         return result
 
     call.takes_column_names = True  # type: ignore[attr-defined]

@@ -15,6 +15,7 @@ from statblitz._input import Schema, as_array, check_vector, mixed_times, per_te
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import linear as _core
+from statblitz._statblitz.linear import Fit, Path
 
 _MAX_ALPHAS = 10**6
 
@@ -26,29 +27,14 @@ class Grid(NamedTuple):
     relative: bool = False
 
 
-class Path(NamedTuple):
-    """One solution for each alpha, stored as the rows of a CSR matrix."""
-
-    alphas: FloatArray
-    values: FloatArray
-    columns: IntArray
-    starts: IntArray
-    gaps: FloatArray
-    iterations: IntArray
-    converged: IntArray
-
-    def dense(self, n_columns: int, dtype: Any = np.float64) -> FloatArray:
-        coefs = np.zeros((len(self.alphas), n_columns), dtype)
-        coefs[np.arange(len(coefs)).repeat(np.diff(self.starts)), self.columns] = self.values
-        return coefs
-
-
-class Fit(NamedTuple):
-    """The paths under one weighting of the rows: for each target, for each grid."""
-
-    x_means: FloatArray
-    y_means: FloatArray
-    paths: list[Path]
+def dense_coefs(
+    path: Path, n_columns: int, dtype: Any = np.float64, columns: IntArray | None = None
+) -> FloatArray:
+    """One row for each alpha. ``columns`` renumbers the path's own."""
+    coefs = np.zeros((len(path.alphas), n_columns), dtype)
+    rows = np.arange(len(coefs)).repeat(np.diff(path.starts))
+    coefs[rows, path.columns if columns is None else columns] = path.values
+    return coefs
 
 
 @dataclass(frozen=True)
@@ -69,7 +55,7 @@ class Solver:
         check_seed_hint(arguments["random_state"])
         factors = _check_penalty_factor(arguments["penalty_factor"], schema)
         if not check_bool("standardize", arguments["standardize"]) and (times := mixed_times(schema)):
-            # A slope for each microsecond costs next to nothing, yet it would set the scale of the alphas.
+            # Times are in microseconds, so they would set the largest alpha and be barely penalised.
             starts = term_starts(schema)
             factors = np.ones(starts[-1]) if factors is None else factors
             factors[starts[times]] = np.where(np.isinf(factors[starts[times]]), np.inf, 0)
@@ -93,10 +79,9 @@ class Solver:
     ) -> list[Fit]:
         """One fit under the data's weights, or one under each weighting in ``folds``."""
         weightings = [data.weights] if folds is None else folds
-        results = _core.elastic_net(
+        return _core.elastic_net(
             data.X, data.targets, weightings, grids, initial, **vars(self), context=context
         )
-        return [Fit(x_means, y_means, [Path(*path) for path in paths]) for x_means, y_means, paths in results]
 
     def warn_unless_converged(self, paths: Iterable[Path]) -> None:
         gaps = [gap for path in paths if not path.converged.all() for gap in path.gaps[path.converged == 0]]

@@ -1,7 +1,15 @@
+from typing import NamedTuple
+
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._statblitz import Context
 
 draw_group: int
+
+class Simulation(NamedTuple):
+    log_likelihoods: FloatArray
+    scores: FloatArray
+    tastes: FloatArray
+    probabilities: FloatArray
 
 def simulate(
     fixed: FloatArray,
@@ -17,4 +25,4 @@ def simulate(
     conditional: bool,
     context: Context,
     /,
-) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]: ...
+) -> Simulation: ...

@@ -1,14 +1,29 @@
+from typing import NamedTuple
+
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
 
 max_tree_neighbors: int
 
+class NeighborLists(NamedTuple):
+    distances: FloatArray
+    indices: IntArray
+    starts: IntArray
+
+class Relaxation(NamedTuple):
+    solution: FloatArray
+    n_sweeps: int
+    converged: bool
+
+class RidgeResult(NamedTuple):
+    log_sums: FloatArray
+    curvatures: FloatArray
+    n_iter: IntArray
+
 def find_neighbors(
     points: FloatArray, queries: FloatArray, count: int, radius: float, context: Context, /
-) -> tuple[FloatArray, IntArray, IntArray]: ...
-def find_own_neighbors(
-    points: FloatArray, count: int, context: Context, /
-) -> tuple[FloatArray, IntArray, IntArray]: ...
+) -> NeighborLists: ...
+def find_own_neighbors(points: FloatArray, count: int, context: Context, /) -> NeighborLists: ...
 def spatial_order(points: FloatArray, context: Context, /) -> IntArray: ...
 def shortest_paths(graph: Matrix, sources: IntArray | None, context: Context, /) -> FloatArray: ...
 def chebyshev_filter(
@@ -16,7 +31,7 @@ def chebyshev_filter(
 ) -> FloatArray: ...
 def relax(
     matrix: Matrix, right: FloatArray, tol: float, max_sweeps: int, context: Context, /
-) -> tuple[FloatArray, int, bool]: ...
+) -> Relaxation: ...
 def climb_to_ridge(
     points: FloatArray,
     weights: FloatArray,
@@ -26,4 +41,4 @@ def climb_to_ridge(
     tol: float,
     cutoff: float,
     context: Context,
-) -> tuple[FloatArray, FloatArray, IntArray]: ...
+) -> RidgeResult: ...

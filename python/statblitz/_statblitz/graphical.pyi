@@ -1,16 +1,41 @@
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._statblitz import Context
 
 _Factors: TypeAlias = tuple[IntArray, IntArray, IntArray, IntArray, FloatArray]
-# marginals, log partition function, iterations, converged
-_Variational: TypeAlias = tuple[FloatArray, float, int, bool]
 
-def find_order(factors: _Factors, seed: int, context: Context, /) -> tuple[IntArray, float]: ...
-def describe_tree(
-    factors: _Factors, order: IntArray, max_entries: float, /
-) -> tuple[list[list[int]], int]: ...
+class Triangulation(NamedTuple):
+    order: IntArray
+    entries: float
+
+class TreeDescription(NamedTuple):
+    cliques: list[list[int]]
+    entries: int
+
+class QueryResult(NamedTuple):
+    log_weights: FloatArray
+    answer: Any
+
+class GibbsResult(NamedTuple):
+    draws: IntArray
+    log_weights: FloatArray
+    acceptance: FloatArray
+    counts: IntArray
+    trapping: FloatArray
+
+class VariationalResult(NamedTuple):
+    marginals: FloatArray
+    log_partition: float
+    n_iter: int
+    converged: bool
+
+class ExpectedCounts(NamedTuple):
+    counts: FloatArray
+    log_likelihood: float
+
+def find_order(factors: _Factors, seed: int, context: Context, /) -> Triangulation: ...
+def describe_tree(factors: _Factors, order: IntArray, max_entries: float, /) -> TreeDescription: ...
 def query_tree(
     factors: _Factors,
     order: IntArray,
@@ -19,7 +44,7 @@ def query_tree(
     max_entries: float,
     context: Context,
     /,
-) -> tuple[FloatArray, Any]: ...
+) -> QueryResult: ...
 def gibbs(
     factors: _Factors,
     evidence: IntArray,
@@ -34,7 +59,7 @@ def gibbs(
     store_draws: bool,
     seed: int,
     context: Context,
-) -> tuple[IntArray, FloatArray, FloatArray, IntArray, FloatArray]: ...
+) -> GibbsResult: ...
 def mean_field(
     factors: _Factors,
     evidence: IntArray,
@@ -44,7 +69,7 @@ def mean_field(
     seed: int,
     context: Context,
     /,
-) -> _Variational: ...
+) -> VariationalResult: ...
 def belief_propagation(
     factors: _Factors,
     evidence: IntArray,
@@ -54,10 +79,10 @@ def belief_propagation(
     seed: int,
     context: Context,
     /,
-) -> _Variational: ...
+) -> VariationalResult: ...
 
 class IncompleteRows:
     def __init__(
         self, factors: _Factors, codes: IntArray, max_entries: float, context: Context, /
     ) -> None: ...
-    def expect(self, log_values: FloatArray, context: Context, /) -> tuple[FloatArray, float]: ...
+    def expect(self, log_values: FloatArray, context: Context, /) -> ExpectedCounts: ...

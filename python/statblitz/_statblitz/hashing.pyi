@@ -1,15 +1,55 @@
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from enum import Enum
+from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._statblitz import Context
 
-_Rule: TypeAlias = tuple[bool, float, float, float, float]
+#: Centres, scales and bounds.
 _Scaling: TypeAlias = tuple[FloatArray, FloatArray, FloatArray]
 
 SUMMARY_SIZE: int
+
+class Digest(Enum):
+    murmur3_32 = ...
+    fnv1a_32 = ...
+    fnv1a_64 = ...
+
+class PairHash(Enum):
+    murmur3 = ...
+    fnv1a = ...
+    cantor = ...
+
+class Scheme(Enum):
+    murmur3 = ...
+    fnv1a = ...
+    cantor = ...
+    direct = ...
+    dictionary = ...
+
+class OnlineRule:
+    def __init__(self, ftrl: bool, rate: float, beta: float, l1: float, l2: float) -> None: ...
+
+class ExactState(NamedTuple):
+    tokens: list[bytes]
+    pair_keys: IntArray
+
+class TableRows(NamedTuple):
+    rows: Rows
+    contents: list[int]
+
+class CsrArrays(NamedTuple):
+    values: FloatArray
+    indices: IntArray
+    starts: IntArray
+
+class DualResult(NamedTuple):
+    intercept: float
+    gap: float
+    objective: float
+    n_iter: int
 
 class Column:
     def __len__(self) -> int: ...
@@ -22,7 +62,7 @@ class Rows:
 class Layout:
     def __init__(
         self,
-        scheme: int,
+        scheme: Scheme,
         size: int,
         alternate_sign: bool,
         all_pairs: bool,
@@ -33,7 +73,7 @@ class Layout:
     ) -> None: ...
     @property
     def size(self) -> int: ...
-    def exact_state(self) -> tuple[list[bytes], IntArray]: ...
+    def exact_state(self) -> ExactState: ...
     def table_rows(
         self,
         columns: list[Column],
@@ -42,20 +82,18 @@ class Layout:
         grow: bool,
         context: Context,
         /,
-    ) -> tuple[Rows, list[int]]: ...
+    ) -> TableRows: ...
     def sample_rows(
         self, samples: Column | Iterable[Any], input_type: str, field_names: list[str], context: Context, /
     ) -> Rows: ...
-    def matrix(
-        self, rows: Rows, reserve: Callable[[int, int], None], context: Context, /
-    ) -> tuple[FloatArray, IntArray, IntArray]: ...
+    def matrix(self, rows: Rows, reserve: Callable[[int, int], None], context: Context, /) -> CsrArrays: ...
     def learn(
         self,
         rows: Rows,
         targets: FloatArray,
         weights: FloatArray | None,
         logistic: bool,
-        rule: _Rule,
+        rule: OnlineRule,
         feature_boost: float,
         fit_intercept: bool,
         seed: int | None,
@@ -71,6 +109,7 @@ class Layout:
         rows: Rows,
         targets: FloatArray,
         weights: FloatArray | None,
+        *,
         logistic: bool,
         cost: float,
         fit_intercept: bool,
@@ -81,14 +120,13 @@ class Layout:
         scaling: _Scaling,
         coef: FloatArray,
         context: Context,
-        /,
-    ) -> tuple[float, float, float, int]: ...
+    ) -> DualResult: ...
     def score(
-        self, rows: Rows, table: FloatArray, rule: _Rule, scaling: _Scaling, context: Context, /
+        self, rows: Rows, table: FloatArray, rule: OnlineRule, scaling: _Scaling, context: Context, /
     ) -> FloatArray: ...
 
 def column_of_objects(objects: tuple[Any, ...], /) -> Column: ...
 def column_of_numbers(values: NDArray[Any], valid: IntArray | None, levels: Column | None, /) -> Column: ...
 def column_of_arrow(source: object, /) -> Column | None: ...
-def digests(column: Column, digest: int, seed: int, context: Context, /) -> IntArray: ...
-def pair_codes(scheme: int, first: IntArray, second: IntArray, /) -> IntArray: ...
+def digests(column: Column, digest: Digest, seed: int, context: Context, /) -> IntArray: ...
+def pair_codes(scheme: PairHash, first: IntArray, second: IntArray, /) -> IntArray: ...

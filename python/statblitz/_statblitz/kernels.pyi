@@ -1,9 +1,18 @@
-from typing import TypeAlias
+from typing import NamedTuple
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._statblitz import Context
 
-_Side: TypeAlias = tuple[FloatArray, FloatArray | None, FloatArray | None]
+class Side:
+    def __init__(self, points: FloatArray, groups: FloatArray | None, offsets: FloatArray | None) -> None: ...
+
+class PairSums(NamedTuple):
+    rows_a: FloatArray
+    rows_b: FloatArray
+    ab: float
+    aa: float
+    bb: float
+    aabb: float
 
 class Tiles:
     def __init__(
@@ -12,8 +21,8 @@ class Tiles:
         gamma: float,
         coef0: float,
         degree: int,
-        rows: _Side,
-        columns: _Side,
+        rows: Side,
+        columns: Side,
         stored: FloatArray | None,
         /,
     ) -> None: ...
@@ -21,9 +30,7 @@ class Tiles:
     def multiply(self, factor: FloatArray, negligible: float, context: Context, /) -> FloatArray: ...
     def diagonal(self, context: Context, /) -> FloatArray: ...
     def row_sums(self, context: Context, /) -> FloatArray: ...
-    def pair_sums(
-        self, other: Tiles, context: Context, /
-    ) -> tuple[FloatArray, FloatArray, float, float, float, float]: ...
+    def pair_sums(self, other: Tiles, context: Context, /) -> PairSums: ...
     def permuted_sums(self, other: Tiles, orders: IntArray, context: Context, /) -> FloatArray: ...
     def rough_permuted_sums(
         self, points: FloatArray, orders: IntArray, context: Context, /

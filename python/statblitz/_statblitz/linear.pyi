@@ -1,15 +1,40 @@
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
 
 # l1_ratio, alphas, whether they are relative
 _Grid: TypeAlias = tuple[float, FloatArray, bool]
-# alphas; the coefficients as CSR values, columns and starts; gaps, iterations, converged
-_Path: TypeAlias = tuple[FloatArray, FloatArray, IntArray, IntArray, FloatArray, IntArray, IntArray]
-# support, coefficients, residual sum of squares, iterations, converged, step
-_Solution: TypeAlias = tuple[IntArray, FloatArray, float, int, bool, float]
+
+class Path(NamedTuple):
+    #: One solution for each alpha, stored as the rows of a CSR matrix.
+    alphas: FloatArray
+    values: FloatArray
+    columns: IntArray
+    starts: IntArray
+    gaps: FloatArray
+    iterations: IntArray
+    converged: IntArray
+
+class Fit(NamedTuple):
+    x_means: FloatArray
+    y_means: FloatArray
+    #: For each target, for each grid.
+    paths: list[Path]
+
+class SparseSolution(NamedTuple):
+    support: IntArray
+    coefs: FloatArray
+    rss: float
+    iterations: int
+    converged: bool
+    step: float
+
+class SparseFit(NamedTuple):
+    x_means: FloatArray
+    y_means: FloatArray
+    solutions: list[SparseSolution]
 
 class SparseMethod: ...
 
@@ -26,7 +51,7 @@ def elastic_net(
     tol: float,
     max_iter: int,
     context: Context,
-) -> list[tuple[FloatArray, FloatArray, list[_Path]]]: ...
+) -> list[Fit]: ...
 def multitask_elastic_net(
     X: Matrix,
     targets: FloatArray,
@@ -37,7 +62,7 @@ def multitask_elastic_net(
     max_iter: int,
     context: Context,
     /,
-) -> _Path: ...
+) -> Path: ...
 def greedy(by_gain: bool, size: int, target_rss: float) -> SparseMethod: ...
 def thresholding(
     size: int,
@@ -57,5 +82,5 @@ def fit_sparse(
     method: SparseMethod,
     context: Context,
     /,
-) -> tuple[FloatArray, FloatArray, list[_Solution]]: ...
+) -> SparseFit: ...
 def largest_magnitudes(values: FloatArray, k: int, /) -> IntArray: ...

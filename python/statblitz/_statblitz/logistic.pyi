@@ -1,19 +1,31 @@
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple
 
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
 
-# labels, weights, the number of classes, pairs (l1, l2)
-_LogisticTask: TypeAlias = tuple[IntArray, FloatArray | None, int, Sequence[tuple[float, float]]]
+class Task:
+    def __init__(
+        self,
+        labels: IntArray,
+        weights: FloatArray | None,
+        n_classes: int,
+        penalties: Sequence[tuple[float, float]],
+    ) -> None: ...
+
+class LogisticPath(NamedTuple):
+    coefs: FloatArray
+    iterations: IntArray
+    converged: IntArray
+    separated: bool
 
 def logistic_paths(
     X: Matrix,
-    tasks: Sequence[_LogisticTask],
+    tasks: Sequence[Task],
+    *,
     initial: FloatArray | None,
     fit_intercept: bool,
     tol: float,
     max_iter: int,
     context: Context,
-    /,
-) -> list[tuple[FloatArray, IntArray, IntArray, bool]]: ...
+) -> list[LogisticPath]: ...

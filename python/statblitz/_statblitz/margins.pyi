@@ -1,11 +1,26 @@
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
 
+class MarginFit(NamedTuple):
+    coefs: FloatArray
+    multipliers: FloatArray
+    gap: float
+    iterations: int
+    converged: bool
+
+class SmoFit(NamedTuple):
+    coefs: FloatArray
+    intercept: float
+    iterations: int
+    converged: bool
+
 def maximize_margins(
     X: Matrix,
     signs: FloatArray,
+    *,
     weights: FloatArray,
     thresholds: FloatArray,
     cost: float,
@@ -13,8 +28,7 @@ def maximize_margins(
     tol: float,
     max_iter: int,
     context: Context,
-    /,
-) -> list[tuple[FloatArray, FloatArray, float, int, bool]]: ...
+) -> list[MarginFit]: ...
 def fit_class_pairs(
     points: FloatArray,
     classes: Sequence[IntArray],
@@ -23,12 +37,12 @@ def fit_class_pairs(
     gamma: float,
     coef0: float,
     degree: int,
+    *,
     tol: float,
     max_iter: int,
     cache_bytes: float,
     shrinking: bool,
     context: Context,
-    /,
-) -> list[tuple[FloatArray, float, int, bool]]: ...
+) -> list[SmoFit]: ...
 
 ascend_dual_margins = maximize_margins

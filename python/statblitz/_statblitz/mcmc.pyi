@@ -1,5 +1,15 @@
+from typing import NamedTuple
+
 from statblitz._base.typing import FloatArray
 from statblitz._statblitz import Context
+
+class Draws(NamedTuple):
+    draws: FloatArray
+    log_densities: FloatArray
+
+class RankResult(NamedTuple):
+    rhats: FloatArray
+    scores: FloatArray
 
 class Chains:
     def __init__(
@@ -15,11 +25,11 @@ class Chains:
         context: Context,
     ) -> None: ...
     def warm_up(self, n_steps: int, adapt: bool, /) -> None: ...
-    def sample(self, n_draws: int, thin: int, /) -> tuple[FloatArray, FloatArray]: ...
+    def sample(self, n_draws: int, thin: int, /) -> Draws: ...
     def acceptance(self) -> FloatArray: ...
     def covariance(self) -> FloatArray: ...
     def lost_a_mode(self) -> bool: ...
 
 def rank_rhat(
     draws: FloatArray, n_chains: int, scores: FloatArray, normalize: bool, context: Context, /
-) -> tuple[FloatArray, FloatArray]: ...
+) -> RankResult: ...

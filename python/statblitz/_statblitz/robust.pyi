@@ -1,11 +1,37 @@
+from enum import Enum
+from typing import NamedTuple
+
 from statblitz._base.typing import FloatArray
 from statblitz._statblitz import Context
+
+class Psi(Enum):
+    huber = ...
+    tukey = ...
+    andrews = ...
+
+class Criterion(Enum):
+    scale = ...
+    trimmed = ...
+    quantile = ...
+    determinant = ...
+
+class Reweighted(NamedTuple):
+    coefs: FloatArray
+    scale: float
+    n_iter: int
+    converged: bool
+
+class Finalist(NamedTuple):
+    coefs: FloatArray
+    objective: float
+    converged: bool
 
 def reweight(
     columns: FloatArray,
     resolution: float,
     start: FloatArray,
-    psi: int,
+    *,
+    psi: Psi,
     factors: FloatArray,
     reaches: FloatArray,
     scale: float,
@@ -13,12 +39,12 @@ def reweight(
     max_iter: int,
     counts: FloatArray | None,
     context: Context,
-    /,
-) -> tuple[FloatArray, float, int, bool]: ...
+) -> Reweighted: ...
 def search(
     columns: FloatArray,
     resolution: float,
-    kind: int,
+    *,
+    criterion: Criterion,
     share: float,
     tuning: float,
     has_intercept: bool,
@@ -28,5 +54,4 @@ def search(
     max_iter: int,
     seed: int,
     context: Context,
-    /,
-) -> list[tuple[FloatArray, float, bool]]: ...
+) -> list[Finalist]: ...

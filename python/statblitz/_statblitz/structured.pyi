@@ -1,10 +1,35 @@
-from typing import Any, TypeAlias
+from enum import Enum
+from typing import Any, NamedTuple
 
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
 
-#: Weights, objective, duality gap, iterations, and whether it converged.
-_Fit: TypeAlias = tuple[FloatArray, float, float, int, bool]
+class SvmSolver(Enum):
+    cutting_plane = ...
+    frank_wolfe = ...
+    subgradient = ...
+
+class Update(Enum):
+    perceptron = ...
+    direct = ...
+    ramp = ...
+    probit = ...
+    orbit = ...
+
+class Fit(NamedTuple):
+    weights: FloatArray
+    objective: float
+    duality_gap: float
+    n_iter: int
+    converged: bool
+
+class Decoded(NamedTuple):
+    losses: FloatArray
+    margins: FloatArray
+
+class LogLoss(NamedTuple):
+    loss: float
+    gradient: FloatArray
 
 class Samples:
     def __init__(
@@ -30,7 +55,7 @@ class PartModel(Model):
     def exact(self) -> bool: ...
     def predict(self, weights: FloatArray, loss_scale: float, context: Context, /) -> IntArray: ...
     def marginals(self, weights: FloatArray, context: Context, /) -> FloatArray: ...
-    def log_loss(self, weights: FloatArray, context: Context, /) -> tuple[float, FloatArray]: ...
+    def log_loss(self, weights: FloatArray, context: Context, /) -> LogLoss: ...
     def joint_features(self) -> FloatArray: ...
 
 def chain(samples: Samples, linked: bool, /) -> PartModel: ...
@@ -44,11 +69,14 @@ def graph(
     must_be_exact: bool,
     context: Context,
 ) -> PartModel: ...
+
+# The (data, indices, indptr) that scipy.sparse.csr_matrix takes.
 def read_tokens(
     samples: list[Any], vocabulary: dict[str, int], grow: bool, /
 ) -> tuple[FloatArray, IntArray, IntArray]: ...
 def fit_crf(
     model: Model,
+    *,
     free: IntArray,
     preconditioner: FloatArray,
     l2: float,
@@ -56,15 +84,15 @@ def fit_crf(
     tol: float,
     max_iter: int,
     context: Context,
-    /,
-) -> _Fit: ...
+) -> Fit: ...
 def fit_svm(
-    model: Model, solver: int, C: float, tol: float, max_iter: int, seed: int, context: Context, /
-) -> _Fit: ...
+    model: Model, *, solver: SvmSolver, C: float, tol: float, max_iter: int, seed: int, context: Context
+) -> Fit: ...
 def fit_stochastic(
     model: Model,
     start: FloatArray,
-    update: int,
+    *,
+    update: Update,
     alpha: float,
     learning_rate: float,
     epsilon: float,
@@ -74,8 +102,7 @@ def fit_stochastic(
     shuffle: bool,
     seed: int,
     context: Context,
-    /,
-) -> _Fit: ...
+) -> Fit: ...
 def losses_and_margins(
     model: Model, weights: FloatArray, loss_scale: float, context: Context, /
-) -> tuple[FloatArray, FloatArray]: ...
+) -> Decoded: ...

@@ -1,6 +1,16 @@
+from typing import NamedTuple
+
 from statblitz._base.typing import IntArray
 from statblitz._statblitz import Context
 
-def stump_divergence(
-    ranks: IntArray, n_source: int, context: Context, /
-) -> tuple[IntArray, int, int, int, int, int]: ...
+class Stump(NamedTuple):
+    column: int
+    cut: int
+
+class StumpDivergence(NamedTuple):
+    alone: IntArray
+    best: int
+    first: Stump
+    second: Stump
+
+def stump_divergence(ranks: IntArray, n_source: int, context: Context, /) -> StumpDivergence: ...

@@ -1,4 +1,7 @@
-"""Where a computation runs, and its private random streams."""
+"""Where a computation runs, and its private random streams.
+
+Users' modules draw from PyTorch's global generator, so it is seeded and restored around them, under a lock.
+"""
 
 import copy
 import threading

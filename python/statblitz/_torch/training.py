@@ -1,4 +1,8 @@
-"""The one training loop."""
+"""The one training loop, which the neural methods and transfer learning share.
+
+Each `Objective` has its own `Adam`. Public modules import this one on first use.
+Fitted modules stay on the CPU.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence

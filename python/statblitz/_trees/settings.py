@@ -9,6 +9,7 @@ import numpy as np
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_int
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._base.warnings import warn
+from statblitz._statblitz import forest as core
 
 MOST_BINS = 255
 #: The least share of the trees that leave out a row, however heavy it is.
@@ -38,24 +39,24 @@ def _optional_int(name: str, value: Any, minimum: int, maximum: int, default: in
     return default if value is None else check_int(name, value, minimum, maximum)
 
 
-def growth_settings(forest: Any, n_rows: int, n_features: int) -> dict[str, Any]:
+def forest_options(forest: Any, n_rows: int, n_features: int, balance_bags: bool) -> core.ForestOptions:
     if check_float("ccp_alpha", forest.ccp_alpha, 0) != 0:
         raise ValueError("ccp_alpha is not supported: limit the trees with min_impurity_decrease instead.")
     if forest.monotonic_cst is not None:
         raise ValueError("monotonic_cst is not supported: it must be None.")
-    return {
-        "logarithmic": forest._impurity() == "logarithmic",
-        "max_features": feature_count(forest.max_features, n_features),
-        "min_leaf_rows": _count_or_share("min_samples_leaf", forest.min_samples_leaf, n_rows, 1),
-        "min_split_rows": _count_or_share("min_samples_split", forest.min_samples_split, n_rows, 2),
-        "min_leaf_share": check_float("min_weight_fraction_leaf", forest.min_weight_fraction_leaf, 0, 0.5),
-        "min_gain": check_float("min_impurity_decrease", forest.min_impurity_decrease, 0),
-        "max_depth": _optional_int("max_depth", forest.max_depth, 1, 2**63 - 1, _UNLIMITED),
-        "max_leaves": _optional_int("max_leaf_nodes", forest.max_leaf_nodes, 2, 2**63 - 1, 0),
-        "max_bins": _optional_int("max_bins", forest.max_bins, 2, MOST_BINS, MOST_BINS),
-        "exact": forest.max_bins is None,
-        "balance_bags": False,
-    }
+    return core.ForestOptions(
+        logarithmic=forest._impurity() == "logarithmic",
+        max_features=feature_count(forest.max_features, n_features),
+        min_leaf_rows=_count_or_share("min_samples_leaf", forest.min_samples_leaf, n_rows, 1),
+        min_split_rows=_count_or_share("min_samples_split", forest.min_samples_split, n_rows, 2),
+        min_leaf_share=check_float("min_weight_fraction_leaf", forest.min_weight_fraction_leaf, 0, 0.5),
+        min_gain=check_float("min_impurity_decrease", forest.min_impurity_decrease, 0),
+        max_depth=_optional_int("max_depth", forest.max_depth, 1, 2**63 - 1, _UNLIMITED),
+        max_leaves=_optional_int("max_leaf_nodes", forest.max_leaf_nodes, 2, 2**63 - 1, 0),
+        max_bins=_optional_int("max_bins", forest.max_bins, 2, MOST_BINS, MOST_BINS),
+        exact=forest.max_bins is None,
+        balance_bags=balance_bags,
+    )
 
 
 def _draws_per_bag(max_samples: Any, n_units: int, total_weight: float) -> int:
@@ -78,7 +79,8 @@ def _draws_per_bag(max_samples: Any, n_units: int, total_weight: float) -> int:
 def describe_bags(
     forest: Any, n_rows: int, weights: FloatArray | None, groups: IntArray | None
 ) -> dict[str, Any]:
-    """All that the core needs, beside a tree's seed, to draw that tree's rows. Fitted forests store it."""
+    """All that the core needs, beside a tree's seed, to draw that tree's rows. Fitted forests store it,
+    so it is a plain dictionary: the arguments of ``core.Bags``."""
     if check_bool("bootstrap", forest.bootstrap):
         if groups is not None:
             n_groups = len(np.unique(groups if weights is None else groups[weights > 0]))

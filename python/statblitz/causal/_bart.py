@@ -104,35 +104,40 @@ class BART(TableInput, Estimator):
         check_is_fitted(self)
         return self._design.expand(check_table(self, X, reset=False))
 
-    def _sample(self, X: FloatArray, y: FloatArray, reach: float, **model: Any) -> FloatArray:
+    def _sample(
+        self, X: FloatArray, y: FloatArray, reach: float, *, noise_scale: float, probit: bool, offset: float
+    ) -> FloatArray:
         """``reach`` is k prior deviations of the sum of the trees. Returns the noise's draws."""
         n_trees, n_chains = (
             check_int(key, getattr(self, key), 1, 10**6) for key in ("n_estimators", "n_chains")
         )
         n_draws = check_int("n_draws", self.n_draws, 1, 10**9)
-        learned = self.k is None and not model["probit"]  # separable classes would let the scale run away
+        learned = self.k is None and not probit  # separable classes would let the scale run away
         k = _CENTRAL_K if learned else check_float("k", 2 if self.k is None else self.k, 1e-3, 1e3)
-        settings = model | {
-            "leaf_df": _LEAF_DF if learned else 0,
-            "n_trees": n_trees,
-            "n_chains": n_chains,
-            "n_draws": n_draws,
-            "n_warmup": check_int("n_warmup", self.n_warmup, 0, 10**12),
-            "thin": check_int("thin", self.thin, 1, 1000),
-            "min_leaf_rows": check_int("min_samples_leaf", self.min_samples_leaf, 1),
-            "base": check_float("base", self.base, above=0, below=1),
-            "power": check_float("power", self.power, 0),
-            "leaf_sd": reach / (k * math.sqrt(n_trees)),
-            "noise_df": _NOISE_DF,
-            "seed": draw_seed(self.random_state),
-        }
+        options = core.BartOptions(
+            n_trees=n_trees,
+            n_chains=n_chains,
+            n_draws=n_draws,
+            n_warmup=check_int("n_warmup", self.n_warmup, 0, 10**12),
+            thin=check_int("thin", self.thin, 1, 1000),
+            min_leaf_rows=check_int("min_samples_leaf", self.min_samples_leaf, 1),
+            base=check_float("base", self.base, above=0, below=1),
+            power=check_float("power", self.power, 0),
+            leaf_sd=reach / (k * math.sqrt(n_trees)),
+            leaf_df=_LEAF_DF if learned else 0,
+            noise_df=_NOISE_DF,
+            noise_scale=noise_scale,
+            probit=probit,
+            offset=offset,
+            seed=draw_seed(self.random_state),
+        )
         n_bytes = n_trees * (_TREE_BYTES * n_chains * n_draws + len(y))
         require_memory(n_bytes, "The posterior sample", "Lower n_draws or n_estimators.")
         with native_context(
             self.n_jobs, progress=progress_label(self.verbose, type(self).__name__)
         ) as context:
-            self._trees, noise = core.sample_bart(X, y, settings, context)
-        self._n_kept = noise.size
+            draws = core.sample_bart(X, y, options, context)
+        self._trees, self._n_kept = draws.trees, draws.noise_sd.size
         sources = np.array([column for column, _ in self._design.sources])
         counts = np.bincount(sources[self._trees["features"]], minlength=self.n_features_in_)
         self.feature_importances_ = counts / max(1, counts.sum())
@@ -140,7 +145,7 @@ class BART(TableInput, Estimator):
         if n_draws >= 4:
             fits = self._sums(np.asfortranarray(X[:: math.ceil(len(X) / _MONITORED_ROWS)]))
             self.rhat_ = float(np.median(rhat(fits.T.reshape(-1, n_chains, n_draws))))
-        return noise
+        return draws.noise_sd
 
     def _warn_unless_mixed(self) -> None:
         if self.n_chains > 1:

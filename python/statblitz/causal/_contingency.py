@@ -85,6 +85,6 @@ class Contingency:
         pvalue = float(chdtrc(df, max(statistic, 0)))
         if np.all((first.least * second.least >= _LEAST_EXPECTED * sizes)[tested]):
             return pvalue
-        # In a few cells one coincidence decides, and a gamma law is too thin for it, but G is not.
+        # With few cells, one match can decide. The gamma law's tail is too thin for that; G's is not.
         sparse = _sparse_pvalue(first, second, cells, strata)
         return max(sparse, pvalue) if df <= 4 else sparse

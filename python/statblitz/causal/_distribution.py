@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.results import Result
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz.causal._design import safe_scale
@@ -54,9 +54,9 @@ class DistributionalEffect(Result):
     quantile_effects: FloatArray
     quantile_stderrs: FloatArray
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         columns = {"quantile": self.quantiles, "estimate": self.quantile_effects}
-        return Table(columns | {"stderr": self.quantile_stderrs}, [self._scalar_line()])
+        return ResultTable(columns | {"stderr": self.quantile_stderrs}, [self._scalar_line()])
 
 
 def _mmd(values: FloatArray, y: FloatArray, excess: FloatArray) -> float:

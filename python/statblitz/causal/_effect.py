@@ -10,7 +10,7 @@ import scipy.linalg
 from scipy.special import stdtr
 
 from statblitz._base.coefficients import CoefficientTable, critical_value, estimate_table, t_tests
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.results import Estimates, describe
 from statblitz._base.sandwich import NO_ERROR_NOTE, method_name, sandwich_errors
 from statblitz._base.typing import FloatArray, IntArray
@@ -57,7 +57,7 @@ class Effect(Estimates):
         reach = critical_value(level, self.df) * self.stderr * np.array([-1, 1])
         return self.estimate * np.exp(reach) if self.is_ratio else self.estimate + reach
 
-    def _table(self, level: float = 0.95) -> Table:
+    def _table(self, level: float = 0.95) -> ResultTable:
         return effect_table("term", ["ratio" if self.is_ratio else "effect"], [self], level)
 
     def __repr__(self) -> str:
@@ -65,7 +65,9 @@ class Effect(Estimates):
         return f"Effect(estimate={describe(self.estimate)}, {name}={describe(self.stderr)})"
 
 
-def effect_table(title: str, labels: Sequence[str], effects: Sequence[Effect], level: float = 0.95) -> Table:
+def effect_table(
+    title: str, labels: Sequence[str], effects: Sequence[Effect], level: float = 0.95
+) -> ResultTable:
     """A row for each effect. ``stderr_scale`` is "log" for a ratio, and otherwise "linear"."""
     figures = [(each.estimate, each.stderr, each.pvalue, *each.conf_int(level)) for each in effects]
     estimate, stderr, pvalue, *limits = np.array(figures, np.float64).T

@@ -175,7 +175,7 @@ class CausalForest(CentredEstimator):
             leaf = check_int("min_samples_leaf", self.min_samples_leaf, 1, 2**30)
             depth = 2**62 if self.max_depth is None else check_int("max_depth", self.max_depth, 1)
             share = check_float("max_samples", self.max_samples, above=0, maximum=0.5)
-            limits = feature_count(wanted, n_features), leaf, depth, share
+            max_features = feature_count(wanted, n_features)
             progress, rng = progress_label(self.verbose, "CausalForest"), check_generator(self.random_state)
             n_leaves = min(len(study) * share / (8 * leaf), 2 ** min(depth, 30))
             require_memory(
@@ -187,16 +187,26 @@ class CausalForest(CentredEstimator):
             self._scale = safe_scale(self._y)
             y, w, levels = self._y / self._scale, self._w, level_counts(study.categories, n_features)
 
-            def grow(values: FloatArray, n_pairs: int, progress: str | None = None) -> tuple[Any, ...]:
+            def grow(values: FloatArray, n_pairs: int, progress: str | None = None) -> core.GrownForest:
                 data = study.matrix, levels, y, w, study.treated, study.units, values
+                options = core.CausalForestOptions(
+                    n_pairs=n_pairs,
+                    max_features=max_features,
+                    min_arm_rows=leaf,
+                    max_depth=depth,
+                    sample_share=share,
+                    seed=draw_seed(rng),
+                )
                 with native_context(self.n_jobs, progress=progress) as context:
-                    trees, gains, means = core.grow(*data, n_pairs, *limits, draw_seed(rng), context)
-                return trees, gains, means.reshape(len(study), -1)
+                    return core.grow(*data, options, context)
 
             pilot_pairs = int(np.clip(2 * (n_pairs // 10), *_PILOT_PAIRS))
-            self._trend, fitted, left_out = fit_trend(stacks, y, w, lambda v: grow(v, pilot_pairs)[2])
-            self._trees, gains, moments = grow(leaf_values(y - w * fitted, w), n_pairs, progress)
-            self.feature_importances_ = importance_shares(gains, n_features)
+            self._trend, fitted, left_out = fit_trend(
+                stacks, y, w, lambda v: grow(v, pilot_pairs).out_of_bag.reshape(len(study), -1)
+            )
+            forest = grow(leaf_values(y - w * fitted, w), n_pairs, progress)
+            self._trees, moments = forest.trees, forest.out_of_bag.reshape(len(study), -1)
+            self.feature_importances_ = importance_shares(forest.gains, n_features)
             self.oob_prediction_ = self._scale * (slopes(moments)[0] + left_out)
             self._score(self._y, np.nan_to_num(self.oob_prediction_))
         return self

@@ -55,7 +55,7 @@ def cross_fit(
     splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(folds.max() + 1)]
     unit = safe_scale(y)
     y, eps = (y - y[0]) / unit, 1e-4 if len(X) > 4 * X.shape[1] else 1e-2
-    with warnings.catch_warnings():  # a rough fit is only a worse member of the stack
+    with warnings.catch_warnings():  # an unconverged fit only gets less weight
         warnings.simplefilter("ignore", ConvergenceWarning)
         best = ElasticNetCV(l1_ratio=_L1_RATIOS, eps=eps, alphas=_N_ALPHAS, cv=splits, n_jobs=n_jobs).fit(
             X, y

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from statblitz._base.coefficients import critical_value, estimate_table, two_sided
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.parameters import check_float
 from statblitz._base.results import Estimates
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
@@ -60,7 +60,7 @@ class MarginalEffect(Estimates):
         reach = np.array([critical_value(level, df) for df in self.df]) * self.stderr
         return np.column_stack([self.estimate - reach, self.estimate + reach])
 
-    def _table(self, level: float = 0.95) -> Table:
+    def _table(self, level: float = 0.95) -> ResultTable:
         figures = (
             self.estimate,
             self.stderr,

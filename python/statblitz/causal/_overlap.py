@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statblitz._base.display import Cells, Table, labelled
+from statblitz._base.display import Cells, ResultTable, labelled
 from statblitz._base.plotting import get_axes, legend_beside, row_axes
 from statblitz._base.results import Result
 from statblitz._base.typing import BoolArray, FloatArray
@@ -44,14 +44,14 @@ class BalanceTable(Result):
     weighted: FloatArray
     effective_sample_sizes: FloatArray
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         columns: dict[str, Cells] = {
             "term": self.terms,
             "unweighted": self.unweighted,
             "weighted": self.weighted,
         }
         note = "Effective rows: {:,.0f} controls, {:,.0f} treated".format(*self.effective_sample_sizes)
-        return Table(columns, [note], labelled(columns), {"unweighted": ".3f", "weighted": ".3f"})
+        return ResultTable(columns, [note], labelled(columns), {"unweighted": ".3f", "weighted": ".3f"})
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Love's plot of both differences, with lines at 0.1. Of over 40 terms it has the least balanced.

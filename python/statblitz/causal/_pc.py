@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from statblitz._base.display import Table, one_line
+from statblitz._base.display import ResultTable, one_line
 from statblitz._base.parameters import check_choice, check_float, check_int
 from statblitz._base.results import Result, Summary
 from statblitz._base.typing import BoolArray, MatrixLike
@@ -49,9 +49,9 @@ class CausalGraph(Result):
     adjacency: BoolArray = field(repr=False)
     n_tests: int
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         edges, conflicts = self.directed + self.undirected, set(self.conflicts)
-        return Table(
+        return ResultTable(
             {
                 "source": [a for a, _ in edges],
                 "target": [b for _, b in edges],

@@ -159,16 +159,23 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
             if any(values.binned for values in self._values):
                 outcomes, strata = _adjusted(study, np.random.default_rng(seed), self.n_jobs)
             profiles, starts, rows = self._cells(study, codes, outcomes, strata)
-            data = profiles, starts, outcomes[rows], study.treated[rows], alphas, lower_share
+            data = profiles, starts, outcomes[rows], study.treated[rows]
             with native_context(self.n_jobs, progress=progress_label(self.verbose, "Subset scan")) as context:
-                scores, chosen, self.alpha_, extreme = core.scan_subsets(
-                    *data, n_init, n_permutations, seed, context
+                found = core.scan_subsets(
+                    *data,
+                    alphas=alphas,
+                    lower_share=lower_share,
+                    n_restarts=n_init,
+                    n_permutations=n_permutations,
+                    seed=seed,
+                    context=context,
                 )
+            scores, self.alpha_ = found.scores, found.alpha
             self.statistic_, self.null_statistics_ = float(scores[0]), scores[1:]
             self.pvalue_ = float(np.mean(scores >= scores[0] * (1 - 1e-9))) if n_permutations else math.nan
-            self._state_rule(profiles, chosen)
+            self._state_rule(profiles, found.chosen)
             self.subgroup_ = self._meets_rule(codes)
-            self.extreme_share_ = extreme / int(np.sum((self.subgroup_ & study.treated)[rows]))
+            self.extreme_share_ = found.extreme / int(np.sum((self.subgroup_ & study.treated)[rows]))
         return self
 
     def _codes(self, matrix: FloatArray) -> IntArray:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from statblitz._base.display import Cells, Table
+from statblitz._base.display import Cells, ResultTable
 from statblitz._base.parameters import check_generator, check_int, draw_seed
 from statblitz._base.results import Summary
 from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
@@ -90,7 +90,7 @@ class CausalTree(CentredEstimator):
             study = self._read_study(X, y, treatment, groups)
             n_features, rng = study.matrix.shape[1], check_generator(self.random_state)
             leaf = check_int("min_samples_leaf", self.min_samples_leaf, 1, 2**30)
-            limits = n_features, leaf, check_int("max_depth", self.max_depth, 1, _MOST_DEPTH), 1.0
+            depth = check_int("max_depth", self.max_depth, 1, _MOST_DEPTH)
             residuals, w = self._centre(X, OutOfBag(study, _CENTRING_TREES, rng, self.n_jobs), propensity)
             self._score(residuals, np.full(len(study), residuals @ w / (w @ w)))
             splits = random_folds(2, study.treated, study.groups, rng) == 0
@@ -99,8 +99,15 @@ class CausalTree(CentredEstimator):
             with native_context(self.n_jobs) as context:
                 # Its leaves are not read: the subgroups' effects come from the other rows' scores.
                 rows, unread = np.arange(splits.sum()), np.zeros((splits.sum(), 1))
-                grown = core.grow(*data, rows, unread, 0, *limits, draw_seed(rng), context)
-            self._trees = grown[0]
+                options = core.CausalForestOptions(
+                    n_pairs=0,
+                    max_features=n_features,
+                    min_arm_rows=leaf,
+                    max_depth=depth,
+                    sample_share=1.0,
+                    seed=draw_seed(rng),
+                )
+                self._trees = core.grow(*data, rows, unread, options, context).trees
             self._name_subgroups(~splits)
         return self
 
@@ -162,4 +169,4 @@ class CausalTree(CentredEstimator):
         # The rules are long, so they are printed last.
         shown = {title: cells for title, cells in (table.shown or {}).items() if title}
         more: dict[str, Cells] = {"n_rows": sizes, "subgroup": self.rules_}
-        return Summary(Table({**table.columns, **more}, (), shown | more, table.formats))
+        return Summary(ResultTable({**table.columns, **more}, (), shown | more, table.formats))

@@ -61,7 +61,7 @@ def fit_trend(
     found, of_folds = cross_fit(w[:, None] * offsets, residuals, folds, stacks.n_jobs)
     # A slope is less sure where the offsets are small, but then it also moves the effect less.
     of_mean = np.sum((w * residuals) ** 2) / (w @ w) ** 2
-    # One that was too weak to be found leaves a bias of about that size, and a few such are allowed for.
+    # A slope too weak to be selected biases the effect by about its error. Allow for a few of those.
     shares = np.where(found != 0, 1, min(1, _WEAK_TERMS / max(np.sum(found == 0), 1)))
     variances = shares * of_mean / np.maximum(np.mean(X**2, axis=0), 1e-12)
     fitted = X @ found

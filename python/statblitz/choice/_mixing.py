@@ -132,7 +132,7 @@ class Simulator:
     ) -> Simulation:
         mixing, choices = self.mixing, self._choices
         with native_context() as context:
-            logs, scores, tastes, probabilities = core.simulate(
+            found = core.simulate(
                 *(self._fixed, self._random, choices.situation_starts, choices.person_starts),
                 *(
                     params[mixing.fixed],
@@ -142,4 +142,9 @@ class Simulator:
                 ),
                 *(self.sets if sets is None else sets, self._n_draws, conditional, context),
             )
-        return Simulation(logs, scores[:, self._order], tastes * self._signs, probabilities)
+        return Simulation(
+            found.log_likelihoods,
+            found.scores[:, self._order],
+            found.tastes * self._signs,
+            found.probabilities,
+        )

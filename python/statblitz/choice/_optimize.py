@@ -89,7 +89,7 @@ class Likelihood:
         cost = penalty or (lambda _: 0.0)
         at = self.simulator(params)
         value, gradient = self.weights @ at.log_likelihoods, self.weights @ at.scores
-        # Near the optimum the scores' products are the information. The ridge serves where people are few.
+        # BHHH: the scores' outer products estimate the information. The ridge helps with few people.
         hessian = (at.scores.T * self.weights) @ at.scores + 1e-3 * total * np.eye(len(params))
         for n_iter in range(self.max_iter):
             if penalty is None:
@@ -101,7 +101,7 @@ class Likelihood:
             expected = gradient @ step - cost(params + step) + cost(params)
             if expected <= self.tol * total:
                 return Optimum(np.where(params + step == 0, 0, params), float(value), n_iter, True)
-            share = min(1.0, 2 / np.abs(step).max())  # the terms are standardised, so 2 is far
+            share = min(1.0, 2 / np.abs(step).max())  # the terms are standardised, so a step of 2 is long
             for _ in range(40):
                 at = self.simulator(trial := params + share * step)
                 reached = self.weights @ at.log_likelihoods

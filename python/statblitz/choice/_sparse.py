@@ -202,10 +202,12 @@ class SparseMixedLogit(MixedLogit):
                 raise ValueError(f"lam must hold numbers that are at least 0, got {self.lam!r}.")
             return lams
         penalized = (penalty.singles > 0) | (penalty.grouped[penalty.groups] > 0)
-        pull = likelihood.gradient(likelihood.maximize(full, ~penalized).params) * penalized / penalty.units
+        gradient = (
+            likelihood.gradient(likelihood.maximize(full, ~penalized).params) * penalized / penalty.units
+        )
         ones = np.ones(len(penalty.grouped))
         top = next(
-            lam for lam in np.geomspace(1e-20, 1e40, 601) if not (penalty * lam).shrink(pull, ones).any()
+            lam for lam in np.geomspace(1e-20, 1e40, 601) if not (penalty * lam).shrink(gradient, ones).any()
         )
         return top * np.geomspace(1, 1e-4, check_int("n_lams", self.n_lams, 1, 10_000))
 

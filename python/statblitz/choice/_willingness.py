@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from statblitz._base.coefficients import critical_value, estimate_table, two_sided
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.plotting import plot_intervals
 from statblitz._base.results import Estimates
 from statblitz._base.typing import FloatArray
@@ -60,8 +60,8 @@ class WillingnessToPay(Estimates):
         limits = self.estimate[:, None] + np.column_stack([tilt - reach, tilt + reach]) / leading[:, None]
         return np.where(unbounded[:, None], [-np.inf, np.inf], limits)
 
-    def _table(self, level: float = 0.95) -> Table:
-        # Fieller's test of no worth is that of the taste itself, so it agrees with his intervals.
+    def _table(self, level: float = 0.95) -> ResultTable:
+        # Testing the coefficient against 0 is Fieller's test of a zero ratio, so it matches the intervals.
         own = self.stderr**2 + self.estimate * (
             2 * self.price_covariances - self.estimate * self.price_variance
         )

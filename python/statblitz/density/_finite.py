@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.parameters import check_type
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray
@@ -48,10 +48,12 @@ class FiniteDistribution(Result):
         mean = np.average(statistic, weights=self.probabilities * given)
         return float(self.probabilities @ (statistic - mean) ** 2 if quantity.kind == "variance" else mean)
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         parts = self.values.reshape(len(self.values), -1).T
         columns = {"value" + f"_{k}" * (self.values.ndim > 1): part for k, part in enumerate(parts)}
-        return Table(columns | {"probability": self.probabilities}, [f"Entropy {self.entropy:.5g} nats"])
+        return ResultTable(
+            columns | {"probability": self.probabilities}, [f"Entropy {self.entropy:.5g} nats"]
+        )
 
 
 def _check_values(values: ArrayLike) -> NDArray[Any]:

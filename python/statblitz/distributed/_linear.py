@@ -1,4 +1,4 @@
-"""Lasso, elastic net and ridge. The ordinary estimator is fitted to a stand-in for the data."""
+"""Lasso, elastic net and ridge. The ordinary estimator is fitted to a few rows with the same moments."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from statblitz._numerics.elastic_net import Solver, check_grid
 from statblitz._numerics.moments import Moments
 from statblitz.distributed import _wide
 from statblitz.distributed._partitions import Partitions, Shard, add
-from statblitz.distributed._regression import Layout, StandIn, fold_moments, pooled
+from statblitz.distributed._regression import Layout, SurrogateData, fold_moments, pooled
 from statblitz.linear import ElasticNetCV, Ridge, RidgeCV
 
 #: With more columns, a matrix of all their products costs more to send than further passes do.
@@ -45,15 +45,19 @@ def _grids(model: Any, largest: float) -> list[tuple[float, FloatArray]]:
 
 
 def _leave_one_out(
-    shard: Shard, layout: Layout, roots: list[FloatArray], pull: FloatArray, mean_leverage: float
+    shard: Shard,
+    layout: Layout,
+    roots: list[FloatArray],
+    correlations_with_y: FloatArray,
+    mean_leverage: float,
 ) -> Any:
     """For each alpha, ``root @ root.T`` is the inverse of X'WX + alpha I."""
     errors, count = np.zeros(len(roots)), 0
     for _, X, y, weights in layout.blocks(shard):
         for index, root in enumerate(roots):
-            turned = X @ root
-            leverages = weights * (np.einsum("ij,ij->i", turned, turned) + mean_leverage)
-            residuals = y[:, 0] - turned @ (pull @ root)
+            whitened = X @ root
+            leverages = weights * (np.einsum("ij,ij->i", whitened, whitened) + mean_leverage)
+            residuals = y[:, 0] - whitened @ (correlations_with_y @ root)
             errors[index] += weights @ (residuals / (1 - leverages)) ** 2 if (leverages < 1).all() else np.inf
         count += len(y)
     return errors, count
@@ -88,7 +92,7 @@ def fit(model: Any, data: Partitions) -> Any:
     is_ridge, is_wide = isinstance(model, Ridge | RidgeCV), p > _MOST_TALL_COLUMNS
     leaves_one_out = isinstance(model, RidgeCV) and model.cv is None
     if isinstance(model, RidgeCV):
-        # A stand-in has the data's squared errors, and no other.
+        # Surrogate rows reproduce the data's squared errors, but no other loss.
         check_choice(
             "scoring", model.scoring, [None] if leaves_one_out else [None, "r2", "neg_mean_squared_error"]
         )
@@ -118,7 +122,7 @@ def fit(model: Any, data: Partitions) -> Any:
             basis = _wide.working_set(small, data, layout, folds, lambda largest: _grids(model, largest))
             small.penalty_factor = None if small.penalty_factor is None else small.penalty_factor[basis]
         folds = fold_moments(data, layout, basis)
-    rows = StandIn.of(folds, len(origin) - p)
+    rows = SurrogateData.of(folds, len(origin) - p)
     if len(folds) > 1:
         small.cv = PredefinedSplit(rows.folds)
     targets = rows.y[:, 0] if data.y_is_vector else rows.y

@@ -61,7 +61,7 @@ def pooled(folds: list[Moments], without: int = -1) -> Moments:
     return functools.reduce(Moments.merge, (fold for index, fold in enumerate(folds) if index != without))
 
 
-class StandIn(NamedTuple):
+class SurrogateData(NamedTuple):
     """A few weighted rows with the data's moments in each fold, and so with its fits and errors."""
 
     X: FloatArray
@@ -70,7 +70,7 @@ class StandIn(NamedTuple):
     folds: IntArray
 
     @classmethod
-    def of(cls, folds: list[Moments], n_targets: int) -> "StandIn":
+    def of(cls, folds: list[Moments], n_targets: int) -> "SurrogateData":
         parts = []
         for weight, mean, scatter in folds:
             deviations = np.sqrt(scatter.diagonal() / weight)

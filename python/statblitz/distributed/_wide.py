@@ -10,7 +10,7 @@ from statblitz._base.typing import FloatArray, IntArray
 from statblitz._base.warnings import warn
 from statblitz._numerics.moments import Moments
 from statblitz.distributed._partitions import Partitions
-from statblitz.distributed._regression import Layout, StandIn, correlations, fold_moments, pooled
+from statblitz.distributed._regression import Layout, SurrogateData, correlations, fold_moments, pooled
 from statblitz.linear import enet_path
 
 #: Gradient entries in one pass; and the ridge's limit on passes, and on its relative gradient.
@@ -47,7 +47,7 @@ def working_set(
     training = {fold: pooled(columns, fold) for fold in _left_out(columns)}
     scales = {fold: moments.weight * _spreads(moments, model) for fold, moments in training.items()}
 
-    def pulls(active: IntArray, rows: Any, fits: list[tuple[int, float, FloatArray]]) -> FloatArray:
+    def entry_penalties(active: IntArray, rows: Any, fits: list[tuple[int, float, FloatArray]]) -> FloatArray:
         """For each column and each (fold, l1_ratio, alphas), the L1 penalty that keeps it out."""
         coefs, intercepts, folds = [], [], []
         for fold, ratio, alphas in fits:
@@ -73,25 +73,25 @@ def working_set(
             sums if model.positive else np.abs(sums), divisors, np.zeros_like(sums), where=divisors > 0
         )
 
-    def stand_in(active: IntArray) -> Any:
-        return StandIn.of(fold_moments(data, layout, active), 1)
+    def surrogate(active: IntArray) -> Any:
+        return SurrogateData.of(fold_moments(data, layout, active), 1)
 
     active = np.union1d(np.flatnonzero(factors == 0), [0])
-    first = pulls(active, stand_in(active), [(-1, 1.0, np.array([1e100]))])[:, 0]
+    first = entry_penalties(active, surrogate(active), [(-1, 1.0, np.array([1e100]))])[:, 0]
     active = np.union1d(active, np.argsort(-first)[:100])
-    grids, done, rows = grids_for(max(float(first.max()), 1e-300)), 0, stand_in(active)
+    grids, done, rows = grids_for(max(float(first.max()), 1e-300)), 0, surrogate(active)
     step = int(np.clip(_MOST_ENTRIES // (len(factors) * len(training) * len(grids)), 1, 10))
     while done < len(grids[0][1]):
         fits = [(fold, ratio, alphas[done : done + step]) for fold in training for ratio, alphas in grids]
         penalties = np.hstack([ratio * alphas for _, ratio, alphas in fits])
-        excess = (pulls(active, rows, fits) / np.maximum(penalties, 1e-100)).max(axis=1)
+        excess = (entry_penalties(active, rows, fits) / np.maximum(penalties, 1e-100)).max(axis=1)
         excess[active] = 0
         if excess.max() <= 1:
             done += step
             continue
-        # Those near the bound come along, since they are likely to pass it next.
+        # Columns that nearly violate the conditions join too, since they are likely to at the next alpha.
         worst = np.argsort(-excess)[: min(np.count_nonzero(excess > 0.9), max(100, len(active)))]
-        rows = stand_in(active := np.union1d(active, worst))
+        rows = surrogate(active := np.union1d(active, worst))
     return active
 
 
@@ -112,7 +112,7 @@ def ridge_subspace(
             intercepts.append((mean[-1] - mean[:-1] @ coefs[-1]) * model.fit_intercept)
         gradients = correlations(data, layout, basis, np.hstack(coefs), np.hstack(intercepts), left_out)
         first = first or float(np.linalg.norm(gradients, axis=0).max())
-        for _ in range(2):  # once leaves rounding errors as large as a small gradient
+        for _ in range(2):  # one orthogonalisation leaves errors as large as a small gradient
             gradients -= basis @ (basis.T @ gradients)
         directions, sizes, _ = np.linalg.svd(gradients, full_matrices=False)
         if sizes[0] <= _RIDGE_TOL * first:

@@ -77,6 +77,6 @@ class Forest(Estimator):
             Tree ``i`` has the columns ``n_nodes_ptr[i]:n_nodes_ptr[i + 1]``.
         """
         paths = [
-            tree.tree_.paths_to(ends) for tree, ends in zip(self.estimators_, self.apply(X).T, strict=True)
+            tree.tree_._paths_to(ends) for tree, ends in zip(self.estimators_, self.apply(X).T, strict=True)
         ]
         return sp.hstack(paths, format="csr"), np.cumsum([0, *(path.shape[1] for path in paths)])

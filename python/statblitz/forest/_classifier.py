@@ -16,14 +16,20 @@ from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike, 
 from statblitz._input import check_labels
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import forest as core
-from statblitz._storage import stored
 from statblitz.forest._random import OutOfBag, RandomForest, Targets
 
 
-@stored("forest.ForestDiagnostics")
 @dataclass(frozen=True, repr=False, eq=False)
 class ForestDiagnostics(Result):
-    """Breiman's (2001) account of a forest's error, from the trees' out-of-bag votes."""
+    """Breiman's (2001) account of a forest's error, from the trees' out-of-bag votes.
+
+    Examples
+    --------
+    >>> from statblitz.forest import RandomForestClassifier
+    >>> forest = RandomForestClassifier(oob_score=True, random_state=0).fit(20 * [[0], [1]], 20 * [0, 1])
+    >>> float(forest.oob_diagnostics_.strength)
+    1.0
+    """
 
     #: Each row's share of votes for its class, less the largest share for another; NaN if it has no votes.
     margins: FloatArray
@@ -251,7 +257,7 @@ class RandomForestClassifier(ClassifierMixin, RandomForest):
         if self.n_outputs_ == 1:
             self.oob_decision_function_ = means
             votes = data.run(core.vote_margins, self.trees_)
-            self._oob_diagnostics = _diagnose(*votes, data.weights, scored)
+            self._oob_diagnostics = _diagnose(votes.margins, votes.deviations, data.weights, scored)
         elif len(set(self.n_classes_)) == 1:
             self.oob_decision_function_ = np.stack(shares, axis=-1)
         truth = (data.targets.values[scored].astype(np.int64) - data.targets.class_offsets[:-1]).T

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,11 +25,12 @@ from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import forest as core
 from statblitz._trees.importance import importance_shares
-from statblitz._trees.settings import describe_bags, growth_settings, in_safe_range
+from statblitz._trees.settings import describe_bags, forest_options, in_safe_range
 from statblitz._trees.stored import MOST_TREES, Trees
 from statblitz.forest._base import Forest, draw_tree_seeds
 
 _LEAST_TREE_BYTES = 500
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,13 @@ class OutOfBag:
 
     matrix: Matrix
     targets: Targets
-    bags: dict[str, Any]
+    bags: core.Bags
     seeds: IntArray
     #: The rows' weights in errors, without class weights.
     weights: FloatArray
     context: Context
 
-    def run(
-        self, function: Callable[..., tuple[FloatArray, FloatArray]], trees: Trees
-    ) -> tuple[FloatArray, FloatArray]:
+    def run(self, function: Callable[..., _Result], trees: Trees) -> _Result:
         data = self.matrix, self.targets.values, self.targets.class_offsets
         return function(trees, *data, self.bags, self.seeds, self.weights, self.context)
 
@@ -168,20 +167,19 @@ class RandomForest(TableInput, Forest):
             by_rows = matrix.tocsr() if sp.issparse(matrix) else matrix
             error_weights = in_safe_range(weights)
             error_weights = np.ones(n_rows) if error_weights is None else error_weights
-            data = OutOfBag(by_rows, targets, bags, self._seeds, error_weights, context)
+            data = OutOfBag(by_rows, targets, core.Bags(**bags), self._seeds, error_weights, context)
             if wants_score:
                 self._score_out_of_bag(data)
             if wants_importance:
-                self.oob_importances_, self.oob_importances_stderr_ = data.run(
-                    core.permutation_importances, self.trees_
-                )
+                found = data.run(core.permutation_importances, self.trees_)
+                self.oob_importances_, self.oob_importances_stderr_ = found.means, found.standard_errors
 
     def _grow(
         self, matrix: Matrix, targets: Targets, bags: dict[str, Any], n_trees: int, context: Context
     ) -> None:
         n_rows, n_features = matrix.shape
         n_usable = n_rows if targets.weights is None else int(np.count_nonzero(targets.weights))
-        settings = growth_settings(self, n_usable, n_features) | {"balance_bags": targets.balance_bags}
+        options = forest_options(self, n_usable, n_features, targets.balance_bags)
         n_earlier = len(self._seeds)
         if n_trees < n_earlier:
             raise ValueError(
@@ -195,20 +193,21 @@ class RandomForest(TableInput, Forest):
             return
         require_memory(_LEAST_TREE_BYTES * n_trees, "The forest", "Lower n_estimators.")
         seeds = draw_tree_seeds(self.random_state, n_trees)[n_earlier:]
-        self.trees_, gains = core.grow(
+        grown = core.grow(
             matrix,
             level_counts(self.categories_, n_features),
             targets.values,
             targets.class_offsets,
-            bags,
+            core.Bags(**bags),
             seeds,
             self.trees_ if n_earlier else None,
-            settings,
+            options,
             context,
         )
+        self.trees_: Trees = grown.trees
         self.n_outputs_: int = targets.values.shape[1]
         self._seeds = np.concatenate([self._seeds, seeds])
-        self._gains = np.concatenate([self._gains, gains])
+        self._gains = np.concatenate([self._gains, grown.gains])
         runs, n_in_run = self._bag_runs, len(seeds)
         if runs and _same_bags(runs[-1][1], bags):
             runs, n_in_run = runs[:-1], n_in_run + runs[-1][0]
@@ -217,8 +216,8 @@ class RandomForest(TableInput, Forest):
     def _score_out_of_bag(self, data: OutOfBag) -> None:
         n_rows = len(data.weights)
         require_memory(12 * n_rows * self.trees_["shape"][2], "The out-of-bag table", "Set oob_score=False.")
-        means, self.oob_error_curve_ = data.run(core.predict_out_of_bag, self.trees_)
-        means = means.reshape(n_rows, -1)
+        found = data.run(core.predict_out_of_bag, self.trees_)
+        means, self.oob_error_curve_ = found.means.reshape(n_rows, -1), found.errors
         always_drawn = np.isnan(means[:, 0])
         if always_drawn.any():
             warn(
@@ -237,6 +236,6 @@ class RandomForest(TableInput, Forest):
         check_is_fitted(self)
         recipes = [bags for n_trees, bags in self._bag_runs for _ in range(n_trees)]
         return [
-            np.repeat(np.arange(bags["n_rows"]), core.bag_counts(bags, seed).astype(np.int64))
+            np.repeat(np.arange(bags["n_rows"]), core.bag_counts(core.Bags(**bags), seed).astype(np.int64))
             for bags, seed in zip(recipes, self._seeds.tolist(), strict=True)
         ]

@@ -197,7 +197,7 @@ class RandomForestRegressor(RegressorMixin, RandomForest):
             rows = np.sort(np.random.default_rng(self._seeds[0]).choice(rows, size, replace=False))
         part = matrix[rows].tocsr() if sp.issparse(matrix) else np.ascontiguousarray(matrix[rows])
         seeds = self._seeds[-min(n_trees, _CALIBRATION_TREES) :]
-        leaves = core.out_of_bag_leaves(self.trees_, part, rows, bags, seeds, context).T
+        leaves = core.out_of_bag_leaves(self.trees_, part, rows, core.Bags(**bags), seeds, context).T
         if (seen := leaves.max(axis=1) >= 0).any():
             # Most fits are never asked for quantiles, so the rest waits until one is, or until it is stored.
             stored = self.trees_["leaf_draws"], self.trees_["leaf_values"]

@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.special import rel_entr
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
+from statblitz._base.parameters import check_int
 from statblitz._base.results import Result
 from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike
 from statblitz._statblitz import forest as core
@@ -47,10 +48,17 @@ def _one_tree(trees: Trees, index: int) -> Trees:
     return tree
 
 
-@stored("forest.TreeArrays")
 @dataclass(frozen=True, repr=False, eq=False)
 class TreeArrays(Result):
-    """One entry for each node, under scikit-learn's names. Splits come first, then leaves."""
+    """One entry for each node, under scikit-learn's names. Splits come first, then leaves.
+
+    Examples
+    --------
+    >>> from statblitz.forest import RandomForestRegressor
+    >>> tree = RandomForestRegressor(1, bootstrap=False).fit([[0], [1]], [0, 1]).estimators_[0].tree_
+    >>> tree.node_count, float(tree.threshold[0])
+    (3, 0.5)
+    """
 
     children_left: IntArray
     children_right: IntArray
@@ -68,7 +76,7 @@ class TreeArrays(Result):
     n_leaves: int
     max_depth: int
 
-    def paths_to(self, ends: IntArray) -> Any:
+    def _paths_to(self, ends: IntArray) -> Any:
         """A sparse matrix with a row for each of the nodes ``ends``, marking it and its ancestors."""
         splits = np.arange(self.node_count - self.n_leaves)
         parents = np.zeros(self.node_count, np.int64)
@@ -80,7 +88,7 @@ class TreeArrays(Result):
         places = np.concatenate(rows), np.concatenate(nodes)
         return sp.csr_matrix((np.ones(len(places[0]), np.int64), places), shape=(len(ends), self.node_count))
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         columns: dict[str, Any] = {"node": np.arange(self.node_count)}
         for name in ("children_left", "children_right", "feature", "threshold", "missing_go_to_left"):
             columns[name] = getattr(self, name)
@@ -92,7 +100,7 @@ class TreeArrays(Result):
         for place in np.ndindex(self.value.shape[1:]):
             suffix = "".join(f"_{k}" for k, size in zip(place, self.value.shape[1:], strict=True) if size > 1)
             columns[f"value{suffix}"] = self.value[:, *place]
-        return Table(columns, [self._scalar_line()])
+        return ResultTable(columns, [self._scalar_line()])
 
 
 def _leaf_sums(tree: Trees) -> tuple[FloatArray, FloatArray]:
@@ -153,9 +161,26 @@ def _expand(tree: Trees, slots_per_output: list[int], categories: dict[int, Any]
 
 @stored("forest.ForestTree")
 class ForestTree:
-    """One tree of a forest. It takes the same input as the forest and predicts the same labels."""
+    """One tree of a forest. It takes the same input as the forest and predicts the same labels.
+
+    The forest's ``estimators_`` lists them.
+
+    Attributes
+    ----------
+    tree_ : TreeArrays
+
+    Examples
+    --------
+    >>> from statblitz.forest import RandomForestRegressor
+    >>> tree = RandomForestRegressor(1, bootstrap=False).fit([[0], [1]], [0, 1]).estimators_[0]
+    >>> tree.get_depth(), tree.predict([[1]])
+    (1, array([1.]))
+    """
 
     def __init__(self, forest: Any, index: int) -> None:
+        if not hasattr(forest, "trees_"):
+            raise TypeError(f"forest must be a fitted forest, got {type(forest).__name__}.")
+        index = check_int("index", index, 0, len(forest.trees_["tree_starts"]) - 2)
         self._forest = copy.copy(forest)
         self._forest.trees_ = _one_tree(forest.trees_, index)
 
@@ -182,21 +207,27 @@ class ForestTree:
         return totals / (totals.sum() or 1)
 
     def get_depth(self) -> int:
+        """The most splits on the way to a leaf."""
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
+        """The number of leaves."""
         return len(self._forest.trees_["leaf_sizes"])
 
     def apply(self, X: MatrixLike) -> IntArray:
+        """The node of ``tree_`` in which each row ends."""
         return self._forest.apply(X)[:, 0]
 
     def decision_path(self, X: MatrixLike) -> Any:
-        return self.tree_.paths_to(self.apply(X))
+        """A sparse matrix of rows by nodes, which marks the nodes that each row passes."""
+        return self.tree_._paths_to(self.apply(X))
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
+        """The mean or the commonest class of each row's leaf."""
         return self._forest.predict(X)
 
     def predict_proba(self, X: MatrixLike) -> Any:
+        """The shares of the classes in each row's leaf, for a tree of a classifier."""
         return self._forest.predict_proba(X)
 
 

@@ -77,8 +77,10 @@ def estimate_tables(
 
             def step(tables: FloatArray) -> tuple[FloatArray, float]:
                 tables = normalized(tables)
-                expected, log_likelihood = incomplete.expect(logs(tables), context)
-                return normalized(known + expected), log_likelihood + float(xlogy(known, tables).sum())
+                expected = incomplete.expect(logs(tables), context)
+                return normalized(known + expected.counts), expected.log_likelihood + float(
+                    xlogy(known, tables).sum()
+                )
 
             # EM cannot leave a zero, nor the symmetry of a variable that is never observed.
             tables = _fixed_point(

@@ -7,14 +7,14 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from statblitz._base.display import Table, objects
+from statblitz._base.display import ResultTable, objects
 from statblitz._base.parameters import check_float, check_type, draw_seed
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray, IntArray, RandomStateLike
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import memory_limit, require_memory
 from statblitz._statblitz import graphical as _core
-from statblitz._storage import Versioned, stored
+from statblitz._storage import Versioned
 from statblitz.graphical._bayesian_network import BayesianNetwork
 from statblitz.graphical._domain import IMPOSSIBLE_EVIDENCE, Evidence, Marginals, frame_columns
 from statblitz.graphical._factors import Factors, check_table, logs
@@ -25,30 +25,44 @@ SoftEvidence: TypeAlias = Mapping[Any, Any] | None
 _ROWS_SHOWN = 10
 
 
-@stored("graphical.Explanation")
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation(Result):
-    """The most probable states, and the log of their probability given the evidence."""
+    """The most probable states, and the log of their probability given the evidence.
+
+    Examples
+    --------
+    >>> from statblitz.graphical import IsingModel, JunctionTree
+    >>> best = JunctionTree(IsingModel([1, 0], [(0, 1)], 0.5)).most_probable()
+    >>> best.assignment
+    {0: 1, 1: 1}
+    """
 
     assignment: dict[Hashable, Hashable]
     log_probability: float
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         columns = {"variable": list(self.assignment), "state": list(self.assignment.values())}
-        return Table(columns, [self._scalar_line()])
+        return ResultTable(columns, [self._scalar_line()])
 
 
-@stored("graphical.BatchPosteriors")
 @dataclass(frozen=True, repr=False, eq=False)
 class BatchPosteriors(Result):
-    """For each variable an array of shape (n_rows, n_states), and each row's log evidence."""
+    """For each variable an array of shape (n_rows, n_states), and each row's log evidence.
+
+    Examples
+    --------
+    >>> from statblitz.graphical import IsingModel, JunctionTree
+    >>> posteriors = JunctionTree(IsingModel([0, 0], [(0, 1)], 0.5)).query_rows({0: [1, -1]})
+    >>> posteriors.marginals[1].round(2).tolist()
+    [[0.27, 0.73], [0.73, 0.27]]
+    """
 
     marginals: dict[Hashable, FloatArray] = field(repr=False)
     log_evidence: FloatArray
     #: Of each variable, in the order of its array's columns.
     states: dict[Hashable, Sequence[Hashable]] | None = field(default=None, repr=False)
 
-    def _table(self, rows: slice = slice(None)) -> Table:
+    def _table(self, rows: slice = slice(None)) -> ResultTable:
         """A line for each state of each variable in each of the ``rows``."""
         states = self.states or {name: range(array.shape[1]) for name, array in self.marginals.items()}
         variables = objects(name for name, labels in states.items() for _ in labels)
@@ -60,13 +74,13 @@ class BatchPosteriors(Result):
             "probability": np.hstack([array[rows] for array in self.marginals.values()]).ravel(),
             "log_evidence": self.log_evidence[rows].repeat(len(variables)),
         }
-        return Table(columns)
+        return ResultTable(columns)
 
     def _repr_html_(self) -> str:
         """The whole table may be far larger than the arrays, and a notebook shows few lines."""
         count = len(self.log_evidence)
         notes = [f"The first {_ROWS_SHOWN} of {count:,} rows of evidence"] * (count > _ROWS_SHOWN)
-        return Table(self._table(slice(_ROWS_SHOWN)).columns, notes).html()
+        return ResultTable(self._table(slice(_ROWS_SHOWN)).columns, notes).html()
 
 
 class JunctionTree(Versioned):
@@ -118,9 +132,10 @@ class JunctionTree(Versioned):
     def _triangulate(self, factors: Factors) -> tuple[IntArray, int]:
         limit = self._max_entries()
         with native_context() as context:
-            order, entries = _core.find_order(factors, self._seed, context)
+            found = _core.find_order(factors, self._seed, context)
+        order, entries = found.order, found.entries
         if entries <= limit and len(order):
-            entries = _core.describe_tree(factors, order, limit)[1]
+            entries = _core.describe_tree(factors, order, limit).entries
         if entries > limit or len(order) == 0:
             raise MemoryError(
                 f"Exact inference needs at least {8 * entries / 1e9:,.3g} GB, above max_memory of "
@@ -132,7 +147,7 @@ class JunctionTree(Versioned):
     @property
     def cliques(self) -> list[tuple[Hashable, ...]]:
         """The maximal cliques of the triangulated graph."""
-        cliques, _ = _core.describe_tree(self.model._factors, self._order, self.memory / 8)
+        cliques = _core.describe_tree(self.model._factors, self._order, self.memory / 8).cliques
         return [tuple(self.model.variables[v] for v in clique) for clique in cliques]
 
     def __repr__(self) -> str:
@@ -162,10 +177,10 @@ class JunctionTree(Versioned):
         wanted: Literal["weight", "marginals", "joint", "best"],
         order: IntArray | None = None,
         n_jobs: int | None = None,
-    ) -> tuple[FloatArray, Any]:
+    ) -> _core.QueryResult:
         require_memory(self.memory, "The junction tree", "Use the model's approximate methods.")
         with native_context(n_jobs) as context:
-            log_weights, answer = _core.query_tree(
+            result = _core.query_tree(
                 factors,
                 self._order if order is None else order,
                 np.atleast_2d(rows),
@@ -173,23 +188,23 @@ class JunctionTree(Versioned):
                 max(self._max_entries(), self.memory / 8),
                 context,
             )
-        if len(impossible := np.flatnonzero(log_weights == -np.inf)):
+        if len(impossible := np.flatnonzero(result.log_weights == -np.inf)):
             raise ValueError(
                 f"Row {impossible[0]}: {IMPOSSIBLE_EVIDENCE}" if rows.ndim == 2 else IMPOSSIBLE_EVIDENCE
             )
-        return log_weights, answer
+        return result
 
     def marginals(self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None) -> Marginals:
         """Every variable's posterior, as {variable: {state: probability}}."""
         domain = self.model._domain
         return domain.marginals(
-            self._query(self._with_likelihoods(soft_evidence), domain.encode(evidence), "marginals")[1][0]
+            self._query(self._with_likelihoods(soft_evidence), domain.encode(evidence), "marginals").answer[0]
         )
 
     def log_partition(self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None) -> float:
         """The log of the summed weight of all states that agree with the evidence."""
         factors, codes = self._with_likelihoods(soft_evidence), self.model._domain.encode(evidence)
-        return float(self._query(factors, codes, "weight")[0][0])
+        return float(self._query(factors, codes, "weight").log_weights[0])
 
     def _log_normalizer(self) -> float:
         if self._log_total is None:
@@ -209,19 +224,17 @@ class JunctionTree(Versioned):
         shape = factors.cardinalities[scope].tolist()
         require_memory(48 * math.prod(shape), "This joint distribution", "Ask for fewer variables.")
         factors = factors.times(Factors.from_tables(factors.cardinalities, [scope], [np.zeros(shape)]))
-        cliques, _ = _core.describe_tree(self.model._factors, self._order, self.memory / 8)
+        cliques = _core.describe_tree(self.model._factors, self._order, self.memory / 8).cliques
         covered = any(set(scope) <= set(clique) for clique in cliques)
         order = None if covered else self._triangulate(factors)[0]
-        return self._query(factors, domain.encode(evidence), "joint", order)[1].reshape(shape)
+        return self._query(factors, domain.encode(evidence), "joint", order).answer.reshape(shape)
 
     def most_probable(self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None) -> Explanation:
         """The most probable ``assignment`` of all variables, and its posterior ``log_probability``."""
         domain = self.model._domain
-        log_weights, best = self._query(
-            self._with_likelihoods(soft_evidence), domain.encode(evidence), "best"
-        )
+        best = self._query(self._with_likelihoods(soft_evidence), domain.encode(evidence), "best")
         log_total = self.log_partition(evidence, soft_evidence=soft_evidence)
-        return Explanation(domain.decode(best[0]), min(0.0, float(log_weights[0]) - log_total))
+        return Explanation(domain.decode(best.answer[0]), min(0.0, float(best.log_weights[0]) - log_total))
 
     def query_rows(self, evidence: Any, *, n_jobs: int | None = None) -> BatchPosteriors:
         """Posteriors for many sets of evidence, on as many threads as ``max_memory`` has room for.
@@ -242,6 +255,8 @@ class JunctionTree(Versioned):
         n_rows = len(next(iter(columns.values())))
         require_memory(12 * n_rows * int(starts[-1]), "The posteriors", "Query fewer rows at a time.")
         rows = self.model._domain.encode_columns(columns)
-        log_weights, marginals = self._query(self.model._factors, rows, "marginals", n_jobs=n_jobs)
-        by_variable = dict(zip(self.model.variables, np.split(marginals, starts[1:-1], axis=1), strict=True))
-        return BatchPosteriors(by_variable, log_weights - self._log_normalizer(), self.model.states)
+        found = self._query(self.model._factors, rows, "marginals", n_jobs=n_jobs)
+        by_variable = dict(
+            zip(self.model.variables, np.split(found.answer, starts[1:-1], axis=1), strict=True)
+        )
+        return BatchPosteriors(by_variable, found.log_weights - self._log_normalizer(), self.model.states)

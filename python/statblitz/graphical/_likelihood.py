@@ -41,7 +41,7 @@ def _advance(
     edges = (family.edges + p * np.arange(n)[:, None, None]).reshape(-1, 2)
     factors = IsingModel(np.tile(fields, n), edges, np.tile(couplings, n))._factors
     with native_context() as context:
-        codes, *_ = _core.gibbs(
+        run = _core.gibbs(
             factors,
             np.full(n * p, UNOBSERVED, np.int32),
             (spins > 0).astype(np.int32).reshape(1, -1),
@@ -56,7 +56,7 @@ def _advance(
             seed=draw_seed(rng),
             context=context,
         )
-    return (2 * codes - 1).reshape(n_draws, n, p)
+    return (2 * run.draws - 1).reshape(n_draws, n, p)
 
 
 def _simulate(

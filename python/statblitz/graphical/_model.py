@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.parameters import check_bool, check_float, check_int, check_type, draw_seed
 from statblitz._base.results import Result, TabularDict
 from statblitz._base.typing import FloatArray, RandomStateLike
 from statblitz._base.warnings import warn
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import graphical as _core
-from statblitz._storage import Versioned, stored
+from statblitz._storage import Versioned
 from statblitz.graphical._domain import (
     IMPOSSIBLE_EVIDENCE,
     MARGINAL_COLUMNS,
@@ -28,18 +28,27 @@ from statblitz.graphical._factors import Factors, check_table, logs
 from statblitz.graphical._sampling import DiscreteSamples, sample
 
 
-@stored("graphical.Approximation")
 @dataclass(frozen=True, repr=False, eq=False)
 class Approximation(Result):
-    """Approximate marginals, and the log of the total weight of the states that agree with the evidence."""
+    """Approximate marginals, and the log of the total weight of the states that agree with the evidence.
+
+    Examples
+    --------
+    >>> from statblitz.graphical import IsingModel
+    >>> result = IsingModel([0, 0], [(0, 1)], 0.5).belief_propagation()
+    >>> result.converged, round(result.log_partition, 3)  # log(4 cosh(1 / 2))
+    (True, 1.506)
+    """
 
     marginals: Marginals = field(repr=False)
     log_partition: float
     n_iter: int
     converged: bool
 
-    def _table(self) -> Table:
-        return Table(TabularDict(self.marginals, MARGINAL_COLUMNS)._table().columns, [self._scalar_line()])
+    def _table(self) -> ResultTable:
+        return ResultTable(
+            TabularDict(self.marginals, MARGINAL_COLUMNS)._table().columns, [self._scalar_line()]
+        )
 
 
 class MarkovRandomField(Versioned):
@@ -192,7 +201,7 @@ class MarkovRandomField(Versioned):
 
     def _approximate(
         self,
-        method: Callable[..., Any],
+        method: Callable[..., _core.VariationalResult],
         evidence: Evidence,
         tol: float,
         max_iter: int,
@@ -201,15 +210,17 @@ class MarkovRandomField(Versioned):
     ) -> Approximation:
         tol, max_iter = check_float("tol", tol, 0), check_int("max_iter", max_iter, 1)
         with native_context() as context:
-            marginals, log_partition, n_iter, converged = method(
+            found = method(
                 self._factors, self._domain.encode(evidence), tol, max_iter, damping, seed, context
             )
-        if log_partition == -np.inf:
+        if found.log_partition == -np.inf:
             raise ValueError(IMPOSSIBLE_EVIDENCE)
-        if not converged:
+        if not found.converged:
             advice = "Raise max_iter or damping." if method is _core.belief_propagation else "Raise max_iter."
             warn(f"The approximation did not converge in {max_iter} sweeps. {advice}", ConvergenceWarning)
-        return Approximation(self._domain.marginals(marginals), log_partition, n_iter, converged)
+        return Approximation(
+            self._domain.marginals(found.marginals), found.log_partition, found.n_iter, found.converged
+        )
 
 
 def check_model(model: Any) -> MarkovRandomField:

@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.parameters import check_float, check_int
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._base.warnings import warn
 from statblitz._runtime.context import serial_blas
-from statblitz._storage import stored
 from statblitz.graphical._ising_family import IsingFamily
 from statblitz.graphical._pairwise import IsingModel
 
@@ -23,18 +22,25 @@ from statblitz.graphical._pairwise import IsingModel
 LARGEST_PARAMETER = 10.0
 
 
-@stored("graphical.GraphSelection")
 @dataclass(frozen=True, repr=False, eq=False)
 class GraphSelection(Result):
-    """The ``model`` at the ``alpha`` of least EBIC, and the path that led to it."""
+    """The ``model`` at the ``alpha`` of least EBIC, and the path that led to it.
+
+    Examples
+    --------
+    >>> from statblitz.graphical import IsingModel, select_ising_graph
+    >>> selection = select_ising_graph(90 * [[1, 1], [-1, -1]] + 10 * [[1, -1], [-1, 1]])
+    >>> selection.model.edges.tolist(), selection.alpha in selection.alphas
+    ([[0, 1]], True)
+    """
 
     model: IsingModel
     alpha: float
     alphas: FloatArray
     ebic: FloatArray
 
-    def _table(self) -> Table:
-        return Table({"alpha": self.alphas, "ebic": self.ebic}, [f"Chosen: alpha = {self.alpha:.5g}"])
+    def _table(self) -> ResultTable:
+        return ResultTable({"alpha": self.alphas, "ebic": self.ebic}, [f"Chosen: alpha = {self.alpha:.5g}"])
 
 
 def _loss(family: IsingFamily, theta: FloatArray) -> tuple[float, FloatArray]:

@@ -16,7 +16,6 @@ from statblitz._chains.diagnostics import rhat_of_moments
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import graphical as _core
-from statblitz._storage import stored
 from statblitz.graphical._domain import Domain, Evidence, Marginals
 from statblitz.graphical._factors import Factors
 from statblitz.mcmc import MCMCResult
@@ -27,10 +26,17 @@ _MOST_RANKED = 2**19
 _STRONG_COUPLING = 6
 
 
-@stored("graphical.DiscreteSamples")
 @dataclass(frozen=True, repr=False, eq=False)
 class DiscreteSamples(MCMCResult):
-    """An `MCMCResult` that also has the share of draws in each state, even if the draws are not stored."""
+    """An `MCMCResult` that also has the share of draws in each state, even if the draws are not stored.
+
+    Examples
+    --------
+    >>> from statblitz.graphical import IsingModel
+    >>> samples = IsingModel([0.5, 0], [(0, 1)], 0.5).gibbs(random_state=0)
+    >>> round(float(samples.marginals[0][1]), 1)
+    0.7
+    """
 
     _domain: Domain = field(repr=False)
     _frequencies: FloatArray = field(repr=False)
@@ -105,13 +111,13 @@ def sample(
     )
     observed, starts = domain.encode(evidence), _starting_codes(domain, initial, n_chains)
     seed, given_thin = draw_seed(random_state), thin
-    # Chains from random starts that all settle in one state vouch for it.
+    # If chains from random starts all settle in one state, that is evidence that it dominates.
     trapped = np.inf if starts is None and n_chains > 1 else _STRONG_COUPLING
     # A round repeats the last one's sweeps and goes on, so that a disagreement is not forgotten.
     for thin in convergence.thinnings(given_thin, n_warmup, n_chains, n_draws):
         sweeps = 200 * (thin if given_thin is None else 1) if n_warmup is None else n_warmup
         with native_context(n_jobs, progress=progress_label(verbose, "Sweeps")) as context:
-            draws, log_weights, acceptance, counts, trapping = _core.gibbs(
+            run = _core.gibbs(
                 factors,
                 observed,
                 starts,
@@ -127,15 +133,15 @@ def sample(
                 context=context,
             )
         result = DiscreteSamples(
-            draws,
+            run.draws,
             domain,
-            counts.sum(axis=(0, 1), dtype=np.int64) / (n_chains * n_draws),
-            log_density=log_weights,
-            acceptance_rate=acceptance,
+            run.counts.sum(axis=(0, 1), dtype=np.int64) / (n_chains * n_draws),
+            log_density=run.log_weights,
+            acceptance_rate=run.acceptance,
             names=domain.variables,
             thin=thin,
         )
-        if (found := _shortfall(result, factors, counts, trapping >= trapped)) is None:
+        if (found := _shortfall(result, factors, run.counts, run.trapping >= trapped)) is None:
             return result
     if found:
         convergence.warn_of(found, result.thin, "Raise thin, or use JunctionTree.")

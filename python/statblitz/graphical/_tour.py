@@ -1,7 +1,10 @@
 """This family's stops on the tour."""
 
+import warnings
+
 import numpy as np
 from sklearn.datasets import load_digits
+from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.typing import FloatArray
 from statblitz._runtime.tour import Stop
@@ -30,7 +33,9 @@ def stops() -> list[Stop]:
 
     def ours() -> FloatArray:
         model = IsingModel(fields.ravel(), grid_edges(_SIDE, _SIDE, periodic=True), _COUPLING)
-        draws = model.gibbs(n_draws=_SWEEPS, n_warmup=0, n_chains=1, random_state=0).draws
+        # A vote for each pixel needs no mixed chain.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            draws = model.gibbs(n_draws=_SWEEPS, n_warmup=0, n_chains=1, random_state=0).draws
         return draws[0].sum(axis=0, dtype=np.int16).reshape(fields.shape)
 
     return [

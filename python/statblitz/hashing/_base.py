@@ -226,7 +226,8 @@ class HashedModel(Estimator):
             )
         require_memory(16 * layout.size, f"A table of {layout.size:,} weights", cure)
         self._design = design
-        self._tokens, self._pair_keys = layout.exact_state()
+        state = layout.exact_state()
+        self._tokens, self._pair_keys = state.tokens, state.pair_keys
         width = len(design["names"])
         self._contents = [0] * width
         self._role_columns = {}
@@ -259,36 +260,37 @@ class HashedModel(Estimator):
         self.scale_[np.equal(self._contents, LEVELS)[: len(self.scale_)]] = 1
         layout.learn(
             *examples,
-            self._logistic,
-            self._rule,
-            _step_sizes(self._design)[1],
-            self._design["fit_intercept"],
-            seed,
-            self._table,
-            self._moments,
-            self._numeric(),
-            self._summaries,
-            (self.center_, self.scale_, self._bounds),
-            context,
+            logistic=self._logistic,
+            rule=core.OnlineRule(*self._rule),
+            feature_boost=_step_sizes(self._design)[1],
+            fit_intercept=self._design["fit_intercept"],
+            seed=seed,
+            table=self._table,
+            moments=self._moments,
+            numeric=self._numeric(),
+            summaries=self._summaries,
+            scaling=(self.center_, self.scale_, self._bounds),
+            context=context,
         )
 
     def _solve(
         self, layout: core.Layout, examples: _Examples, max_iter: int, seed: int, context: Context
     ) -> None:
-        self._table[-1], gap, objective, self.n_iter_ = layout.solve_dual(
+        fit = layout.solve_dual(
             *examples,
-            self._logistic,
-            self._cost(),
-            self.fit_intercept,
-            self.tol,
-            max_iter,
-            seed,
-            self._numeric(),
-            (self.center_, self.scale_, self._bounds),
-            self._table[:-1, 0],
-            context,
+            logistic=self._logistic,
+            cost=self._cost(),
+            fit_intercept=self.fit_intercept,
+            tol=self.tol,
+            max_iter=max_iter,
+            seed=seed,
+            numeric=self._numeric(),
+            scaling=(self.center_, self.scale_, self._bounds),
+            coef=self._table[:-1, 0],
+            context=context,
         )
-        self.dual_gap_ = gap / objective if objective else 0.0
+        self._table[-1], self.n_iter_ = fit.intercept, fit.n_iter
+        self.dual_gap_ = fit.gap / fit.objective if fit.objective else 0.0
         if not self.dual_gap_ <= self.tol:
             warn(
                 f"Dual coordinate descent stopped after {max_iter} epochs at a relative duality gap of "
@@ -331,7 +333,7 @@ class HashedModel(Estimator):
                     table, self._design["names"], layout, self._design["categorical_features"], context
                 )
                 self._joined_contents(contents)
-                parts.append(layout.score(rows, self._table, self._rule, scaling, context))
+                parts.append(layout.score(rows, self._table, core.OnlineRule(*self._rule), scaling, context))
         scores = np.concatenate(parts) * self._units()[1] + self._intercept()
         if not np.isfinite(scores).all():
             raise ValueError(
@@ -363,7 +365,7 @@ def _step_sizes(design: dict[str, Any]) -> tuple[float, float]:
 def _layout(design: dict[str, Any], tokens: list[bytes], pair_keys: Any) -> core.Layout:
     all_pairs = design["interactions"] == "all"
     pairs = [] if all_pairs else design["interactions"]
-    scheme = SCHEMES.index(design["hash"])
+    scheme = core.Scheme[check_choice("hash", design["hash"], SCHEMES)]
     return core.Layout(
         scheme, design["n_features"], design["alternate_sign"], all_pairs, pairs, tokens, pair_keys
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.parameters import check_choice, check_generator, check_int
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray, IntArray, RandomStateLike
@@ -18,7 +18,6 @@ from statblitz.hashing._functions import fnv1a, murmur3_32
 from statblitz.hashing._layout import (
     HASHES,
     MAX_SLOTS,
-    SCHEMES,
     categorical_mask,
     check_interactions,
     column_pairs,
@@ -70,7 +69,7 @@ class CollisionReport(Result):
     unsigned_stderr: FloatArray
     unsigned_variance: FloatArray
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         columns = {name: value for name, value in self._fields().items() if isinstance(value, np.ndarray)}
         shown = {
             "slots": self.n_features,
@@ -84,7 +83,7 @@ class CollisionReport(Result):
             "unsigned var": self.unsigned_variance,
         }
         note = f"{self.n_terms:,} distinct terms; mean inner product {self.mean_product:.4g}"
-        return Table(columns, [note], shown, dict.fromkeys(shown, ".3g"))
+        return ResultTable(columns, [note], shown, dict.fromkeys(shown, ".3g"))
 
 
 def _codes(
@@ -98,7 +97,7 @@ def _codes(
     own, members = np.split(function([salt + tokens[k] for k in used.tolist()])[place], [singles.sum()])
     codes = np.empty(len(terms), np.uint32)
     codes[singles] = own
-    codes[~singles] = core.pair_codes(HASHES.index(hash), members[::2], members[1::2])
+    codes[~singles] = core.pair_codes(core.PairHash[hash], members[::2], members[1::2])
     return codes.view(np.int32).astype(np.int64)
 
 
@@ -167,9 +166,7 @@ def collision_report(
     generator, table = check_generator(random_state), hashed_table(X)
     names = field_names(table)
     all_pairs, pairs = check_interactions(interactions)
-    layout = core.Layout(
-        SCHEMES.index("dictionary"), 1, False, all_pairs, column_pairs(pairs, names), [], None
-    )
+    layout = core.Layout(core.Scheme.dictionary, 1, False, all_pairs, column_pairs(pairs, names), [], None)
     with native_context() as context:
         rows, _ = hash_rows(
             table, names, layout, categorical_mask(categorical_features, names), context, grow=True

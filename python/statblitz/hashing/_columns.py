@@ -103,7 +103,7 @@ def hash_rows(
     categorical: list[bool],
     context: Context,
     grow: bool = False,
-) -> tuple[core.Rows, list[int]]:
+) -> core.TableRows:
     """The hashed features, and the flags of what each column held."""
     if not names:
         raise ValueError("X has no feature columns.")
@@ -113,9 +113,9 @@ def hash_rows(
     for name, column in zip(names, columns, strict=True):
         if column.holds_lists:
             raise TypeError(f"Column {name!r} holds lists; give each part a column of its own.")
-    rows, contents = layout.table_rows(columns, names, categorical, grow, context)
-    require_one_kind(names, contents)
-    return rows, contents
+    hashed = layout.table_rows(columns, names, categorical, grow, context)
+    require_one_kind(names, hashed.contents)
+    return hashed
 
 
 def require_one_kind(names: list[str], contents: list[int]) -> None:

@@ -11,11 +11,10 @@ from statblitz._runtime.context import native_context
 from statblitz._statblitz import hashing as core
 from statblitz.hashing._columns import core_column
 
-_MURMUR3_32, _FNV1A_32, _FNV1A_64 = range(3)
 _LARGEST_DIAGONAL = 6_074_000_999  # the largest s with s (s + 1) / 2 < 2^64
 
 
-def _digests(keys: Any, digest: int, seed: int, dtype: Any) -> Any:
+def _digests(keys: Any, digest: core.Digest, seed: int, dtype: Any) -> Any:
     if is_frame(keys):
         raise TypeError("keys must be one column, not a table. FeatureHasher takes tables.")
     if isinstance(keys, str | bytes) or not hasattr(keys, "__iter__"):
@@ -53,7 +52,7 @@ def murmur3_32(keys: Any, seed: int = 0, *, signed: bool = False) -> Any:
     [-156908512, -156908512]
     """
     dtype = np.int32 if check_bool("signed", signed) else np.uint32
-    return _digests(keys, _MURMUR3_32, check_int("seed", seed, 0, 2**32 - 1), dtype)
+    return _digests(keys, core.Digest.murmur3_32, check_int("seed", seed, 0, 2**32 - 1), dtype)
 
 
 def fnv1a(keys: Any, bits: int = 32) -> Any:
@@ -76,8 +75,8 @@ def fnv1a(keys: Any, bits: int = 32) -> Any:
     ('0xbf9cf968', '0x85944171f73967e8')
     """
     if check_choice("bits", check_int("bits", bits), (32, 64)) == 32:
-        return _digests(keys, _FNV1A_32, 0, np.uint32)
-    return _digests(keys, _FNV1A_64, 0, np.uint64)
+        return _digests(keys, core.Digest.fnv1a_32, 0, np.uint32)
+    return _digests(keys, core.Digest.fnv1a_64, 0, np.uint64)
 
 
 def _naturals(name: str, values: ArrayLike) -> Any:

@@ -138,7 +138,7 @@ class FeatureHasher(TransformerMixin, Estimator):
 
     def _layout(self, pairs: list[tuple[int, int]]) -> core.Layout:
         return core.Layout(
-            HASHES.index(check_choice("hash", self.hash, HASHES)),
+            core.Scheme[check_choice("hash", self.hash, HASHES)],
             check_int("n_features", self.n_features, 1, MAX_SLOTS),
             check_bool("alternate_sign", self.alternate_sign),
             check_interactions(self.interactions)[0],
@@ -166,7 +166,7 @@ class FeatureHasher(TransformerMixin, Estimator):
         names = field_names(table)
         layout = self._layout(column_pairs(check_interactions(self.interactions)[1], names))
         is_categorical = categorical_mask(self.categorical_features, names)
-        return layout, hash_rows(table, names, layout, is_categorical, context)[0]
+        return layout, hash_rows(table, names, layout, is_categorical, context).rows
 
     def _sample_rows(self, samples: Any, context: Context) -> tuple[core.Layout, core.Rows]:
         if not np.iterable(samples):

@@ -71,8 +71,10 @@ def write_matrix(layout: core.Layout, rows: core.Rows, context: Context) -> Any:
             "Transform fewer rows at a time, or use HashedLogisticRegression, which stores no pairs.",
         )
 
-    values, indices, starts = layout.matrix(rows, reserve, context)
-    stored = starts[-1]
-    matrix = sp.csr_matrix((values[:stored], indices[:stored], starts), shape=(len(rows), layout.size))
+    csr = layout.matrix(rows, reserve, context)
+    stored = csr.starts[-1]
+    matrix = sp.csr_matrix(
+        (csr.values[:stored], csr.indices[:stored], csr.starts), shape=(len(rows), layout.size)
+    )
     matrix.has_canonical_format = True
     return matrix

@@ -82,7 +82,7 @@ def _spread_statistic(matrix: KernelMatrix, feature: FloatArray, feature_moves: 
 def _centrality(matrix: KernelMatrix) -> FloatArray | None:
     """Each row's mean kernel value, centred. A trend in it is a change of spread."""
     means = matrix.row_sums() / len(matrix)
-    # Less is rounding, which follows the order of the rows.
+    # Anything smaller is rounding error, which depends on the order of the rows.
     return (means - means.mean()) / np.ptp(means) if np.ptp(means) > 1e-9 else None
 
 
@@ -102,7 +102,7 @@ def permutation_test(
     first: KernelMatrix, second: KernelMatrix, factors: list[float] | None, count: int, seed: int
 ) -> tuple[float, float]:
     """The p-value, and the statistic with the most evidence: at these ``factors``, or of the default ones."""
-    # The still matrix is computed once for a batch, so the cheaper one moves.
+    # The fixed matrix is computed once for a batch, so the cheaper one is the one permuted.
     still, moving = (second, first) if _cost(first) < _cost(second) else (first, second)
     n, columns = len(first), 0 if _is_worth_storing(moving) else moving.rows.points.shape[1]
     batch = int(np.clip(_BATCH_VALUES // (n * (1 + 2 * columns)), 1, 256))

@@ -19,13 +19,20 @@ from statblitz.linear._subsets.best_subset import BestSubset
 from statblitz.linear._subsets.greedy import ForwardStepwise, OrthogonalMatchingPursuit
 from statblitz.linear._subsets.hard_thresholding import IterativeHardThresholding, hard_threshold
 from statblitz.linear._theory.bounds import (
+    LassoBound,
+    ThresholdingBound,
     iht_error_bound,
     lasso_oracle_bound,
     lasso_penalty,
     prediction_error,
     span_distance,
 )
-from statblitz.linear._theory.eigenvalues import restricted_eigenvalue, sparse_eigenvalues
+from statblitz.linear._theory.eigenvalues import (
+    RestrictedEigenvalue,
+    SparseEigenvalues,
+    restricted_eigenvalue,
+    sparse_eigenvalues,
+)
 
 __all__ = [
     "SVC",
@@ -38,6 +45,7 @@ __all__ = [
     "ForwardStepwise",
     "IterativeHardThresholding",
     "Lasso",
+    "LassoBound",
     "LassoCV",
     "LinearRegression",
     "LinearSVM",
@@ -45,8 +53,11 @@ __all__ = [
     "LogisticRegressionCV",
     "MAPRegression",
     "OrthogonalMatchingPursuit",
+    "RestrictedEigenvalue",
     "Ridge",
     "RidgeCV",
+    "SparseEigenvalues",
+    "ThresholdingBound",
     "TradeoffCurve",
     "enet_path",
     "hard_threshold",

@@ -186,7 +186,7 @@ def _likeliest_count(squares: FloatArray, n: int) -> int:
     evidence, fixed = [], 0.0
     for k in range(1, d):
         last, noise, freedom = spectrum[k - 1], spectrum[k:].mean(), d * k - k * (k + 1) / 2
-        # The terms that component k adds for good: its prior, its likelihood, and its turns into the others.
+        # Component k's terms in every larger model: prior, likelihood and rotations with the others.
         fixed += gammaln((d - k + 1) / 2) - (d - k + 1) / 2 * np.log(np.pi) - np.log(2) - n / 2 * np.log(last)
         fixed -= (log_gaps(last - spectrum[k:]) + log_gaps(1 / last - 1 / spectrum[: k - 1])) / 2
         of_noise = (d - k) / 2 * (n * np.log(noise) + log_gaps(1 / noise - 1 / spectrum[:k]))

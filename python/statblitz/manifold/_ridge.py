@@ -194,18 +194,18 @@ class DensityRidge(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """All in bandwidths from the origin."""
         positions, present = np.array(starts, order="C"), weights > 0
         with native_context(self.n_jobs) as context:
-            log_sums, curvatures, n_iter = core.climb_to_ridge(
+            found = core.climb_to_ridge(
                 self._points[present],
                 weights[present],
                 positions,
-                self.dimension,
-                max_iter,
-                self.tol,
-                self.cutoff,
-                context,
+                dimension=self.dimension,
+                max_iter=max_iter,
+                tol=self.tol,
+                cutoff=self.cutoff,
+                context=context,
             )
-        settled = n_iter <= max_iter
-        return _Climb(positions, log_sums, n_iter, settled, settled & (curvatures < 0))
+        settled = found.n_iter <= max_iter
+        return _Climb(positions, found.log_sums, found.n_iter, settled, settled & (found.curvatures < 0))
 
     def _warn_if_unsettled(self, climb: _Climb) -> None:
         """Where two curvatures are equal, the directions flip and a few rows may circle for ever."""

@@ -212,10 +212,13 @@ def metropolis_hastings(
                 chains.warm_up(n_draws * thin // 2, adapt)
                 found = None
             if found is None:
-                draws, log_densities = chains.sample(n_draws, thin)
+                run = chains.sample(n_draws, thin)
+                draws, log_densities = run.draws, run.log_densities
             else:
-                draws, log_densities = map(
-                    _continued, (draws, log_densities), chains.sample(n_draws // 2, thin)
+                run = chains.sample(n_draws // 2, thin)
+                draws, log_densities = (
+                    _continued(draws, run.draws),
+                    _continued(log_densities, run.log_densities),
                 )
             result = MCMCResult(
                 draws,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._base.display import Table, record
+from statblitz._base.display import ResultTable, record
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray
 from statblitz._base.warnings import warn
@@ -37,7 +37,7 @@ class Evidence(Result):
     #: The shape of the weights' tail. Above 0.7, with few effective draws, ``estimate`` is unsafe.
     pareto_k: float
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         return record(self._scalars(), ["The estimate, its stderr and the ELBO are on the log scale."])
 
 

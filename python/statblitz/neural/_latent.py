@@ -220,7 +220,8 @@ class ConditionalModel(VariationalModel):
             rows, warmth = labelled[backend.integers(len(labelled), len(x))], _warmth(elapsed, warmup)
             mistakes = functional.cross_entropy(self.logits(X[rows]), Y[rows])
             # Left alone, z learns the class and y something else. So the labels first fix the meaning of y,
-            # and z stays dear until the decoder relies on y and unlabelled rows have settled into classes.
+            # and the KL weight of z stays high until the decoder relies on y and unlabelled rows
+            # have settled into classes.
             warmth *= 1 + 9 * max(0.0, 1 - elapsed / (0.7 * n_epochs))
             if len(labelled) < len(Y) and elapsed < 0.2 * n_epochs:
                 x, y = X[rows], Y[rows]

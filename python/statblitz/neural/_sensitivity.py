@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.parameters import check_float
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray
@@ -37,8 +37,8 @@ class PriorSensitivity(Result):
     #: max(1 / epsilon, 1 / (1 - epsilon)) E|g - E g|, which the derivative obeys whatever the contaminant.
     bound: Any
 
-    def _table(self) -> Table:
-        return Table({name: np.atleast_1d(value) for name, value in self._fields().items()})
+    def _table(self) -> ResultTable:
+        return ResultTable({name: np.atleast_1d(value) for name, value in self._fields().items()})
 
 
 def _log_densities(values: ArrayLike, name: str, length: int) -> FloatArray:

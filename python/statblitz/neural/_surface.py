@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.parameters import ParameterTypeError, check_float, check_generator, check_int
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
@@ -72,8 +72,8 @@ class SpectralDensity(Result):
         distances = (check_vector(at, "at")[:, None] - self.nodes) / width
         return np.exp(-(distances**2) / 2) @ self.weights / (width * math.sqrt(2 * math.pi))
 
-    def _table(self) -> Table:
-        return Table({"node": self.nodes, "weight": self.weights})
+    def _table(self) -> ResultTable:
+        return ResultTable({"node": self.nodes, "weight": self.weights})
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,8 +98,8 @@ class CriticalPoints(Result):
     #: How many searches ended elsewhere.
     n_failed: int
 
-    def _table(self) -> Table:
-        return Table(
+    def _table(self) -> ResultTable:
+        return ResultTable(
             {"loss": self.losses, "index": self.index, "nullity": self.nullity}, [self._scalar_line()]
         )
 

@@ -9,7 +9,7 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.optimize import minimize_scalar
 from scipy.special import kl_div
 
-from statblitz._base.display import Cells, Table
+from statblitz._base.display import Cells, ResultTable
 from statblitz._base.parameters import check_float, check_generator, check_int
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray, IntArray, RandomStateLike
@@ -71,13 +71,13 @@ class PolicyEvaluation(Result):
     gradient: FloatArray
     natural_gradient: FloatArray
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         states, actions = np.indices(self.q_values.shape).reshape(2, -1)
         columns: dict[str, Cells] = {"state": states, "action": actions}
         columns |= {"value": self.values[states], "visitation": self.visitation[states]}
         columns |= {"q_value": self.q_values.ravel(), "advantage": self.advantages.ravel()}
         columns |= {"gradient": self.gradient.ravel(), "natural_gradient": self.natural_gradient.ravel()}
-        return Table(columns, [self._scalar_line()])
+        return ResultTable(columns, [self._scalar_line()])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -103,10 +103,10 @@ class PolicyIterationResult(Result):
     returns: FloatArray
     regret_bound: float
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         states, actions = np.indices(self.policy.shape).reshape(2, -1)
         note = f"Return {self.returns[-1]:.6g}, within {self.regret_bound:.3g} of the best"
-        return Table({"state": states, "action": actions, "probability": self.policy.ravel()}, [note])
+        return ResultTable({"state": states, "action": actions, "probability": self.policy.ravel()}, [note])
 
 
 class FiniteMDP(Versioned):

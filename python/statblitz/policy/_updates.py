@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from statblitz._base.typing import FloatArray
+from statblitz._numerics.conjugate_gradients import ConjugateGradients
 from statblitz._runtime.extras import needs_extra
 from statblitz._torch.adam import Adam
 from statblitz.policy._advantages import generalized_advantages
@@ -103,12 +105,13 @@ class Batch:
 def conjugate_gradients(
     product: Callable[[torch.Tensor], torch.Tensor], target: torch.Tensor, max_steps: int
 ) -> torch.Tensor:
-    solution, residual, direction = torch.zeros_like(target), target, target
-    square = first = residual @ residual
-    for _ in range(max_steps):
-        image = product(direction)
-        if square <= 1e-10 * first or not (curvature := direction @ image) > 0:
-            break
-        solution, residual = solution + square / curvature * direction, residual - square / curvature * image
-        direction, square = residual + (residual @ residual) / square * direction, residual @ residual
-    return solution
+    """Truncated conjugate gradients on tensors. Only the products run on the device."""
+
+    def multiply(column: FloatArray) -> FloatArray:
+        image = product(torch.from_numpy(column[:, 0]).to(target))
+        return np.array(image.numpy(force=True)[:, None], np.float64)
+
+    right = target.numpy(force=True).astype(np.float64)[:, None]
+    run = ConjugateGradients(multiply, lambda residual: residual, right, 1e-5)
+    run.run_until(max_steps)
+    return torch.from_numpy(run.solution[:, 0]).to(target)

@@ -119,7 +119,7 @@ class SEstimator(RegressorWithErrors):
         least_tuning, seed, ones = self._least_tuning(), draw_seed(self.random_state), np.ones(sample.n)
 
         def search(tuning: float, breakdown: float) -> _Start:
-            # The scale is stationary at the S estimate, so a rougher one gives it in full.
+            # The scale is stationary at the S estimate, so rough coefficients give it to full accuracy.
             options = {"tuning": tuning, "tol": tol**0.6, "max_iter": max_iter}
             found = sample.search("scale", breakdown, self.n_init, seed, context, **options)[0]
             return _Start(*found, tuning, breakdown)
@@ -145,7 +145,7 @@ class SEstimator(RegressorWithErrors):
         fit, self.n_iter_ = solve(c)
         if design.is_classical or c >= _EFFICIENT_TUNING:
             return fit
-        # A narrow bisquare hugs the rows that it keeps, which hides its error. An efficient fit's bounds it.
+        # A narrow bisquare overfits its rows and understates its error. An efficient fit's error is a floor.
         own, efficient = cast(Errors, fit.errors), cast(Errors, solve(_EFFICIENT_TUNING)[0].errors)
         least = efficient.stderr * _normal_error(c) / _normal_error(_EFFICIENT_TUNING)
         df = np.where(own.stderr > least, own.df, efficient.df)

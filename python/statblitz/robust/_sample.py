@@ -14,7 +14,6 @@ from statblitz._statblitz import robust as _core
 
 #: In the core's order, with the constants for 95% efficiency under normal noise.
 PSI_TUNING = {"huber": 1.345, "tukey": 4.685, "andrews": 1.339}
-_CRITERIA = ("scale", "trimmed", "quantile", "determinant")
 
 
 def psi_terms(psi: str, u: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -113,28 +112,29 @@ class Sample:
     ) -> tuple[FloatArray, float, int]:
         """The coefficients, the scale (estimated at each step if given as 0) and the number of steps."""
         is_estimated = scale == 0
-        coefs, scale, n_iter, converged = _core.reweight(
+        fit = _core.reweight(
             self.columns,
             self.resolution,
             start,
-            list(PSI_TUNING).index(psi),
-            factors,
-            reaches,
-            scale,
-            tol,
-            max_iter,
-            self.weights,
-            context,
+            psi=_core.Psi[psi],
+            factors=factors,
+            reaches=reaches,
+            scale=scale,
+            tol=tol,
+            max_iter=max_iter,
+            counts=self.weights,
+            context=context,
         )
+        coefs, scale, n_iter = fit.coefs, fit.scale, fit.n_iter
         if is_estimated and scale < 1e3 * self.resolution:
-            # Steps only creep up on an exact fit, and leave some of its rows just off it. This lands on it.
+            # Reweighting only approaches an exact fit. Least squares on the nearest rows reaches it.
             gaps = self.y - coefs @ self.design
             near = np.abs(gaps) < 1e3 * max(scale, self.resolution)
             rows = self.design.T[near]
             exact = coefs + lapack(rows.size, lambda: np.linalg.lstsq(rows, gaps[near], rcond=None))[0]
             if np.average(self.residuals(exact) == 0, weights=self.weights) > 0.5:
                 return exact, 0.0, n_iter
-        _warn_unless(converged, max_iter)
+        _warn_unless(fit.converged, max_iter)
         return coefs, scale, n_iter
 
     def search(
@@ -159,19 +159,19 @@ class Sample:
         finalists = _core.search(
             self.columns,
             self.resolution,
-            _CRITERIA.index(criterion),
-            share,
-            tuning,
-            self.intercept,
-            count,
-            n_finalists,
-            tol,
-            max_iter,
-            seed,
-            context,
+            criterion=_core.Criterion[criterion],
+            share=share,
+            tuning=tuning,
+            has_intercept=self.intercept,
+            n_starts=count,
+            n_finalists=n_finalists,
+            tol=tol,
+            max_iter=max_iter,
+            seed=seed,
+            context=context,
         )
-        _warn_unless(not finalists or finalists[0][2], max_iter)
-        return [finalist[:2] for finalist in finalists]
+        _warn_unless(not finalists or finalists[0].converged, max_iter)
+        return [(finalist.coefs, finalist.objective) for finalist in finalists]
 
 
 def _warn_unless(converged: bool, max_iter: int) -> None:

@@ -11,8 +11,9 @@ from statblitz._base.typing import BoolArray, FloatArray, Matrix, MatrixLike
 from statblitz._geometry.arrays import plus_diagonal, submatrix
 from statblitz._geometry.laplacian import laplacian_matrix
 from statblitz._input import check_matrix
+from statblitz._numerics.conjugate_gradients import ConjugateGradients
 from statblitz.semi_supervised._base import GROUNDING, Graph, GraphLearner, read_column
-from statblitz.semi_supervised._solver import ConjugateGradients, Solver
+from statblitz.semi_supervised._solver import Solver
 from statblitz.semi_supervised._spectra import diffuse
 
 

@@ -9,42 +9,14 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._base.typing import FloatArray, Matrix
 from statblitz._base.warnings import warn
 from statblitz._geometry.arrays import inverse, row_sums, submatrix
-from statblitz._geometry.factorization import Operator, factorize, outline
+from statblitz._geometry.factorization import factorize, graph_shape
+from statblitz._numerics.conjugate_gradients import ConjugateGradients
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import geometry as core
 
 _FIRST_TRY = 40  # iterations before the graph's shape is worth a look
 _STAGES_BEFORE_FACTOR = 10
 _SLOWEST_DECAY_TO_RELAX, _MOST_SWEEPS = 0.9, 300
-
-
-def _dots(a: FloatArray, b: FloatArray) -> FloatArray:
-    return np.einsum("ij,ij->j", a, b)
-
-
-class ConjugateGradients:
-    """Solves for all columns of ``right`` side by side, and can be resumed."""
-
-    def __init__(self, multiply: Operator, precondition: Operator, right: FloatArray, tol: float) -> None:
-        self.multiply, self.precondition = multiply, precondition
-        self.solution, self.residual = np.zeros(right.shape), np.array(right, order="C")
-        self.direction = np.array(precondition(self.residual))
-        self.energy = _dots(self.residual, self.direction)
-        self.goal, self.n_iter = tol**2 * self.energy.max(), 0
-
-    def run_until(self, n_iter: float) -> bool:
-        """Whether it has converged."""
-        while (active := self.energy > self.goal).any() and self.n_iter < n_iter:
-            image = self.multiply(self.direction)
-            step = active * self.energy * inverse(_dots(self.direction, image))
-            self.residual -= np.multiply(image, step, out=image)
-            self.solution += np.multiply(self.direction, step, out=image)
-            smoothed = self.precondition(self.residual)
-            previous, self.energy = self.energy, _dots(self.residual, smoothed)
-            self.direction *= active * self.energy * inverse(previous)
-            self.direction += smoothed
-            self.n_iter += 1
-        return not active.any()
 
 
 @dataclass
@@ -68,7 +40,7 @@ class Solver:
             run = ConjugateGradients(matrix.dot, lambda block: block * scales, right, self.residual_tol)
             if run.run_until(min(_FIRST_TRY, self.max_iter)) or self.max_iter <= _FIRST_TRY:
                 return self.finish(run)
-        shape = outline(matrix)
+        shape = graph_shape(matrix)
         patience = shape.factor_cost / 10  # an iteration costs about ten bare products
         if not self._factored:
             is_hopeless = 4 * shape.depth > patience
@@ -89,9 +61,9 @@ class Solver:
         """None if the sweeps do not settle soon, as happens far from the labels on a long graph."""
         with native_context(1) as context:
             limit = min(self.max_iter, _MOST_SWEEPS)
-            solution, sweeps, converged = core.relax(matrix, right, 1e-4 * self.tol, limit, context)
-        self.n_iter += sweeps
-        return solution if converged else None
+            run = core.relax(matrix, right, 1e-4 * self.tol, limit, context)
+        self.n_iter += run.n_sweeps
+        return run.solution if run.converged else None
 
     def shares(self, matrix: Matrix, right: FloatArray, decay: float) -> FloatArray:
         """The solution for a non-negative right side, with each row divided by its sum; 0 where that is 0.
@@ -109,7 +81,7 @@ class Solver:
             if (
                 stage == _STAGES_BEFORE_FACTOR
                 and not relaxes
-                and (not sp.issparse(matrix) or outline(matrix).factor_cost < 5000)
+                and (not sp.issparse(matrix) or graph_shape(matrix).factor_cost < 5000)
             ):
                 self._factored = True
             scores = np.maximum(self.solve(matrix, right / largest), 0) if swept is None else swept

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._base.folds import fold_weights, mean_and_stderr
+from statblitz._base.folds import choose_alpha, fold_weights
 from statblitz._base.parameters import check_choice, check_float, check_int
 from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._input import check_vector
@@ -129,13 +129,11 @@ class SparseAdditiveRegressorCV(AdditiveModel):
             self.mse_path_ = np.stack(
                 [self._fold_errors(matrix, target, *fold, levels) for fold in folds], axis=-1
             )
-            means = self.mse_path_.mean(axis=-1)
-            level, index = np.unravel_index(means.argmin(), means.shape)
-            if rule == "1se":
-                index = np.argmax(means[level] <= sum(mean_and_stderr(self.mse_path_[level, index])))
+            choice = choose_alpha(self.mse_path_)
+            level, index = choice.grid, choice.one_se if rule == "1se" else choice.least
             self.alpha_, self.smoothness_ = float(self.alphas_[level, index]), float(levels[level])
             used = weights > 0
             variance = np.average((target[used] - problem.intercept) ** 2, weights=weights[used])
-            self.cv_score_ = float(1 - means[level, index] / variance) if variance else 0.0
+            self.cv_score_ = float(1 - self.mse_path_[level, index].mean() / variance) if variance else 0.0
             self._solve(problem, self.alpha_, self.smoothness_)
         return self

@@ -111,8 +111,10 @@ class AdditiveProblem:
             )
         self._stacked = stacked
 
-    def _arrays(self, smoothness: float) -> tuple[FloatArray, IntArray, FloatArray, FloatArray]:
-        return self._stacked[:-1], self._starts, smoothness * self._stiffness, self._stacked[-1]
+    def _arrays(self, smoothness: float) -> core.AdditiveArrays:
+        return core.AdditiveArrays(
+            self._stacked[:-1], self._starts, smoothness * self._stiffness, self._stacked[-1]
+        )
 
     def alphas(self, smoothness: float, eps: float, count: int) -> FloatArray:
         """From the smallest alpha that selects nothing down to ``eps`` times it."""
@@ -125,10 +127,11 @@ class AdditiveProblem:
         theta: FloatArray = np.zeros(len(self._stiffness))
         for alpha in alphas:
             with native_context() as context:
-                theta, gap, square, n_iter = core.solve_additive(
+                fit = core.solve_additive(
                     arrays, theta, min(float(alpha) / self._unit, 1e100), tol, max_iter, context
                 )
-            yield Step(float(alpha), theta * self._unit, gap, square, n_iter)
+            theta = fit.theta
+            yield Step(float(alpha), theta * self._unit, fit.gap, fit.mean_square, fit.n_iter)
 
     def function(self, theta: FloatArray) -> AdditiveFunction:
         """Keeps only what the selected components need."""

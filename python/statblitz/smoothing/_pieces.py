@@ -6,13 +6,14 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from statblitz._base.typing import FloatArray, IntArray
-from statblitz.smoothing._problem import Solution, SplineProblem
+from statblitz._statblitz.smoothing import SplineFit
+from statblitz.smoothing._problem import SplineProblem
 
 # Row j holds the coefficients of the shifted Legendre polynomial P_j, in increasing powers.
 _LEGENDRE = np.array([[1.0, 0, 0], [-1, 2, 0], [1, -6, 6]])
 
 
-def taylor_coefficients(problem: SplineProblem, solution: Solution) -> FloatArray:
+def taylor_coefficients(problem: SplineProblem, solution: SplineFit) -> FloatArray:
     """Row k holds the coefficient of ((x - knot) / x_unit)^k, in the piece to the right of each knot."""
     m, gaps = problem.m, problem.gaps
     coefs = np.zeros((2 * m, len(problem.x)))

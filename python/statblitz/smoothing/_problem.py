@@ -14,18 +14,6 @@ from statblitz._statblitz import smoothing as core
 _LEAST_GAP, _PENALTY_RANGE = 1e-20, (1e-100, 1e100)
 
 
-class Solution(NamedTuple):
-    """See ``SplineFit`` in the core."""
-
-    derivatives: FloatArray
-    terms: FloatArray
-    variances: FloatArray
-    roughness: FloatArray
-    df: FloatArray
-    objective: float
-    log_determinant: float
-
-
 class Scores(NamedTuple):
     """One value for each penalty. The sums of squares are over all rows, tied ones included."""
 
@@ -108,13 +96,13 @@ class SplineProblem:
         )
 
     def score(self, penalties: FloatArray) -> Scores:
-        arrays = self.m, self.gaps, self.rho, self.weights, self.y
+        arrays = core.SplineArrays(self.m, self.gaps, self.rho, self.weights, self.y)
         with native_context() as context:
             scores = core.score_penalties(arrays, np.clip(penalties, *_PENALTY_RANGE), context).T
         scores[:2] = np.maximum(scores[:2], 0) + self.scatter.sum()
         return Scores(*scores)
 
-    def solve(self, penalty: float) -> Solution:
-        arrays = self.m, self.gaps, self.rho, self.weights, self.y
+    def solve(self, penalty: float) -> core.SplineFit:
+        arrays = core.SplineArrays(self.m, self.gaps, self.rho, self.weights, self.y)
         with native_context() as context:
-            return Solution(*core.fit_spline(arrays, float(np.clip(penalty, *_PENALTY_RANGE)), context))
+            return core.fit_spline(arrays, float(np.clip(penalty, *_PENALTY_RANGE)), context)

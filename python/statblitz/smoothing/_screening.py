@@ -18,7 +18,7 @@ from statblitz._runtime.context import native_context
 from statblitz._statblitz import smoothing as core
 from statblitz.smoothing._additive_problem import AdditiveProblem
 
-_METHODS = ("pearson", "spline", "sirs", "dcor", "hsic")  # in the core's order
+_METHODS = ("pearson", "spline", "sirs", "dcor", "hsic")
 
 
 def _best(scores: FloatArray, count: int, taken: IntArray) -> IntArray:
@@ -80,7 +80,7 @@ class FeatureScreening(SelectorMixin, Estimator):
         self.verbose = verbose
 
     def _scores(self, X: Matrix, y: FloatArray) -> FloatArray:
-        score, df = _METHODS.index(check_choice("method", self.method, _METHODS)), int(len(y) ** 0.2) + 2
+        score, df = core.Score[check_choice("method", self.method, _METHODS)], int(len(y) ** 0.2) + 2
         parts = (X[:, block].toarray() for block in chunks(*X.shape[::-1])) if sp.issparse(X) else [X]
         scores = []
         with native_context(self.n_jobs, progress=progress_label(self.verbose, "Screening")) as context:

@@ -1,4 +1,4 @@
-"""Estimates a piecewise constant rho and sigma together, by REML with a price on each piece.
+"""Estimates a piecewise constant rho and sigma together, by REML with a BIC-like penalty on each piece.
 
 The spline is a posterior mean under a prior whose m-th derivative is white noise of variance 1 / rho. So both
 functions are variance components: a piece's precision is right when its sum of squares, in units of the
@@ -84,7 +84,8 @@ def _refit(base: SplineProblem, penalty: float, pieces: tuple[Pieces, Pieces]) -
 def _gain(squares: FloatArray, df: FloatArray) -> FloatArray:
     """About how far the deviance falls if a stretch gets a precision of its own."""
     ratio = (squares + 1e-9) / (df + 1e-9)
-    # However short a stretch is, freeing it frees one direction; stiffening it removes only what it had.
+    # Lowering the precision (ratio > 1) adds at least one degree of freedom, even on a short stretch.
+    # Raising it can remove only the degrees of freedom that the stretch has now.
     return np.where(ratio > 1, np.maximum(df, 1), df) * (ratio - 1 - np.log(np.maximum(ratio, 0.02)))
 
 

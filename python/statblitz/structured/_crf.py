@@ -122,10 +122,18 @@ class CRF(Learner):
         require_memory(
             20 * 8 * len(free), f"L-BFGS on {len(free):,} weights", "Set all_possible_states=False."
         )
-        self.coef_, self.objective_, _, self.n_iter_, converged = native.fit_crf(
-            core, free, preconditioner, l2, l1, tol, max_iter, context
+        fit = native.fit_crf(
+            core,
+            free=free,
+            preconditioner=preconditioner,
+            l2=l2,
+            l1=l1,
+            tol=tol,
+            max_iter=max_iter,
+            context=context,
         )
-        if not converged:
+        self.coef_, self.objective_, self.n_iter_ = fit.weights, fit.objective, fit.n_iter
+        if not fit.converged:
             cure = (
                 "Raise max_iter or l2"
                 if self.n_iter_ == max_iter

@@ -65,9 +65,9 @@ def margin_loss(estimator: Learner, X: Any, y: Any, gamma: float) -> float:
         sizes = np.array([np.size(output) for output in y]) if batch is None else np.diff(batch.token_starts)
         if not sizes.any():
             raise ValueError("There are no tokens to score.")
-        # An output can win if, raised by the adversary, it reaches the best of the lowered ones.
-        losses, margins = native.losses_and_margins(core, weights, -gamma, context)
-        bars = np.maximum(0, -margins - gamma * losses)
+        # An output can win if its score + gamma * loss reaches the largest score - gamma * loss.
+        lowered = native.losses_and_margins(core, weights, -gamma, context)
+        bars = np.maximum(0, -lowered.margins - gamma * lowered.losses)
         if batch is not None and type(estimator.model_) is ChainModel:
             scores, transitions = batch.split(batch.rows @ estimator.state_coef_), estimator.transition_coef_
             samples = zip(scores, batch.split(batch.truth), bars, strict=True)
@@ -81,9 +81,10 @@ def margin_loss(estimator: Learner, X: Any, y: Any, gamma: float) -> float:
             # Its errors are at most (max(score + (gamma + slope) * errors) - bar) / slope, for slope > 0.
             errors = sizes
             for slope in (np.abs(weights).max(initial=0) or 1.0) * np.geomspace(1e-7, 1e3, 61):
-                losses, margins = native.losses_and_margins(core, weights, gamma + slope, context)
+                raised = native.losses_and_margins(core, weights, gamma + slope, context)
                 errors = np.minimum(
-                    errors, np.floor(losses + (gamma * losses - margins - bars) / slope + 1e-4)
+                    errors,
+                    np.floor(raised.losses + (gamma * raised.losses - raised.margins - bars) / slope + 1e-4),
                 )
     return float(np.mean(np.maximum(errors, 0)[sizes > 0] / sizes[sizes > 0]))
 

@@ -76,9 +76,9 @@ class PartModel(StructuredModel):
         weights = check_vector(weights, "weights")
         with native_context() as context:
             core = self._read([x], [self.argmax(x, weights)], context).core
-            loss, gradient = core.log_loss(weights, context)
+            found = core.log_loss(weights, context)
         features = core.joint_features()
-        return loss + float(features @ weights), gradient + features
+        return found.loss + float(features @ weights), found.gradient + features
 
     def marginals(self, x: Any, weights: FloatArray) -> FloatArray:
         with native_context() as context:

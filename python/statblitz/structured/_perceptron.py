@@ -14,7 +14,7 @@ from statblitz.structured._custom import StructuredModel
 from statblitz.structured._learner import Learner
 from statblitz.structured._parts import Batch
 
-_LOSSES = ("perceptron", "direct", "ramp", "probit", "orbit")  # in the core's order
+_LOSSES = ("perceptron", "direct", "ramp", "probit", "orbit")
 
 
 class StructuredPerceptron(Learner):
@@ -121,21 +121,33 @@ class StructuredPerceptron(Learner):
         elif loss in ("direct", "ramp", "probit"):
             # Margins should be of the order of the loss, or for probit of the noise in the scores.
             unit = 5 / size**0.5 if loss == "probit" else 1 / size
-            start = (
-                unit
-                * native.fit_stochastic(core, start, 0, 0, 1, 1, 1, max_iter, True, shuffle, seed, context)[0]
+            perceptron = native.fit_stochastic(
+                core,
+                start,
+                update=native.Update.perceptron,
+                alpha=0,
+                learning_rate=1,
+                epsilon=1,
+                n_draws=1,
+                max_iter=max_iter,
+                average=True,
+                shuffle=shuffle,
+                seed=seed,
+                context=context,
             )
-        self.coef_, _, _, self.n_iter_, _ = native.fit_stochastic(
+            start = unit * perceptron.weights
+        fit = native.fit_stochastic(
             core,
             start,
-            _LOSSES.index(loss),
-            alpha,
-            rate,
-            epsilon,
-            n_draws,
-            max_iter,
-            average,
-            shuffle,
-            seed,
-            context,
+            update=native.Update[loss],
+            alpha=alpha,
+            learning_rate=rate,
+            epsilon=epsilon,
+            n_draws=n_draws,
+            max_iter=max_iter,
+            average=average,
+            shuffle=shuffle,
+            seed=seed,
+            context=context,
         )
+        self.coef_, self.n_iter_ = fit.weights, fit.n_iter

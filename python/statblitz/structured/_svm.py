@@ -14,7 +14,7 @@ from statblitz.structured._custom import StructuredModel
 from statblitz.structured._learner import Learner
 from statblitz.structured._parts import Batch
 
-_SOLVERS = ("cutting_plane", "frank_wolfe", "subgradient")  # in the core's order
+_SOLVERS = ("cutting_plane", "frank_wolfe", "subgradient")
 
 
 class StructuredSVM(Learner):
@@ -87,19 +87,20 @@ class StructuredSVM(Learner):
             batch.squares()  # raises where every step's length would round to 0
         has_dual = solver != "subgradient"
         default_passes = 2000 if has_dual else 100
-        self.coef_, self.objective_, gap, self.n_iter_, converged = native.fit_svm(
+        fit = native.fit_svm(
             core,
-            _SOLVERS.index(solver),
-            check_float("C", self.C, above=0),
-            check_float("tol", self.tol, 0),
-            default_passes if self.max_iter is None else check_int("max_iter", self.max_iter, 1),
-            draw_seed(self.random_state),
-            context,
+            solver=native.SvmSolver[solver],
+            C=check_float("C", self.C, above=0),
+            tol=check_float("tol", self.tol, 0),
+            max_iter=default_passes if self.max_iter is None else check_int("max_iter", self.max_iter, 1),
+            seed=draw_seed(self.random_state),
+            context=context,
         )
-        self.duality_gap_ = gap if has_dual else math.nan
-        if has_dual and not converged:
+        self.coef_, self.objective_, self.n_iter_ = fit.weights, fit.objective, fit.n_iter
+        self.duality_gap_ = fit.duality_gap if has_dual else math.nan
+        if has_dual and not fit.converged:
             warn(
-                f"After {self.n_iter_} passes the duality gap is {gap:.3g}, for an objective of "
-                f"{self.objective_:.3g}. Raise max_iter or tol, lower C, or scale the features.",
+                f"After {self.n_iter_} passes the duality gap is {fit.duality_gap:.3g}, for an objective "
+                f"of {self.objective_:.3g}. Raise max_iter or tol, lower C, or scale the features.",
                 ConvergenceWarning,
             )

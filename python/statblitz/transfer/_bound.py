@@ -4,7 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from statblitz._base.display import Table, record
+from statblitz._base.display import ResultTable, record
 from statblitz._base.parameters import check_float, check_int
 from statblitz._base.results import Result, Summary
 from statblitz.transfer._divergence import DivergenceResult
@@ -47,7 +47,7 @@ class BoundResult(Result):
     delta: float
     vc_dimension: int
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         return record(self._scalars(), self.caveats)
 
     def summary(self) -> Summary:

@@ -10,7 +10,7 @@ from sklearn import metrics
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.folds import check_splitter
 from statblitz._base.parameters import check_choice, check_generator, check_int
 from statblitz._base.results import Result
@@ -46,13 +46,15 @@ class TransferComparison(Result):
         values = by_metric[check_choice("metric", metric, by_metric)]
         return float(np.nanmean(values)) if not np.isnan(values).all() else np.nan
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         """The means."""
         means = {
             name: [self.mean(method, name) for method in self.scores] for name in self.scores["transfer"]
         }
         methods = list(self.scores)
-        return Table({"method": methods, **means}, (), {"": methods, **means}, dict.fromkeys(means, ".3f"))
+        return ResultTable(
+            {"method": methods, **means}, (), {"": methods, **means}, dict.fromkeys(means, ".3f")
+        )
 
     def __repr__(self) -> str:
         return str(self.summary())

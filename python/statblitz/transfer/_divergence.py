@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.estimator import seeded_copy
 from statblitz._base.parameters import check_generator, check_int
 from statblitz._base.results import Result, Summary
@@ -74,9 +74,9 @@ class DivergenceResult(Result):
             lines.append("The samples do not overlap: weighting the source cannot match the target.")
         return lines
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         importances = np.full(len(self.columns), np.nan) if self.importances is None else self.importances
-        return Table({"column": self.columns, "importance": importances}, self._verdict())
+        return ResultTable({"column": self.columns, "importance": importances}, self._verdict())
 
     def summary(self) -> Summary:
         """The divergence, what kind of figure it is, and the columns behind it."""
@@ -95,12 +95,14 @@ def _stump_divergence(domains: Domains) -> DivergenceResult:
         )
     levels, ranks = zip(*(np.unique(column, return_inverse=True) for column in domains.rows.T), strict=True)
     with native_context() as context:
-        alone, best, *witness = core.stump_divergence(np.array(ranks, np.int64), n, context)
+        found = core.stump_divergence(np.array(ranks, np.int64), n, context)
     stumps = tuple(
-        (domains.columns[j], float(levels[j][cut - 1]) if cut else -np.inf)
-        for j, cut in (witness[:2], witness[2:])
+        (domains.columns[stump.column], float(levels[stump.column][stump.cut - 1]) if stump.cut else -np.inf)
+        for stump in (found.first, found.second)
     )
-    return DivergenceResult(best / (n * m), True, 0.0, stumps, domains.columns, alone / (n * m), n, m)
+    return DivergenceResult(
+        found.best / (n * m), True, 0.0, stumps, domains.columns, found.alone / (n * m), n, m
+    )
 
 
 def _separation(guesses: BoolArray, is_target: BoolArray) -> float:
@@ -115,7 +117,7 @@ def _classifier_divergence(
     guesses, falls = np.empty(len(X), bool), np.zeros(X.shape[1])
     folds = domain_folds(cv, {"X_source": n, "X_target": m}, rng)
     for train, test in folds:
-        # Equal numbers from both domains, or a classifier does best by naming the larger.
+        # Equal numbers from both domains, or a classifier does best by always predicting the larger.
         sides = train[train < n], train[train >= n]
         size = min(map(len, sides))
         train = rng.permutation(np.concatenate([rng.choice(side, size, replace=False) for side in sides]))

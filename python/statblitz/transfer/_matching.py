@@ -1,6 +1,6 @@
 """The quadratic programme of kernel mean matching.
 
-It minimises b'(K + alpha I)b / 2 - pull'b over a box with limits on the sum. A Gram matrix has a few huge
+It minimises b'(K + alpha I)b / 2 - kappa'b over a box with limits on the sum. A Gram matrix has a few huge
 eigenvalues, which stall gradient methods. A thin Cholesky factor F takes them out: accelerated proximal steps
 in the metric F F' + rho I need rho only as large as what F leaves of K. Each step is a small problem in the
 dual, with one unknown for each column of F, and costs one product with K. With little or no
@@ -110,7 +110,7 @@ def _multiplier(matrix: KernelMatrix) -> Callable[[FloatArray], FloatArray]:
 def _active_set_guess(
     matrix: KernelMatrix,
     times: Callable[[FloatArray], FloatArray],
-    pull: FloatArray,
+    kappa: FloatArray,
     alpha: float,
     limits: Feasible,
     weights: FloatArray,
@@ -122,14 +122,14 @@ def _active_set_guess(
             return None
         weights, block = limits.cap * capped, matrix.take(rows, rows).dense()
         block[np.diag_indices(len(rows))] += alpha
-        sides = np.c_[(pull - times(weights) if capped.any() else pull)[rows], np.ones(len(rows))]
+        sides = np.c_[(kappa - times(weights) if capped.any() else kappa)[rows], np.ones(len(rows))]
         _, solutions, singular = lapack.dposv(block.T, sides, overwrite_a=True)
         if singular:
             return None
         total = weights.sum() + solutions[:, 0].sum()
         multiplier = (total - np.clip(total, limits.least, limits.most)) / solutions[:, 1].sum()
         weights[rows] = solutions @ [1, -multiplier]
-        slopes = times(weights) + alpha * weights - pull + multiplier
+        slopes = times(weights) + alpha * weights - kappa + multiplier
         wrong = np.where(
             free, (weights < 0) | (weights > limits.cap), np.where(capped, slopes > 0, slopes < 0)
         )
@@ -141,7 +141,7 @@ def _active_set_guess(
 
 
 def solve(
-    matrix: KernelMatrix, pull: FloatArray, alpha: float, limits: Feasible, tol: float, max_iter: int
+    matrix: KernelMatrix, kappa: FloatArray, alpha: float, limits: Feasible, tol: float, max_iter: int
 ) -> Solution:
     """Stops once the objective is provably within ``tol`` times the number of rows of its minimum."""
     n, times = len(matrix), _multiplier(matrix)
@@ -151,18 +151,18 @@ def solve(
     ahead = weights
     product = product_ahead = times(weights)
     momentum, extra, floor = 1.0, 1.0, _LEAST_RHO
-    gap, n_iter, next_guess = limits.gap(weights, product + alpha * weights - pull, alpha), 0, 20
+    gap, n_iter, next_guess = limits.gap(weights, product + alpha * weights - kappa, alpha), 0, 20
     while gap > tol * n and n_iter < max_iter:
         if n_iter == next_guess:
             next_guess *= 2
-            guess = _active_set_guess(matrix, times, pull, alpha, limits, weights)
+            guess = _active_set_guess(matrix, times, kappa, alpha, limits, weights)
             if (
                 guess is not None
-                and (left := limits.gap(guess, times(guess) + alpha * guess - pull, alpha)) <= tol * n
+                and (left := limits.gap(guess, times(guess) + alpha * guess - kappa, alpha)) <= tol * n
             ):
                 return Solution(guess, max(left, 0.0) / n, n_iter)
         n_iter += 1
-        gradient = product_ahead + alpha * ahead - pull
+        gradient = product_ahead + alpha * ahead - kappa
         dual = (weights - ahead) @ factor
         new, effort = _proximal_step(factor, alpha + extra, ahead, gradient, dual, limits)
         if effort == _NEWTON_STEPS:  # a larger rho makes the dual smoother
@@ -183,5 +183,5 @@ def solve(
         extra = max(floor, extra / (3 if effort < _NEWTON_STEPS // 3 else 1))
         ahead, product_ahead = new + push * moved, new_product + push * (new_product - product)
         weights, product = new, new_product
-        gap = limits.gap(weights, product + alpha * weights - pull, alpha)
+        gap = limits.gap(weights, product + alpha * weights - kappa, alpha)
     return Solution(weights, max(gap, 0.0) / n, n_iter)

@@ -104,7 +104,7 @@ def train_supervised(
     """Under a linear layer that is then dropped. Targets are class numbers, or columns of unit variance."""
     classes, X, y = targets.ndim == 1, torch.from_numpy(inputs), torch.from_numpy(targets)
     n_outputs = int(targets.max()) + 1 if classes else targets.shape[1]
-    # A head of zeros sends no noise back into features that are already good.
+    # A last layer that starts at 0 sends no random gradients into the pretrained features.
     head = _linear(embed(network, inputs[:2]).shape[1], n_outputs, 0.0, rng)
 
     def batch_loss() -> Tensor:

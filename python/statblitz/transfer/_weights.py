@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.estimator import seeded_copy
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._base.results import Result
@@ -52,8 +52,10 @@ class WeightsResult(Result):
     gap: float | None = None
     n_iter: int | None = None
 
-    def _table(self) -> Table:
-        return Table({"row": np.arange(len(self.weights)), "weight": self.weights}, [self._scalar_line()])
+    def _table(self) -> ResultTable:
+        return ResultTable(
+            {"row": np.arange(len(self.weights)), "weight": self.weights}, [self._scalar_line()]
+        )
 
 
 def effective_sample_size(weights: FloatArray) -> float:
@@ -136,8 +138,8 @@ def kernel_mean_matching(
     with serial_blas:  # its idle threads would spin against the Gram engine's
         uncovered = check_overlap(domains)
         whole = sample_matrix(samples.Sample(np.ascontiguousarray(rows)), chosen, reference=slice(n))
-        pull = n * whole.take(slice(n), slice(n, None)).row_means() + alpha
-        weights, gap, n_iter = solve(whole.take(slice(n), slice(n)), pull, alpha, limits, tol, max_iter)
+        kappa = n * whole.take(slice(n), slice(n, None)).row_means() + alpha
+        weights, gap, n_iter = solve(whole.take(slice(n), slice(n)), kappa, alpha, limits, tol, max_iter)
     if gap > tol:
         warn(
             f"Kernel mean matching reached max_iter={max_iter} with a gap of {gap:.3g}, over tol={tol:g}. "

@@ -162,7 +162,7 @@ int forest_predict(const statblitz_forest* forest, const double* X, int64_t n, i
         require(forest != nullptr, "forest is null");
         require(d == forest->view.n_features && width == forest->view.width,
                 "this forest needs d = ", forest->view.n_features, " and width = ", forest->view.width);
-        const forest::Table table{n, d, forest::DenseTable<double>{matrix(X, n, d, "X").data, d, 1}};
+        const forest::DataMatrix table{n, d, forest::DenseData<double>{matrix(X, n, d, "X").data, d, 1}};
         forest::predict(forest->view, table, matrix(out, n, width, "out"), context);
     });
 }

@@ -24,7 +24,7 @@ struct Column {
     Buffer<std::uint8_t> codes;
 };
 
-std::vector<Column> bin_columns(const Table& table, Context& context) {
+std::vector<Column> bin_columns(const DataMatrix& table, Context& context) {
     std::vector<Row> rows(table.rows);
     std::iota(rows.begin(), rows.end(), 0);
     const Features features(table, {}, rows, most_bins, context);
@@ -367,7 +367,7 @@ private:
 
 }  // namespace
 
-BartDraws sample_bart(const Table& table, std::span<const double> y, const BartOptions& options,
+BartDraws sample_bart(const DataMatrix& table, std::span<const double> y, const BartOptions& options,
                       Context& context) {
     require(length(y) == table.rows && !table.sparse(), "y must match the rows of a dense table");
     require(table.rows > 0 && table.rows < forest::row_limit, "BART takes fewer than 2**30 rows");

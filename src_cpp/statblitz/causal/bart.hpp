@@ -1,7 +1,10 @@
 // Bayesian additive regression trees (Chipman, George and McCulloch 2010).
+//
+// Draws are stored as forest::Trees, but sampled with masked passes over a byte of leaf number for each row
+// (simd/bart.hpp).
 #pragma once
 
-#include "statblitz/forest/table.hpp"
+#include "statblitz/forest/data_matrix.hpp"
 #include "statblitz/forest/trees.hpp"
 
 namespace statblitz::causal {
@@ -25,11 +28,11 @@ struct BartDraws {
 
 /// The columns must be numeric, and may have missing values. A split's column, cut and side for missing
 /// values are uniform a priori, and trees with a leaf below `min_leaf_rows` have no prior mass.
-BartDraws sample_bart(const forest::Table& table, std::span<const double> y, const BartOptions& options,
+BartDraws sample_bart(const forest::DataMatrix& table, std::span<const double> y, const BartOptions& options,
                       Context& context);
 
 /// Writes the sums of `sums.rows` equal runs of trees at each row of the table: runs x rows.
-void sum_trees(const forest::StoredTrees& trees, const forest::Table& table, MatrixView<double> sums,
+void sum_trees(const forest::StoredTrees& trees, const forest::DataMatrix& table, MatrixView<double> sums,
                Context& context);
 
 }  // namespace statblitz::causal

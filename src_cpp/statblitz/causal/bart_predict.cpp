@@ -30,7 +30,7 @@ void check(const StoredTrees& trees, Context& context) {
 
 }  // namespace
 
-void sum_trees(const StoredTrees& trees, const Table& table, MatrixView<double> sums, Context& context) {
+void sum_trees(const StoredTrees& trees, const DataMatrix& table, MatrixView<double> sums, Context& context) {
     require(table.columns == trees.n_features, "X does not have the model's number of columns");
     require_intact(sums.rows > 0 && trees.n_trees() % sums.rows == 0, "tree_starts");
     check(trees, context);

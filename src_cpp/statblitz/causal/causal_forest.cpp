@@ -49,8 +49,8 @@ public:
         labels.totals.assign(1, 0);
         labels.low = low;
         labels.high = high;
-        // Noise favours cuts near a column's ends. A limit that grows slower than the node holds them off,
-        // and still lets a large sample single out a rare subgroup.
+        // Noise favours cuts near a column's ends. A least child size that grows as the root of the node size
+        // prevents them, and still lets a large sample single out a rare subgroup.
         labels.min_rows = std::max(min_arm_rows_ * n / rarer, static_cast<Index>(std::sqrt(n) / 2));
         return high - low > 1e-10;  // y has unit scale
     }
@@ -76,7 +76,7 @@ StoredTrees borrowed(const Trees& trees, Index n_features, Index width) {
 }
 
 /// Gives each leaf the means over those of `rows` that reach it; if none does, its nearest ancestor's.
-void fill_leaves(Trees& tree, const Table& table, const CentredSample& sample, std::span<const Row> rows,
+void fill_leaves(Trees& tree, const DataMatrix& table, const CentredSample& sample, std::span<const Row> rows,
                  Context& context) {
     const Index n_splits = length(tree.features), n_leaves = n_splits + 1, width = sample.values.cols;
     tree.leaf_values.assign(n_leaves * width, 0);
@@ -114,7 +114,7 @@ std::vector<Row> count_up(Index first, Index last) {
     return rows;
 }
 
-Features prepare(const Table& table, std::span<const std::int32_t> levels, const CentredSample& sample,
+Features prepare(const DataMatrix& table, std::span<const std::int32_t> levels, const CentredSample& sample,
                  Context& context) {
     const Index n = table.rows;
     require(n > 0 && n < forest::row_limit, "a forest takes fewer than 2**30 rows, got ", n);
@@ -141,7 +141,7 @@ void draw_front(std::span<Row> items, Index n, RandomStream& random) {
     for (Index i = 0; i < n; ++i) std::swap(items[i], items[i + random.below(length(items) - i)]);
 }
 
-std::vector<double> out_of_bag_means(const Trees& grown, const Table& table, const CentredSample& sample,
+std::vector<double> out_of_bag_means(const Trees& grown, const DataMatrix& table, const CentredSample& sample,
                                      const std::vector<std::vector<bool>>& halves, Context& context) {
     const Index width = sample.values.cols;
     const StoredTrees trees = borrowed(grown, table.columns, width);
@@ -175,7 +175,7 @@ std::vector<double> out_of_bag_means(const Trees& grown, const Table& table, con
 
 }  // namespace
 
-CausalForest grow_causal_forest(const Table& table, std::span<const std::int32_t> levels,
+CausalForest grow_causal_forest(const DataMatrix& table, std::span<const std::int32_t> levels,
                                 const CentredSample& sample, const CausalForestOptions& options,
                                 Context& context) {
     const Features features = prepare(table, levels, sample, context);
@@ -223,8 +223,8 @@ CausalForest grow_causal_forest(const Table& table, std::span<const std::int32_t
     return result;
 }
 
-Trees grow_causal_tree(const Table& table, std::span<const std::int32_t> levels, const CentredSample& sample,
-                       const CausalForestOptions& options, Context& context) {
+Trees grow_causal_tree(const DataMatrix& table, std::span<const std::int32_t> levels,
+                       const CentredSample& sample, const CausalForestOptions& options, Context& context) {
     const Features features = prepare(table, levels, sample, context);
     const std::vector<double> weights(table.rows, 1);
     Trees tree = make_grower(features, sample, options, context)->grow(weights, options.seed, 0).tree;
@@ -232,7 +232,7 @@ Trees grow_causal_tree(const Table& table, std::span<const std::int32_t> levels,
     return tree;
 }
 
-std::vector<double> pair_variances(const StoredTrees& trees, const Table& table,
+std::vector<double> pair_variances(const StoredTrees& trees, const DataMatrix& table,
                                    MatrixView<const double> equations, Context& context) {
     require_intact(trees.width == leaf_width && !trees.holds_classes() && trees.n_trees() % 2 == 0, "shape");
     require(equations.rows == table.rows && equations.cols == leaf_width + 1, "one equation for each row");

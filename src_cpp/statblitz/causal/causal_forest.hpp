@@ -1,7 +1,10 @@
 // Honest causal forests (Athey, Tibshirani and Wager 2019) on the forests' grower.
+//
+// It uses the CART rule with a gradient Relabeller, which raises Labels::min_rows where an arm is rare. The
+// leaves are filled afterwards from other rows.
 #pragma once
 
-#include "statblitz/forest/table.hpp"
+#include "statblitz/forest/data_matrix.hpp"
 #include "statblitz/forest/trees.hpp"
 
 namespace statblitz::causal {
@@ -31,18 +34,18 @@ struct CausalForest {
     std::vector<double> out_of_bag;   // rows x width, means over the pairs that left the row out; or NaN
 };
 
-CausalForest grow_causal_forest(const forest::Table& table, std::span<const std::int32_t> levels,
+CausalForest grow_causal_forest(const forest::DataMatrix& table, std::span<const std::int32_t> levels,
                                 const CentredSample& sample, const CausalForestOptions& options,
                                 Context& context);
 
 /// One tree whose splits and leaves both use every row. It reads only the options that limit splits.
-forest::Trees grow_causal_tree(const forest::Table& table, std::span<const std::int32_t> levels,
+forest::Trees grow_causal_tree(const forest::DataMatrix& table, std::span<const std::int32_t> levels,
                                const CentredSample& sample, const CausalForestOptions& options,
                                Context& context);
 
 /// A tree's score at row i is equations(i, leaf_width) plus the product of its leaf with the entries before.
 /// Returns rows x 2: the mean square of a pair's mean score, and that of half its difference.
-std::vector<double> pair_variances(const forest::StoredTrees& trees, const forest::Table& table,
+std::vector<double> pair_variances(const forest::StoredTrees& trees, const forest::DataMatrix& table,
                                    MatrixView<const double> equations, Context& context);
 
 }  // namespace statblitz::causal

@@ -35,8 +35,7 @@ Bagging::Bagging(Index n_rows, Index n_draws, std::span<const double> weights, s
     const auto missed = [&](double weight) {
         return std::exp(-static_cast<double>(n_draws) * weight / total);
     };
-    // Bags so large that they hold even the lightest row leave nothing out, and nothing is withheld from
-    // them.
+    // If bags are so large that even the lightest row is nearly always drawn, no row is withheld.
     const auto [lightest, heaviest] = std::ranges::minmax(positive);
     if (missed(heaviest) >= least_out || missed(lightest) < 1e-3) {
         aliases_ = build_aliases(std::move(positive));

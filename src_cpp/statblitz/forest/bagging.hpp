@@ -1,6 +1,6 @@
 #pragma once
 
-#include "statblitz/forest/table.hpp"
+#include "statblitz/forest/data_matrix.hpp"
 
 namespace statblitz::forest {
 

@@ -114,7 +114,7 @@ private:
         return refined(feature, cuts_.between_bins(feature));
     }
 
-    /// Where the bins have run out, the search goes on among the values.
+    /// If the bins offer no cut, search the raw values.
     Cut refined(Index feature, const Cut& cut) {
         const bool only_parts_missing = cut.gain >= 0 && cut.missing == Split::Missing::right;
         if (cut.gain >= 0 && !only_parts_missing) return cut;

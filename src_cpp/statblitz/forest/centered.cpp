@@ -75,7 +75,7 @@ private:
 
 }  // namespace
 
-Trees grow_centered_forest(const Table& table, std::span<const double> responses,
+Trees grow_centered_forest(const DataMatrix& table, std::span<const double> responses,
                            std::span<const std::uint64_t> seeds, const CenteredOptions& options,
                            Context& context) {
     const Index p = table.columns;

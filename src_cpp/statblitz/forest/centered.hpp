@@ -2,7 +2,7 @@
 #pragma once
 
 #include "statblitz/core/context.hpp"
-#include "statblitz/forest/table.hpp"
+#include "statblitz/forest/data_matrix.hpp"
 #include "statblitz/forest/trees.hpp"
 
 namespace statblitz::forest {
@@ -15,7 +15,7 @@ struct CenteredOptions {
 
 /// One complete tree for each seed: every cell is halved along a feature drawn afresh. A leaf holds the mean
 /// response of its rows or, if it has none, of the smallest cell around it that has some.
-Trees grow_centered_forest(const Table& table, std::span<const double> responses,
+Trees grow_centered_forest(const DataMatrix& table, std::span<const double> responses,
                            std::span<const std::uint64_t> seeds, const CenteredOptions& options,
                            Context& context);
 

@@ -94,8 +94,8 @@ Cut CutSearch::between_bins(Index feature) {
         }
     }
     std::span<const std::uint8_t> filled;
-    if (2 * n <
-        length(features_.bins(feature).ranges)) {  // a few rows name their bins sooner than a scan finds them
+    if (2 * n < length(features_.bins(feature)
+                           .ranges)) {  // with few rows, listing their bins is quicker than scanning all bins
         std::uint64_t masks[simd::bin_count / 64] = {};
         for (Index i = 0; i < n; ++i) masks[bins[i] / 64] |= std::uint64_t{1} << bins[i] % 64;
         std::size_t size = 0;
@@ -154,7 +154,7 @@ Cut CutSearch::between_values(Index feature) {
 }
 
 Cut CutSearch::between_sparse_values(Index feature) {
-    const SparseTable& cells = *features_.table().sparse();
+    const SparseData& cells = *features_.table().sparse();
     const Index n = node_->size();
     Index stored = 0;
     const auto keep = [&](double value, Index i) {

@@ -62,7 +62,7 @@ std::vector<Row> sample_rows(std::span<const Row> usable) {
 
 }  // namespace
 
-Features::Features(const Table& table, std::span<const std::int32_t> levels, std::span<const Row> usable,
+Features::Features(const DataMatrix& table, std::span<const std::int32_t> levels, std::span<const Row> usable,
                    int max_bins, Context& context)
     : table_(table), levels_(levels) {
     const Index p = table.columns;
@@ -145,7 +145,7 @@ void Features::bin_columns(Index first, Index last, std::span<const Row> usable,
 void Features::find_varying_sparse(std::span<const Row> usable, std::span<std::uint8_t> varies,
                                    Context& context) {
     constexpr Index most_counted = 16;
-    const SparseTable& cells = *table_.sparse();
+    const SparseData& cells = *table_.sparse();
     std::vector<std::uint8_t> is_usable(table_.rows);
     for (const Row row : usable) is_usable[row] = true;
     sparse_values_.resize(table_.columns);
@@ -186,7 +186,7 @@ void Features::gather_bins(Index feature, std::span<const Row> rows, std::uint8_
 void Features::gather(Index feature, std::span<const Row> rows, double* values) const {
     std::visit(
         [&]<class Cells>(const Cells cells) {
-            if constexpr (std::same_as<Cells, SparseTable>) {
+            if constexpr (std::same_as<Cells, SparseData>) {
                 if (cells.count(feature) > 8 * length(rows)) {
                     for (Index i = 0; i < length(rows); ++i) values[i] = cells(feature, rows[i]);
                     return;

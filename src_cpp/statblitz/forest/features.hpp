@@ -2,7 +2,7 @@
 #pragma once
 
 #include "statblitz/core/context.hpp"
-#include "statblitz/forest/table.hpp"
+#include "statblitz/forest/data_matrix.hpp"
 
 namespace statblitz::forest {
 
@@ -20,10 +20,10 @@ class Features {
 public:
     /// `levels` has the number of categories of each column, 0 for a numeric one, or is empty. Only the rows
     /// in `usable` are looked at. The numeric columns of a dense table are binned near their quantiles.
-    Features(const Table& table, std::span<const std::int32_t> levels, std::span<const Row> usable,
+    Features(const DataMatrix& table, std::span<const std::int32_t> levels, std::span<const Row> usable,
              int max_bins, Context& context);
 
-    const Table& table() const { return table_; }
+    const DataMatrix& table() const { return table_; }
     Index levels(Index feature) const { return levels_.empty() ? 0 : levels_[feature]; }
     /// The features that are not constant.
     const std::vector<std::int32_t>& varying() const { return varying_; }
@@ -49,7 +49,7 @@ private:
                      std::span<std::uint8_t> varies, Context& context);
     void find_varying_sparse(std::span<const Row> usable, std::span<std::uint8_t> varies, Context& context);
 
-    Table table_;
+    DataMatrix table_;
     std::span<const std::int32_t> levels_;
     std::vector<std::int32_t> varying_;
     std::vector<Bins> bins_;

@@ -1,3 +1,8 @@
+// Grows any tree from a Relabeller, a SplitRule and a LeafRule (rules.hpp).
+//
+// The CART rule searches bins in fixed point (histogram_search.hpp), bins or sorted values in double
+// precision (cuts.hpp), or levels (categories.hpp). Bags are redrawn from their seeds and never stored, so
+// the draws of Bagging are part of the stored format, with trees.hpp.
 #pragma once
 
 #include <limits>

@@ -90,7 +90,7 @@ double error_of_leaf(const OutOfBag& forest, Row row, Index leaf) {
 }
 
 /// The features that one tree uses, and the rise in its error that shuffling each causes.
-struct Rises {
+struct ErrorIncreases {
     std::vector<std::int32_t> features;
     std::vector<double> rises;
     bool measured = false;
@@ -99,14 +99,14 @@ struct Rises {
 /// Only the features on a row's path can change its leaf, and only from their first split on. So the cost
 /// depends on the depth, and not on the number of features.
 template <class Cells>
-Rises shuffle_features(const OutOfBag& forest, const Cells& cells, Index tree, Context& context) {
+ErrorIncreases shuffle_features(const OutOfBag& forest, const Cells& cells, Index tree, Context& context) {
     const StoredTrees& trees = forest.trees;
     std::vector<Row> rows = rows_left_out(forest, tree);
     std::erase_if(rows, [&](Row row) { return forest.weights[row] == 0; });
     const Index n = length(rows), first_split = trees.tree_starts[tree], first_leaf = trees.first_leaf(tree);
     if (n < 2) return {};
     const auto used = trees.features.subspan(first_split, trees.n_splits(tree));
-    Rises result{{used.begin(), used.end()}, {}, true};
+    ErrorIncreases result{{used.begin(), used.end()}, {}, true};
     std::ranges::sort(result.features);
     result.features.erase(std::unique(result.features.begin(), result.features.end()), result.features.end());
     result.rises.resize(result.features.size());
@@ -115,8 +115,8 @@ Rises shuffle_features(const OutOfBag& forest, const Cells& cells, Index tree, C
         place_of_split.push_back(std::ranges::lower_bound(result.features, feature) -
                                  result.features.begin());
     }
-    // In a random order of the rows, each takes the value of the row some places on: a shuffle that moves
-    // all.
+    // In a random order of the rows, each takes the value of a row a fixed number of places later, so no row
+    // keeps its own.
     RandomStream random(forest.seeds[tree], 2);
     random.shuffle(std::span(rows));
     for (Index k = 0; k < length(result.features); ++k) shifts.push_back(1 + random.below(n - 1));
@@ -182,7 +182,7 @@ OutOfBagPredictions predict_out_of_bag(const OutOfBag& forest, Context& context)
     return result;
 }
 
-void find_out_of_bag_leaves(const StoredTrees& trees, const Table& table, std::span<const Index> rows,
+void find_out_of_bag_leaves(const StoredTrees& trees, const DataMatrix& table, std::span<const Index> rows,
                             const Bagging& bagging, std::span<const std::uint64_t> seeds,
                             MatrixView<Index> leaves, Context& context) {
     const Index first_tree = trees.n_trees() - length(seeds);
@@ -256,7 +256,7 @@ PermutationImportances permutation_importances(const OutOfBag& forest, Context& 
         return std::visit([&](const auto& cells) { return shuffle_features(forest, cells, tree, context); },
                           forest.table.cells);
     };
-    for_each_tree(forest.trees.n_trees(), context, shuffle, [&](Index, const Rises& tree) {
+    for_each_tree(forest.trees.n_trees(), context, shuffle, [&](Index, const ErrorIncreases& tree) {
         count += tree.measured;
         for (Index k = 0; k < length(tree.features); ++k) {
             sums[tree.features[k]] += tree.rises[k];

@@ -11,7 +11,7 @@ namespace statblitz::forest {
 /// outputs and over the rows by `weights`.
 struct OutOfBag {
     const StoredTrees& trees;
-    const Table& table;
+    const DataMatrix& table;
     const Targets& targets;
     const Bagging& bagging;
     std::span<const std::uint64_t> seeds;
@@ -29,7 +29,7 @@ OutOfBagPredictions predict_out_of_bag(const OutOfBag& forest, Context& context)
 
 /// For the last trees, whose `seeds` are given, writes as trees x rows the leaf of each of `rows` among the
 /// forest's, or -1 where the tree drew that row. `table` holds only those rows.
-void find_out_of_bag_leaves(const StoredTrees& trees, const Table& table, std::span<const Index> rows,
+void find_out_of_bag_leaves(const StoredTrees& trees, const DataMatrix& table, std::span<const Index> rows,
                             const Bagging& bagging, std::span<const std::uint64_t> seeds,
                             MatrixView<Index> leaves, Context& context);
 

@@ -39,9 +39,9 @@ void balance_classes(const Targets& targets, std::span<double> weights) {
 
 }  // namespace
 
-ForestResult grow_forest(const Table& table, std::span<const std::int32_t> levels, const Targets& targets,
-                         const Bagging& bagging, std::span<const std::uint64_t> seeds, Trees earlier,
-                         const ForestOptions& options, Context& context) {
+ForestResult grow_forest(const DataMatrix& table, std::span<const std::int32_t> levels,
+                         const Targets& targets, const Bagging& bagging, std::span<const std::uint64_t> seeds,
+                         Trees earlier, const ForestOptions& options, Context& context) {
     targets.validate(table.rows);
     require(bagging.n_rows() == table.rows, "the bags do not match the rows");
     const Index n_earlier = earlier.n_trees(), n_new = length(seeds);

@@ -19,8 +19,8 @@ struct ForestResult {
 };
 
 /// Adds one tree for each seed to `earlier`. `levels` is as for Features.
-ForestResult grow_forest(const Table& table, std::span<const std::int32_t> levels, const Targets& targets,
-                         const Bagging& bagging, std::span<const std::uint64_t> seeds, Trees earlier,
-                         const ForestOptions& options, Context& context);
+ForestResult grow_forest(const DataMatrix& table, std::span<const std::int32_t> levels,
+                         const Targets& targets, const Bagging& bagging, std::span<const std::uint64_t> seeds,
+                         Trees earlier, const ForestOptions& options, Context& context);
 
 }  // namespace statblitz::forest

@@ -45,13 +45,13 @@ void warm(const T* items, Index n_items, Index n_reads) {
 
 /// Calls use(tree, first row, leaves) for every block of rows and every tree, a block's trees in order.
 template <class Use>
-void route_blocks(const Router& router, const StoredTrees& trees, const Table& table, Context& context,
+void route_blocks(const Router& router, const StoredTrees& trees, const DataMatrix& table, Context& context,
                   Use&& use) {
     const Index n_trees = trees.n_trees(), splits = length(trees.features) / n_trees;
     // A block should stay in the second-level cache, and be long enough to repay fetching each tree.
     const Index share = std::max(ceil_div(table.rows, 2 * context.n_threads()), chunk_size(64 * n_trees));
     const Index cached = std::clamp<Index>((1 << 17) / table.columns, 256, 4096);
-    // A tree that fills that cache keeps it, and the rows stream past.
+    // A tree that fills that cache by itself stays there, and all rows pass through it.
     const Index block = table.sparse() ? SparseRows::capacity : splits > 1 << 15 ? 16 * cached : cached;
     context.parallel_chunks(table.rows, std::min(share, block), [&](Index first, Index last, int) {
         std::vector<Row> rows(last - first);
@@ -69,14 +69,14 @@ void route_blocks(const Router& router, const StoredTrees& trees, const Table& t
 
 }  // namespace
 
-Router::Router(const StoredTrees& trees, const Table& table, Index rows_per_tree, Context& context)
+Router::Router(const StoredTrees& trees, const DataMatrix& table, Index rows_per_tree, Context& context)
     : trees_(trees), table_(table) {
     require(table.columns == trees.n_features, "X does not have the forest's number of columns");
     require(table.rows <= std::numeric_limits<Row>::max(), "X must have fewer than 2**32 rows");
     if (table.sparse() || 8 * rows_per_tree * trees.n_trees() < length(trees.features)) return;
     context.parallel_for(trees.n_trees(), [&](Index tree, int) { trees.check_tree(tree); });
     packed_ = true;
-    std::holds_alternative<DenseTable<float>>(table.cells) ? pack<float>(context) : pack<double>(context);
+    std::holds_alternative<DenseData<float>>(table.cells) ? pack<float>(context) : pack<double>(context);
 }
 
 template <Real T>
@@ -93,7 +93,7 @@ void Router::pack(Context& context) {
 }
 
 template <Real T>
-void Router::route_in(const DenseTable<T>& cells, Index tree, std::span<const Row> rows,
+void Router::route_in(const DenseData<T>& cells, Index tree, std::span<const Row> rows,
                       std::int32_t* leaves) const {
     if (!packed_ || trees_.n_splits(tree) == 0) {
         for (const Row row : rows) {
@@ -121,7 +121,7 @@ void Router::route_in(const DenseTable<T>& cells, Index tree, std::span<const Ro
     simd::walk_kernels().of<T>().walk(walk, rows.data(), length(rows), leaves);
 }
 
-void Router::route_in(const SparseTable& cells, Index tree, std::span<const Row> rows,
+void Router::route_in(const SparseData& cells, Index tree, std::span<const Row> rows,
                       std::int32_t* leaves) const {
     for (Index first = 0; first < length(rows); first += SparseRows::capacity) {
         const Index size = std::min(SparseRows::capacity, length(rows) - first);
@@ -133,7 +133,7 @@ void Router::route(Index tree, std::span<const Row> rows, std::int32_t* leaves) 
     std::visit([&](const auto& cells) { route_in(cells, tree, rows, leaves); }, table_.cells);
 }
 
-void predict(const StoredTrees& trees, const Table& table, MatrixView<double> means, Context& context) {
+void predict(const StoredTrees& trees, const DataMatrix& table, MatrixView<double> means, Context& context) {
     const Router router(trees, table, table.rows, context);
     const Index n_trees = trees.n_trees(), width = trees.width;
     // For many rows, the shares of a few classes are worked out once for each leaf.
@@ -169,7 +169,8 @@ void predict(const StoredTrees& trees, const Table& table, MatrixView<double> me
     });
 }
 
-void find_leaves(const StoredTrees& trees, const Table& table, MatrixView<Index> leaves, Context& context) {
+void find_leaves(const StoredTrees& trees, const DataMatrix& table, MatrixView<Index> leaves,
+                 Context& context) {
     const Router router(trees, table, table.rows, context);
     route_blocks(router, trees, table, context, [&](Index tree, Index first, const auto& found) {
         for (Index i = 0; i < length(found); ++i) leaves(first + i, tree) = found[i];

@@ -1,9 +1,11 @@
+// Dense rows take their steps in vectors (simd/walk.hpp). Sparse rows go down in sets of 64 that part only
+// where a row stores the split's column (sparse_rows.hpp).
 #pragma once
 
 #include <tuple>
 
 #include "statblitz/core/context.hpp"
-#include "statblitz/forest/table.hpp"
+#include "statblitz/forest/data_matrix.hpp"
 #include "statblitz/forest/trees.hpp"
 #include "statblitz/simd/walk.hpp"
 
@@ -14,7 +16,7 @@ class Router {
 public:
     /// If the table is dense and `rows_per_tree` repays it, the trees are checked in full and repacked for
     /// speed.
-    Router(const StoredTrees& trees, const Table& table, Index rows_per_tree, Context& context);
+    Router(const StoredTrees& trees, const DataMatrix& table, Index rows_per_tree, Context& context);
 
     /// Writes the leaf, within the tree, of each row.
     void route(Index tree, std::span<const Row> rows, std::int32_t* leaves) const;
@@ -23,21 +25,21 @@ private:
     template <Real T>
     void pack(Context& context);
     template <Real T>
-    void route_in(const DenseTable<T>& cells, Index tree, std::span<const Row> rows,
+    void route_in(const DenseData<T>& cells, Index tree, std::span<const Row> rows,
                   std::int32_t* leaves) const;
-    void route_in(const SparseTable& cells, Index tree, std::span<const Row> rows,
-                  std::int32_t* leaves) const;
+    void route_in(const SparseData& cells, Index tree, std::span<const Row> rows, std::int32_t* leaves) const;
 
     const StoredTrees& trees_;
-    Table table_;
+    DataMatrix table_;
     bool packed_ = false;
     std::tuple<Buffer<simd::Step<float>>, Buffer<simd::Step<double>>> steps_;  // in the table's precision
 };
 
 /// Writes the mean over the trees of each row's leaf, rows x trees.width.
-void predict(const StoredTrees& trees, const Table& table, MatrixView<double> means, Context& context);
+void predict(const StoredTrees& trees, const DataMatrix& table, MatrixView<double> means, Context& context);
 
 /// Writes each row's leaf within each tree, rows x trees.
-void find_leaves(const StoredTrees& trees, const Table& table, MatrixView<Index> leaves, Context& context);
+void find_leaves(const StoredTrees& trees, const DataMatrix& table, MatrixView<Index> leaves,
+                 Context& context);
 
 }  // namespace statblitz::forest

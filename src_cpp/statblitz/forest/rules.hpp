@@ -2,7 +2,7 @@
 #pragma once
 
 #include "statblitz/core/random.hpp"
-#include "statblitz/forest/table.hpp"
+#include "statblitz/forest/data_matrix.hpp"
 #include "statblitz/forest/trees.hpp"
 #include "statblitz/simd/forest.hpp"
 

@@ -5,7 +5,7 @@
 
 namespace statblitz::forest {
 
-SparseRows::SparseRows(const SparseTable& cells, std::span<const Row> rows) : cells_(cells), rows_(rows) {
+SparseRows::SparseRows(const SparseData& cells, std::span<const Row> rows) : cells_(cells), rows_(rows) {
     Index entries = 0;
     for (const Row row : rows) entries += cells.count(row);
     const Index wanted = std::max<Index>(4 * entries, 1024);
@@ -20,11 +20,11 @@ SparseRows::SparseRows(const SparseTable& cells, std::span<const Row> rows) : ce
 
 void SparseRows::route(const StoredTrees& trees, Index tree, std::int32_t* leaves) const {
     if (rows_.empty()) return;
-    struct Party {
+    struct RowGroup {
         std::int32_t node;
         RowSet rows;
     };
-    std::array<Party, capacity> waiting;  // no two share a row, and none is empty
+    std::array<RowGroup, capacity> waiting;  // no two share a row, and none is empty
     waiting[0] = {trees.root(tree), ~RowSet{0} >> (capacity - length(rows_))};
     const Index first_split = trees.tree_starts[tree];
     const std::size_t low_bits = holders_.size() - 1;

@@ -26,8 +26,8 @@ void put_lowest_first(MatrixView<const double> points, std::span<Index> rows, In
 }
 
 /// How many rows go left: whole leaves, since only the last leaf has spare places. The cut is near the middle
-/// of the side. At the median it could run through a crowd, such as the zeros of a rare indicator, and every
-/// search there would need both halves.
+/// of the side. At the median it could run through many tied values, such as the zeros of a rare indicator,
+/// and every search there would need both halves.
 Index left_size(MatrixView<const double> points, std::span<const Index> rows, Index column,
                 const double* side, int depth) {
     constexpr int deepest_uneven_cut = 48;

@@ -77,8 +77,8 @@ public:
     double curvature() const { return variance(d_ - options_.dimension - 1) - 1; }
 
     /// Moves x by the part of the mean shift that lies across the ridge, and returns that part's length. If
-    /// `boldly`, it is stretched to Newton's step wherever that stays short.
-    double step(double* x, bool boldly) const {
+    /// `accelerate`, it is stretched to Newton's step wherever that stays short.
+    double step(double* x, bool accelerate) const {
         const double* shift = &sums_[1];
         // Where the points in reach span too few directions, rounding would pick the ridge's.
         const double rounding = 100 * std::numeric_limits<T>::epsilon() * dot(shift, shift);
@@ -87,7 +87,7 @@ public:
             const double* axis = &axes_[order_[k] * d_];
             const double along = dot(axis, shift), damping = std::max(1 - variance(k), 0.1);
             const bool is_short =
-                boldly && variance(k) < 1 && std::abs(along) < longest_newton_step * damping;
+                accelerate && variance(k) < 1 && std::abs(along) < longest_newton_step * damping;
             for (Index c = 0; c < d_; ++c) x[c] += (is_short ? along / damping : along) * axis[c];
             square += along * along;
         }
@@ -119,13 +119,13 @@ RidgeResult climb(MatrixView<const double> points, std::span<const double> weigh
         LocalShape<T> shape(tree, points.cols, options);
         for (Index i = begin; i < end; ++i) {
             // Newton's step ignores the turning of the axes, so it is given up once it fails to gain.
-            bool boldly = true;
+            bool accelerate = true;
             for (double step = std::numeric_limits<double>::infinity(); step > options.tol;) {
                 context.checkpoint();
                 result.log_sums[i] = shape.measure(positions.row(i));
                 if (++result.n_iter[i] > options.max_iter) break;
-                const double previous = std::exchange(step, shape.step(positions.row(i), boldly));
-                boldly &= step < previous;
+                const double previous = std::exchange(step, shape.step(positions.row(i), accelerate));
+                accelerate &= step < previous;
             }
             result.curvatures[i] = shape.curvature();
         }

@@ -130,7 +130,7 @@ VariationalResult belief_propagation(const FactorGraph& full_graph, std::span<co
     while (!result.converged && result.iterations < options.max_iter) {
         double change = 0;
         for (Index i = 0; i < graph.n_factors(); ++i) {
-            // Alternating the direction carries news along a chain both ways in two sweeps.
+            // Alternating the direction carries messages along a chain both ways in two sweeps.
             const Index factor = result.iterations % 2 ? graph.n_factors() - 1 - i : i;
             messages.prepare(factor);
             change = std::max(change, messages.send(factor, options.damping));

@@ -1,4 +1,8 @@
 // The one representation of a discrete model: a product of tables.
+//
+// Every model is a FactorGraph of log tables, and condition() slices evidence out of it. The vector sampler
+// recognises binary pairwise graphs here, whatever class built them. A fitted junction tree stores only its
+// elimination order.
 #pragma once
 
 #include <cmath>

@@ -1,8 +1,8 @@
 // Minimises |w|^2 / 2 + sum_i c_i loss(y_i, w.x_i + b) through its dual, in which w = sum_i a_i x_i.
 // An unpenalised b is the multiplier of the constraint sum_i a_i = 0, kept by an augmented Lagrangian.
-// A slot with large values is barely penalised, which would stall the descent. So each epoch also pulls it
-// towards its last weight (a proximal step), as hard as if its values were about 1: w = anchor + gain *
-// sum_i a_i x_i.
+// A slot with large values is barely penalised, which would stall the descent. So each epoch adds a proximal
+// term around its last weight, as strong as the penalty would be if its values were about 1: w = anchor +
+// gain * sum_i a_i x_i.
 #include <numeric>
 #include <utility>
 

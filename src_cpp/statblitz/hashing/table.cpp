@@ -62,13 +62,13 @@ void fill_with_zeros(std::vector<T>& values, Index size) {
 
 }  // namespace
 
-Table read_table(std::span<const Field> fields, Layout& layout, bool grow, Context& context) {
+HashedRows read_table(std::span<const Field> fields, Layout& layout, bool grow, Context& context) {
     require(!fields.empty(), "the table has no columns");
     const Index n = fields[0].column->size(), width = length(fields);
     for (const Field& field : fields) {
         require(field.column->size() == n, "Column '", field.name, "' differs in length from the first.");
     }
-    Table table;
+    HashedRows table;
     Rows& rows = table.rows;
     rows.starts.resize(n + 1);
     for (Index i = 0; i <= n; ++i) rows.starts[i] = i * width;

@@ -15,14 +15,14 @@ struct Field {
 /// Flags of what a column was seen to hold.
 enum Content { levels = 1, numbers = 2 };
 
-struct Table {
+struct HashedRows {
     Rows rows;                  // a feature for each cell, of value 0 if it is missing; see is_present
     std::vector<int> contents;  // for each column
 };
 
 /// A level is the token `name=level` with the value 1, a number the token `name` with its own value.
 /// With `grow`, an exact layout takes in the new tokens and pairs; without it, they are dropped.
-Table read_table(std::span<const Field> fields, Layout& layout, bool grow, Context& context);
+HashedRows read_table(std::span<const Field> fields, Layout& layout, bool grow, Context& context);
 
 /// Builds rows from tokens that come one by one.
 class RowBuilder {

@@ -1,4 +1,8 @@
 // A Gram matrix that is never stored: its tiles are computed when they are asked for.
+//
+// Tiles come from the pairwise distance engine and go to reductions (reductions.hpp), so no statistic stores
+// a large n x n matrix. The Python twin, in _gram/matrix.py, centres, slices and rescales one without
+// computing anything.
 #pragma once
 
 #include "statblitz/core/context.hpp"

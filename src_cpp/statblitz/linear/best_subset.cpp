@@ -81,7 +81,7 @@ bool prove_or_improve(const Regression& regression, SubsetFit& fit, Index size, 
         for (const Index a : search.support) found.add(columns[a]);
         if (found.rss() < fit.rss()) fit = std::move(found);
     }
-    // A winner that was only rounding has pruned real subsets, and then nothing is proved.
+    // A subset that won only by rounding error may have pruned better ones, so optimality is not proved.
     return search.exhaustive && fit.rss() / total <= search.rss + 1e-9;
 }
 

@@ -143,7 +143,8 @@ private:
             if (n + length(chosen_) > rank_) return n - 1;
             if (const Index dependent = invert(node); dependent >= 0) return dependent;
         }
-        // A column that would cost more than the lead must stay, and only `wanted` can.
+        // A column whose removal would make the fit worse than the incumbent must stay, and only `wanted`
+        // columns can.
         const double lead = best_rss_ - margin - node.full_rss;
         Index n_essential = 0, dearest = 0;
         double largest_loss = 0;

@@ -35,18 +35,18 @@ void GramOperator::make_room(std::span<const Index> kept) {
 }
 
 void GramOperator::pass(std::vector<Index> missing, std::vector<double> coefs, std::span<double> out,
-                        std::span<const double> promise) {
+                        std::span<const double> priority) {
     const Index p = design_.cols();
     design_.load(missing, context_);
     const Index room =
         std::clamp<Index>(capacity_ - n_cached_, 0, length(missing) > batch_ ? batch_ - 1 : batch_);
     std::vector<Index> fetched(missing.begin(), missing.begin() + std::min(room, length(missing)));
-    while (length(fetched) < room && !promise.empty()) {
+    while (length(fetched) < room && !priority.empty()) {
         Index best = -1;
         double best_promise = 0;
         for (Index j = 0; j < p; ++j) {
-            if (promise[j] > best_promise && cache_[j].empty() && std::ranges::count(fetched, j) == 0) {
-                best_promise = promise[best = j];
+            if (priority[j] > best_promise && cache_[j].empty() && std::ranges::count(fetched, j) == 0) {
+                best_promise = priority[best = j];
             }
         }
         if (best < 0) break;
@@ -69,7 +69,7 @@ void GramOperator::pass(std::vector<Index> missing, std::vector<double> coefs, s
 }
 
 void GramOperator::multiply(std::span<const Index> columns, std::span<const double> coefs,
-                            std::span<double> out, std::span<const double> promise) {
+                            std::span<double> out, std::span<const double> priority) {
     std::ranges::fill(out, 0);
     std::vector<Index> missing;
     std::vector<double> missing_coefs;
@@ -80,7 +80,7 @@ void GramOperator::multiply(std::span<const Index> columns, std::span<const doub
     }
     if (!missing.empty()) {
         make_room(columns);
-        pass(std::move(missing), std::move(missing_coefs), out, promise);
+        pass(std::move(missing), std::move(missing_coefs), out, priority);
     }
     const Index chunk = std::max<Index>(1024, chunk_size(length(columns)));
     context_.parallel_chunks(length(out), chunk, [&](Index begin, Index end, int) {
@@ -91,11 +91,11 @@ void GramOperator::multiply(std::span<const Index> columns, std::span<const doub
     });
 }
 
-std::vector<double> GramOperator::last_row(std::span<const Index> columns, std::span<const double> promise) {
+std::vector<double> GramOperator::last_row(std::span<const Index> columns, std::span<const double> priority) {
     const Index last = columns.back();
     if (cache_[last].empty()) {
         make_room(columns);
-        if (n_cached_ < capacity_) pass({last}, {1}, {}, promise);
+        if (n_cached_ < capacity_) pass({last}, {1}, {}, priority);
     }
     std::vector<double> row(columns.size());
     if (cache_[last].empty()) {

@@ -13,19 +13,19 @@ public:
 
     linalg::Design& design() { return design_; }
 
-    /// out = X'X[:, columns] coefs. If `promise` is not empty, the columns on which it is largest are fetched
-    /// too.
+    /// out = X'X[:, columns] coefs. If `priority` is not empty, the columns on which it is largest are
+    /// fetched too.
     void multiply(std::span<const Index> columns, std::span<const double> coefs, std::span<double> out,
-                  std::span<const double> promise = {});
+                  std::span<const double> priority = {});
 
     /// The products of the last of `columns` with each of them.
-    std::vector<double> last_row(std::span<const Index> columns, std::span<const double> promise);
+    std::vector<double> last_row(std::span<const Index> columns, std::span<const double> priority);
 
 private:
     /// Caches what it can of `missing` in one pass, and sets `out` to the product with the columns that
     /// remain.
     void pass(std::vector<Index> missing, std::vector<double> coefs, std::span<double> out,
-              std::span<const double> promise);
+              std::span<const double> priority);
     void make_room(std::span<const Index> kept);
 
     linalg::Design& design_;

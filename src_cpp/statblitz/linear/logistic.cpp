@@ -37,8 +37,8 @@ public:
     }
 
     // The Hessian of a row is diag(p) - p p'.
-    void bend(Scores& change) const override {
-        if (shares_.empty()) return ScoreLoss::bend(change);
+    void multiply_by_hessian(Scores& change) const override {
+        if (shares_.empty()) return ScoreLoss::multiply_by_hessian(change);
         const Index n = length(labels_);
         std::vector<double> means(n);
         for (Index k = 0; k < length(change); ++k) {
@@ -52,7 +52,7 @@ public:
 
     double weight(Index i) const { return weights_.empty() ? 1 : weights_[i]; }
 
-    /// The least and the greatest lead of a row's own class over another.
+    /// The least and the greatest margin of a row's own class over another.
     std::pair<double, double> lead_range(const Scores& scores) const {
         double least = HUGE_VAL, greatest = -HUGE_VAL;
         for (Index i = 0; i < length(labels_); ++i) {

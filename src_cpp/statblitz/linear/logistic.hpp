@@ -12,7 +12,8 @@ struct LogisticPenalty {
 struct LogisticOptions {
     Index n_classes = 2;  // two have one row of coefficients; more have one each
     bool fit_intercept = true;
-    double tol = 1e-4;  // its square bounds the last Newton step's promise, relative to the objective
+    double tol =
+        1e-4;  // its square bounds the last Newton step's predicted decrease, relative to the objective
     Index max_iter = 100;
 };
 

@@ -79,9 +79,10 @@ public:
                 const double curvature = design_.squared_norms()[j];
                 for (Index t = 0; t < n_targets_; ++t)
                     linear[t] = design_.dot(j, residuals_[t]) + curvature * coef(t, j);
-                const double pull = norm([&](Index t) { return linear[t]; });
-                const double size = optim::CoordinatePenalty{l1, l2, false}.minimizer(pull, curvature);
-                for (Index t = 0; t < n_targets_; ++t) move_to(t, j, size > 0 ? linear[t] / pull * size : 0);
+                const double dual_norm = norm([&](Index t) { return linear[t]; });
+                const double size = optim::CoordinatePenalty{l1, l2, false}.minimizer(dual_norm, curvature);
+                for (Index t = 0; t < n_targets_; ++t)
+                    move_to(t, j, size > 0 ? linear[t] / dual_norm * size : 0);
                 context_.checkpoint();
             }
             std::erase_if(columns, [&](Index j) { return norm([&](Index t) { return coef(t, j); }) == 0; });

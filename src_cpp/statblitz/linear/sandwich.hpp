@@ -1,4 +1,4 @@
-// The pass over the rows for HC3 standard errors. python/statblitz/_sandwich.py has the mathematics.
+// The pass over the rows for HC3 standard errors. python/statblitz/_base/sandwich.py has the mathematics.
 #pragma once
 
 #include <variant>

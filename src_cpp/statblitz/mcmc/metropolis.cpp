@@ -163,7 +163,7 @@ void Sampler::adapt_window(Index n_steps, bool refit_shape) {
     }
     shape_->rescale(std::exp(log_scale));
     if (!refit_shape) return;
-    // Roughly the window's independent draws, weighed against the d that the present shape counts for.
+    // The new estimate weighs as the window's effective sample size, and the present covariance as d draws.
     const double effective = accepted * std::min(1.0, ideal_step_ * ideal_step_ / 4);
     shape_->blend(moments, ideal_step_ * ideal_step_, effective / (effective + d_ + 2));
     if (n_steps < least_noted_window) return;
@@ -191,7 +191,7 @@ void Sampler::scatter() {
     }
 }
 
-/// Sends chains to other modes, if any is in sight. Those that they leave are remembered.
+/// Moves chains to other modes, if a search finds any, and records the modes that they leave.
 void Sampler::explore() {
     if (modes_.size() == 0) return;
     const auto peaks = modes_.explore(*shape_, 1 / ideal_step_, std::exchange(single_start_, {}), random_);

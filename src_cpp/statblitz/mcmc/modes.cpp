@@ -90,8 +90,8 @@ std::vector<std::vector<double>> Modes::explore(const StepShape& shape, double u
         for (double& value : z) value *= unit / norm;
         shape.product(z.data(), ray.direction.data());
     }
-    // A start between two modes points from one to the other, and a sign that is not identified mirrors a
-    // mode.
+    // A start that lay between two modes gives the direction to the other. A parameter whose sign is not
+    // identified has a mirror mode through 0.
     for (Index i = 0; i < d_; ++i) {
         rays[0].direction[i] = (hint[i] - origin.center[i]) / 4;
         rays[1].direction[i] = -origin.center[i] / 4;

@@ -21,7 +21,7 @@ public:
     /// Laplace's approximation, up to a constant.
     double log_mass(Index mode) const { return modes_[mode].log_density + modes_[mode].log_volume; }
     Index nearest(const double* point) const;
-    /// Proposes the like place in another mode, and returns the log Hastings ratio.
+    /// Proposes the corresponding point in another mode, and returns the log Hastings ratio.
     double jump(const double* point, Index from, RandomStream& random, double* proposal) const;
 
     /// The highest points that lie beyond a dip, along rays from the highest centre: random ones, and those

@@ -18,8 +18,8 @@ private:
     double weight_ = 0;
 };
 
-/// Along each coordinate, the distance from `start` over which the log density bends by about 1. This makes
-/// warm-up independent of the units.
+/// Along each coordinate, the distance from `start` at which the second difference of the log density is
+/// about 1. This makes warm-up independent of the units.
 std::vector<double> probe_widths(const Target::Density& density, std::span<const double> start,
                                  double log_density);
 

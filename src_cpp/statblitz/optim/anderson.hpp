@@ -4,7 +4,7 @@
 
 namespace statblitz::optim {
 
-/// So many steps are taken between extrapolations.
+/// The number of steps between extrapolations.
 constexpr Index anderson_depth = 5;
 
 /// The affine combination of the rows after the first whose combined step is shortest; empty if a step was 0.

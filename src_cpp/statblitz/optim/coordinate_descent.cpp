@@ -98,15 +98,15 @@ void CoordinateDescent::find_support() {
     std::ranges::copy_if(everyone_, std::back_inserter(support_), [&](Index k) { return set_.coef(k) != 0; });
 }
 
-// Among near copies, a sweep admits hundreds of columns where one is needed, and Newton may then drop that
-// one.
+// Among nearly collinear columns, a sweep admits hundreds where one is needed, and the Newton step may then
+// drop the needed one.
 void CoordinateDescent::active_set_steps(const Penalty& penalty, double tolerance, Index max_steps) {
     for (Index step = 0; step < max_steps && exact_gap(penalty).value() > tolerance; ++step) {
         Index entering = -1;
         double largest_excess = 0;
         for (const Index k : everyone_) {
             const CoordinatePenalty own = penalty[set_.column(k)];
-            const double excess = (own.pull(correlations_[k]) - own.l1) / norms_[k];
+            const double excess = (own.dual_norm(correlations_[k]) - own.l1) / norms_[k];
             if (set_.coef(k) == 0 && excess > largest_excess) largest_excess = excess, entering = k;
         }
         if (entering < 0) return;
@@ -128,7 +128,7 @@ CoordinateDescent::Outcome CoordinateDescent::solve(const Penalty& penalty, doub
     for (Index iteration = 1;; ++iteration) {
         double estimate = sweep(everyone_, penalty);
         find_support();
-        // A step that takes microseconds is always worth its exact answer.
+        // A Newton step that takes only microseconds is always taken, since it is exact.
         constexpr double negligible_cost = 3e4;
         const double newton_cost = newton_.cost(support_, penalty);
         if (newton_cost <= credit_ + negligible_cost || (iteration % 8 == 0 && std::isfinite(newton_cost))) {

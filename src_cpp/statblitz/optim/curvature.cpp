@@ -86,13 +86,14 @@ CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double>
 }
 
 void CurvatureModel::solve(const double* gradient, double* out) const {
-    const double pull = intercept_ ? gradient[n_cols_] : 0;
+    const double intercept_gradient = intercept_ ? gradient[n_cols_] : 0;
     std::vector<double> step(columns_.size());
-    for (Index a = 0; a < length(step); ++a) step[a] = gradient[columns_[a]] - shifts_[a] * pull;
+    for (Index a = 0; a < length(step); ++a)
+        step[a] = gradient[columns_[a]] - shifts_[a] * intercept_gradient;
     for (Index a = 0; a < length(diagonal_); ++a) step[a] /= diagonal_[a];
     if (!is_diagonal()) factor_.solve(step);
     std::fill_n(out, n_cols_, 0.0);
-    out[n_cols_] = pull / total_;
+    out[n_cols_] = intercept_gradient / total_;
     for (Index a = 0; a < length(step); ++a) {
         out[columns_[a]] = step[a];
         out[n_cols_] -= shifts_[a] * step[a];

@@ -34,7 +34,7 @@ private:
     Index n_cols_;
     bool intercept_, sampled_ = false;
     double total_ = 0;
-    std::vector<double> shifts_;  // to the means under h, which part the intercept from the columns
+    std::vector<double> shifts_;  // to the means under h, which decouple the intercept from the columns
     std::vector<double> diagonal_;
     linalg::UpdatableCholesky factor_;
 };

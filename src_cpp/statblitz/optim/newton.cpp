@@ -44,7 +44,7 @@ void center_columns(MatrixView<double> matrix) {
 
 }  // namespace
 
-void ScoreLoss::bend(Scores& change) const {
+void ScoreLoss::multiply_by_hessian(Scores& change) const {
     for (Index k = 0; k < length(change); ++k)
         std::ranges::transform(change[k].values, curvatures[k].values, change[k].values.begin(),
                                std::multiplies());
@@ -140,39 +140,39 @@ NewtonSolver::Outcome NewtonSolver::minimize(double l1, double l2, double tolera
     }
     refresh();
     double previous = infinity;
-    bool hurry = true;
+    bool fast_progress = true;  // whether the last step halved the predicted decrease
     for (Index iteration = 1; iteration <= max_iter; ++iteration) {
         const double size = objective_ + floor, enough = std::max(tolerance, l1 > 0 ? 1e-16 : 1e-24) * size;
-        double promised;
+        double predicted;
         bool trusted = true;
         if (l1 == 0) {
-            promised = smooth_step(enough, hurry);
+            predicted = smooth_step(enough, fast_progress);
         } else {
             const double gap = std::max(enough, 1e-3 * std::min(previous, 0.01 * size));
-            promised = proximal_step(gap);
+            predicted = proximal_step(gap);
             trusted = gap <= enough;
-            if (n_outputs_ > 1 && promised > enough) {
+            if (n_outputs_ > 1 && predicted > enough) {
                 if (l2 == 0) center_on_medians();
-                promised += smooth_step(enough, false);
+                predicted += smooth_step(enough, false);
             }
         }
         const bool at_rounding =
-            promised <= 100 * rounding * size && previous <= 100 * rounding * size && promised >= previous;
-        if ((trusted && promised <= enough) || at_rounding) return {iteration, true};
-        hurry = promised < 0.5 * previous;
-        previous = promised;
+            predicted <= 100 * rounding * size && previous <= 100 * rounding * size && predicted >= previous;
+        if ((trusted && predicted <= enough) || at_rounding) return {iteration, true};
+        fast_progress = predicted < 0.5 * previous;
+        previous = predicted;
     }
     return {max_iter, false};
 }
 
-double NewtonSolver::smooth_step(double enough, bool hurry) {
+double NewtonSolver::smooth_step(double enough, bool fast_progress) {
     Vector gradient = apply_transpose(loss_.slopes);
     add_ridge(coefs_, gradient);
     for (Index k = 0; k < n_outputs_ && l1_ > 0; ++k) {
         for (Index at = k * width_; at < k * width_ + n_cols_; ++at)
             gradient[at] += std::copysign(l1_, coefs_[at]);
     }
-    const Vector direction = newton_direction(gradient, enough, hurry);
+    const Vector direction = newton_direction(gradient, enough, fast_progress);
     const double slope = dot(gradient, direction);
     if (!(slope < 0)) return std::isnan(slope) ? infinity : 0;
     if (l1_ > 0) {
@@ -183,8 +183,11 @@ double NewtonSolver::smooth_step(double enough, bool hurry) {
     return -slope / 2;
 }
 
-/// Also sets change_ to the direction's scores.
-NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, double enough, bool hurry) {
+/// Truncated, preconditioned conjugate gradients. Also sets change_ to the direction's scores, which the line
+/// search needs. It works on the scores as well as the coefficients to save a pass over X in each step, so it
+/// is not a general solver.
+NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, double enough,
+                                                    bool fast_progress) {
     std::vector<std::optional<CurvatureModel>> models(n_outputs_);
     const auto build = [&](Index k, int) {
         std::vector<Index> columns;
@@ -211,25 +214,25 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
     apply(search, change_);
     if (n_outputs_ == 1 && models[0]->is_exact()) return search;
 
-    Scores moved = change_, bent;
+    Scores moved = change_, hessian_moved;
     double energy = dot(residual, search), gained = 0;
     const double initial_energy = energy;
     constexpr Index max_steps = 500;
     for (Index i = 0; i < max_steps; ++i) {
-        loss_.bend(bent = moved);
+        loss_.multiply_by_hessian(hessian_moved = moved);
         Vector product(search.size());
         add_ridge(search, product);
-        const double curvature = dot(moved, bent) + dot(search, product), step = energy / curvature;
+        const double curvature = dot(moved, hessian_moved) + dot(search, product), step = energy / curvature;
         const bool flat = !(step > 0 && step < 1e10);
         // A step near 1 shows that the model is good enough, without another pass to check it.
-        const bool fits = hurry && n_outputs_ == 1 && !models[0]->is_diagonal() &&
+        const bool fits = fast_progress && n_outputs_ == 1 && !models[0]->is_diagonal() &&
                           std::abs(step - 1) < 0.15 && energy > 2 * enough;
         if (i == 0 && (flat || fits)) return search;
         if (flat) break;
         add(search, step, direction);
         add(moved, i == 0 ? step - 1 : step, change_);
         gained += step * energy / 2;
-        add(apply_transpose(bent), 1, product);
+        add(apply_transpose(hessian_moved), 1, product);
         add(product, -step, residual);
         Vector next = precondition(residual);
         const double next_energy = dot(residual, next);
@@ -326,16 +329,16 @@ double NewtonSolver::proximal_step(double gap) {
     apply(direction, change_);
     Vector target = coefs_;
     add(direction, 1, target);
-    const double promised = std::max(0.0, penalty() - penalty(target) - dot(loss_.slopes, change_));
+    const double predicted = std::max(0.0, penalty() - penalty(target) - dot(loss_.slopes, change_));
     for (double step = 1; step > 1e-12; step /= 2) {
         const double objective = objective_at(step, direction);
-        if (objective <= objective_ * (1 + rounding) - 0.01 * step * promised) {
+        if (objective <= objective_ * (1 + rounding) - 0.01 * step * predicted) {
             advance(step, direction, objective);
-            return promised;
+            return predicted;
         }
     }
     refresh();
-    return promised;
+    return predicted;
 }
 
 /// The shift of all outputs that leaves the least L1 norm.

@@ -1,4 +1,8 @@
 // Newton's method for a convex loss of linear scores, under an elastic-net penalty.
+//
+// Smooth steps use conjugate gradients under a CurvatureModel. An L1 term makes each step a weighted Lasso
+// for solve_path. Logistic regression uses the solver directly. The linear SVM, and MAP estimates with a
+// Gaussian prior, use it within the method of multipliers (linear/margin.cpp).
 #pragma once
 
 #include "statblitz/optim/curvature.hpp"
@@ -17,7 +21,7 @@ public:
     /// The loss at scores + step * direction. Sets `slopes` and `curvatures`, both 0 on rows of weight 0.
     virtual double evaluate(const Scores& scores, double step, const Scores& direction, Context& context) = 0;
     /// Multiplies `change` by the Hessian at the last point evaluated. By default that is diagonal.
-    virtual void bend(Scores& change) const;
+    virtual void multiply_by_hessian(Scores& change) const;
     /// The curvature to assume for an intercept where the loss has none.
     virtual double least_curvature() const { return 1e-300; }
 
@@ -39,7 +43,8 @@ public:
     void set_coefs(std::span<const double> coefs);
     std::vector<double> coefs() const;
 
-    /// Goes on from the present coefficients, until a step promises at most tolerance * (objective + floor).
+    /// Goes on from the present coefficients, until a step's predicted decrease is at most tolerance *
+    /// (objective + floor).
     Outcome minimize(double l1, double l2, double tolerance, double floor, Index max_iter);
 
     const Scores& scores() const { return scores_; }
@@ -58,11 +63,11 @@ private:
     double objective_at(double step, const Vector& direction);
     void advance(double step, const Vector& direction, double objective);
 
-    /// Each takes one step, and returns the decrease that its model promised.
-    double smooth_step(double enough, bool hurry);
+    /// Each takes one step, and returns the decrease that its quadratic model predicted.
+    double smooth_step(double enough, bool fast_progress);
     double proximal_step(double gap);
 
-    Vector newton_direction(const Vector& gradient, double enough, bool hurry);
+    Vector newton_direction(const Vector& gradient, double enough, bool fast_progress);
     void search_line(const Vector& direction, double slope);
     void search_orthant(const Vector& direction);
     void center_on_medians();

@@ -29,7 +29,7 @@ public:
           attempts_(grid.alphas.size()),
           l1_weights_(design_.cols()),
           l2_weights_(design_.cols()),
-          urgency_(design_.cols(), unlisted) {
+          violations_(design_.cols(), unlisted) {
         path_.alphas = grid.alphas;
         for (Index j = 0; j < design_.cols(); ++j) {
             const double factor = options.penalty_factors.empty() ? 1 : options.penalty_factors[j];
@@ -93,11 +93,12 @@ private:
             descent_.solve(unit, gap_tolerance(0, set_.response().squared_norm), options_.max_iter);
             const std::vector<double> correlations = current_correlations();
             for (const Index j : usable_) {
-                if (unit[j].l1 > 0) largest = std::max(largest, unit[j].pull(correlations[j]) / unit[j].l1);
+                if (unit[j].l1 > 0)
+                    largest = std::max(largest, unit[j].dual_norm(correlations[j]) / unit[j].l1);
             }
         }
-        // The margin keeps rounding from admitting a column at the first alpha. If nothing can enter, any
-        // will do.
+        // The margin keeps rounding from admitting a column at the first alpha. If no column can enter, any
+        // alpha will do.
         for (double& alpha : path_.alphas) alpha = largest > 0 ? alpha * largest * (1 + 1e-14) : 1e-15;
     }
 
@@ -175,24 +176,25 @@ private:
         const Penalty penalty = penalty_at(alphas[t]);
         for (const Index j : usable_) {
             const CoordinatePenalty own = penalty[j];
-            const double pull = own.pull(correlations[j]);
-            if (pull <= nearly * own.l1 || set_.member(j) >= 0) continue;
+            const double dual_norm = own.dual_norm(correlations[j]);
+            if (dual_norm <= nearly * own.l1 || set_.member(j) >= 0) continue;
             const double norm = std::sqrt(design_.squared_norms()[j]);
             gap.add(own, norm, 0, correlations[j]);
-            if (urgency_[j] == unlisted) candidates_.push_back(j);
-            urgency_[j] = std::max(urgency_[j], (pull - own.l1) / norm);
+            if (violations_[j] == unlisted) candidates_.push_back(j);
+            violations_[j] = std::max(violations_[j], (dual_norm - own.l1) / norm);
         }
     }
 
-    /// Lets the most urgent candidates in. Returns whether it had to leave out some that would enter.
+    /// Admits the candidates that violate the KKT conditions most. Returns whether it had to leave out some
+    /// that would enter.
     bool admit_candidates() {
         const Index support = std::ranges::count_if(set_.state.coefs, [](double coef) { return coef != 0; });
         const Index room =
             std::min(length(candidates_), std::max<Index>(design_.is_sparse() ? 512 : 64, support));
         std::ranges::nth_element(candidates_, candidates_.begin() + room, std::greater(),
-                                 [&](Index j) { return std::pair(urgency_[j], -j); });
-        const bool overflow = room < length(candidates_) && urgency_[candidates_[room]] > 0;
-        for (const Index j : candidates_) urgency_[j] = unlisted;
+                                 [&](Index j) { return std::pair(violations_[j], -j); });
+        const bool overflow = room < length(candidates_) && violations_[candidates_[room]] > 0;
+        for (const Index j : candidates_) violations_[j] = unlisted;
         candidates_.resize(room);
         std::ranges::sort(candidates_);
         // Past half of the columns, taking the rest costs less than the passes that it saves.
@@ -229,7 +231,7 @@ private:
     CoordinateDescent descent_;
     double l1_ratio_, tolerance_;
     std::vector<Attempt> attempts_;
-    std::vector<double> l1_weights_, l2_weights_, urgency_, initial_, correlations_;
+    std::vector<double> l1_weights_, l2_weights_, violations_, initial_, correlations_;
     std::vector<Index> usable_, candidates_;
     Path path_;
 };

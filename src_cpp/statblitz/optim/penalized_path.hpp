@@ -1,4 +1,6 @@
 // Elastic-net least squares along a sequence of penalties.
+//
+// solve_path drives coordinate descent on a WorkingSet, and sees X only as a linalg::Design.
 #pragma once
 
 #include "statblitz/optim/working_set.hpp"

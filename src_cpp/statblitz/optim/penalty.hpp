@@ -17,14 +17,15 @@ struct CoordinatePenalty {
 
     bool is_free() const { return l1 == 0 && l2 == 0; }
     double value(double b) const { return b == 0 ? 0 : (l1 + 0.5 * l2 * std::abs(b)) * std::abs(b); }
-    /// How hard a correlation with the residual pulls a zero coefficient in a direction that it may take.
-    double pull(double correlation) const { return positive ? correlation : std::abs(correlation); }
-    /// Whether the objective has a corner or a wall at 0.
+    /// The dual norm of a correlation with the residual: a zero coefficient is optimal while this is at most
+    /// l1.
+    double dual_norm(double correlation) const { return positive ? correlation : std::abs(correlation); }
+    /// Whether the objective has a kink or a bound at 0.
     bool stops_at_zero() const { return l1 > 0 || positive; }
 
     /// The b that minimises curvature b^2 / 2 - linear b + value(b).
     double minimizer(double linear, double curvature) const {
-        const double excess = pull(linear) - l1;
+        const double excess = dual_norm(linear) - l1;
         return excess > 0 ? std::copysign(excess, linear) / (curvature + l2) : 0;
     }
 };
@@ -53,15 +54,16 @@ public:
 
     /// A column's coefficients b and correlations c, over one target or several; net = c - l2 b.
     struct Column {
-        double size;            // |b|
-        double pull, net_pull;  // |c| and |net|, in the directions that b may take
-        double gain, net_gain;  // b'c and b'net
+        double size;                      // |b|
+        double dual_norm, net_dual_norm;  // |c| and |net|, in the directions that b may take
+        double gain, net_gain;            // b'c and b'net
     };
 
     void add(CoordinatePenalty penalty, double norm, double b, double correlation) {
         const double net = b == 0 ? correlation : correlation - penalty.l2 * b;
-        const double pull = penalty.is_free() && b != 0 ? std::abs(correlation) : penalty.pull(correlation);
-        add(penalty, norm, {std::abs(b), pull, penalty.pull(net), b * correlation, b * net});
+        const double dual_norm =
+            penalty.is_free() && b != 0 ? std::abs(correlation) : penalty.dual_norm(correlation);
+        add(penalty, norm, {std::abs(b), dual_norm, penalty.dual_norm(net), b * correlation, b * net});
     }
 
     void add(CoordinatePenalty penalty, double norm, const Column& column) {
@@ -69,7 +71,7 @@ public:
         if (penalty.is_free()) {
             // The dual needs this correlation to vanish. The solver sees to that; what is left is charged in
             // proportion to how far the coefficient could move.
-            free_ += std::max(column.pull - noise, 0.0) * 2 * std::max(size, response_norm_ / norm);
+            free_ += std::max(column.dual_norm - noise, 0.0) * 2 * std::max(size, response_norm_ / norm);
             return;
         }
         if (size != 0) {
@@ -78,10 +80,10 @@ public:
             squared_residual_ += penalty.l2 * size * size;
             unscaled_ += penalty.value(size) - column.gain;
         }
-        if (const double pull = column.net_pull - noise; pull > penalty.l1) {
-            shrink_ = std::min(shrink_, penalty.l1 / pull);
+        if (const double dual_norm = column.net_dual_norm - noise; dual_norm > penalty.l1) {
+            shrink_ = std::min(shrink_, penalty.l1 / dual_norm);
         }
-        if (const double excess = column.pull - penalty.l1; excess > 0) {
+        if (const double excess = column.dual_norm - penalty.l1; excess > 0) {
             unscaled_ +=
                 penalty.l2 > 0 ? excess / penalty.l2 * excess / 2 : std::numeric_limits<double>::infinity();
         }

@@ -1,5 +1,9 @@
 // The search of fast S, fast LTS and fast MCD: two steps from each of many random starts on a subsample, more
 // steps for the best of those, and convergence on all rows for the very best.
+//
+// The high-breakdown search. It minimises a Criterion (S scale, trimmed squares, a quantile or the covariance
+// determinant) from random elemental starts, on a subsample and then on all rows. Python whitens the columns
+// first, with long rows shortened so that leverage points do not decide the coordinates.
 #pragma once
 
 #include "statblitz/robust/criteria.hpp"

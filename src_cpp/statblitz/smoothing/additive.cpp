@@ -69,17 +69,18 @@ public:
         const Blocks every = all();
         residual_ = residual_of(every);
         for (Index sweeps = 0;;) {
-            const Values pulls = pulls_on(every);
-            const double gap = duality_gap(every, pulls) / null;
+            const Values dual_norms = dual_norms_of(every);
+            const double gap = duality_gap(every, dual_norms) / null;
             if (gap <= options.tol || sweeps >= options.max_iter)
                 return {gap, squared_norm(residual_), sweeps};
             Blocks active;
             for (const Index block : every) {
-                if (pulls[block] > alpha_ || squared_norm(part(block)) > 0) active.push_back(block);
+                if (dual_norms[block] > alpha_ || squared_norm(part(block)) > 0) active.push_back(block);
             }
             do {
                 sweeps += accelerated_sweeps(active, options.max_iter - sweeps);
-            } while (sweeps < options.max_iter && duality_gap(active, pulls_on(active)) > options.tol * null);
+            } while (sweeps < options.max_iter &&
+                     duality_gap(active, dual_norms_of(active)) > options.tol * null);
         }
     }
 
@@ -121,8 +122,8 @@ private:
         return residual;
     }
 
-    /// The residual is dual feasible for a block whose pull is at most alpha.
-    Values pulls_on(const Blocks& blocks) const {
+    /// The residual is dual feasible for a block whose dual norm is at most alpha.
+    Values dual_norms_of(const Blocks& blocks) const {
         return for_blocks(blocks, [&](Index block) {
             Values z = products(block, residual_.data());
             return smooth(z, stiffness(block), alpha_);
@@ -140,9 +141,11 @@ private:
         return squared_norm(residual) / 2 + alpha_ * penalty;
     }
 
-    /// A pull is a distance to a convex set that holds 0, so scaling the residual scales it at least as much.
-    double duality_gap(const Blocks& blocks, const Values& pulls) const {
-        const double scale = alpha_ / std::accumulate(pulls.begin(), pulls.end(), alpha_, std::ranges::max);
+    /// A dual norm is a distance to a convex set that holds 0, so scaling the residual scales it at least as
+    /// much.
+    double duality_gap(const Blocks& blocks, const Values& dual_norms) const {
+        const double scale =
+            alpha_ / std::accumulate(dual_norms.begin(), dual_norms.end(), alpha_, std::ranges::max);
         const double dual =
             scale * (dot(residual_.data(), problem_.y.data(), n_) - scale * squared_norm(residual_) / 2);
         return std::max(objective(blocks, residual_) - dual, 0.0);

@@ -1,4 +1,7 @@
 // What a learner asks of a model. The score of an output y for an input x is w'phi(x, y).
+//
+// Learners see only a decoding step that returns a sparse difference of joint features, and a log loss. The
+// built-in models share PartModel. A Python model is one more Model, in bindings/python_model.hpp.
 #pragma once
 
 #include "statblitz/optim/lbfgs.hpp"

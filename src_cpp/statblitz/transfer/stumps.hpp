@@ -1,3 +1,5 @@
+// The H-delta-H divergence over decision stumps. One column is swept while a segment tree of integer weights
+// holds the best cut of the other.
 #pragma once
 
 #include <vector>

@@ -55,8 +55,8 @@ def leading_index(values: FloatArray) -> FloatArray:
     return standardize(values @ np.linalg.eigh(values.T @ values)[1][:, -1:])[:, 0].round(9)
 
 
-def _bend(index: FloatArray) -> FloatArray:
-    """A curve less its line, which would stand in for every term that the index was fitted from."""
+def _nonlinear_terms(index: FloatArray) -> FloatArray:
+    """Curve terms less their linear part, which would duplicate the terms that the index was fitted from."""
     terms = curve(index)
     return terms - np.outer(index, index @ terms / len(index))
 
@@ -85,18 +85,18 @@ def fit_mean(
         mapped = points @ gradient_directions(points, targets)
         terms = terms + [kernel_term(sample_matrix(Sample(mapped), Kernel("rbf", g))) for g in _GAMMAS]
     model, jumps = EvidenceRidge(terms, targets), jumps_beside_lines(points, targets)
-    if jumps:  # they may only stand in for curves, so each must pay for the search of its cut
+    if jumps:  # they may only mimic curves, so each pays a BIC penalty for its cut
         stepped = copy.copy(model)
         stepped.add([jump.step for jump in jumps], 5)
         gain = stepped.evidence - model.evidence - len(jumps) * np.log(len(points)) / 2
         model, jumps = (stepped, jumps) if gain > 0 else (model, [])
     if len(axes) > 1:
         indices = leading_index(mapped), leading_index(model.fitted)
-        # A staircase on the fitted values would stand in for the whole fit, so they get one jump at most.
+        # Many steps in the fitted values would mimic the whole fit, so they get one jump at most.
         along = [jump for index in indices for jump in jumps_beside_lines(index[:, None], targets)]
         axes.append(indices[0])
         jumps += along
-        model.add([*map(_bend, indices), *(jump.step for jump in along)], 5)
+        model.add([*map(_nonlinear_terms, indices), *(jump.step for jump in along)], 5)
     for _ in range(_JUMP_ROUNDS):
         known, found = len(jumps), best_jumps(model, axes)
         if not found:

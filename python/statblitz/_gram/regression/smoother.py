@@ -86,7 +86,7 @@ class Smoother:
 
     @property
     def inflation(self) -> FloatArray:
-        """diag(R^4) / diag(R^2)^2. A row's own pull on the fit shrinks its squared product of residuals by
+        """diag(R^4) / diag(R^2)^2. A row's own leverage shrinks its squared product of residuals by
         the denominator, but what it adds to the variance of their sum only by the numerator."""
         second, fourth = self._diagonals
         return fourth / second**2

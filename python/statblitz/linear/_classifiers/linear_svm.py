@@ -1,6 +1,7 @@
 """The linear support vector machine, with a soft or a hard margin."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -58,20 +59,33 @@ def _planes(
     tol: float,
     max_iter: int,
     context: Context,
-) -> list[Any]:
+) -> list[_core.MarginFit]:
     """Newton's method fits whatever planes dual ascent has not."""
-    problem = weights, np.ones(len(weights)), cost, intercept, tol
-    fits: list[Any] = [None] * len(signs)
+
+    def run(
+        solve: Callable[..., list[_core.MarginFit]], matrix: Matrix, sides: FloatArray, limit: int
+    ) -> list[_core.MarginFit]:
+        return solve(
+            matrix,
+            sides,
+            weights=weights,
+            thresholds=np.ones(len(weights)),
+            cost=cost,
+            fit_intercept=intercept,
+            tol=tol,
+            max_iter=limit,
+            context=context,
+        )
+
+    fits: dict[int, _core.MarginFit] = {}
     if _suits_the_dual(X, cost * float(weights.max())):
-        fits = _core.ascend_dual_margins(X.tocsr().T, signs, *problem, min(max_iter, _MOST_PASSES), context)
-    if left := [k for k, fit in enumerate(fits) if not (fit and fit[-1])]:
+        tried = run(_core.ascend_dual_margins, X.tocsr().T, signs, min(max_iter, _MOST_PASSES))
+        fits = {k: fit for k, fit in enumerate(tried) if fit.converged}
+    if left := [k for k in range(len(signs)) if k not in fits]:
         # Short rows waste the vector lanes, and a fit makes many passes.
         columns = X.tocsc() if sp.issparse(X) else np.asfortranarray(X) if X.shape[1] < 64 else X
-        for k, fit in zip(
-            left, _core.maximize_margins(columns, signs[left], *problem, max_iter, context), strict=True
-        ):
-            fits[k] = fit
-    return fits
+        fits.update(zip(left, run(_core.maximize_margins, columns, signs[left], max_iter), strict=True))
+    return [fits[k] for k in range(len(signs))]
 
 
 class LinearSVM(LinearClassifier):
@@ -153,7 +167,11 @@ class LinearSVM(LinearClassifier):
             signs = np.where(labels.codes == positives[present, None], 1.0, -1.0)
             with native_context(self.n_jobs) as context:
                 fits = _planes(X, signs, weights, cost, intercept, tol, max_iter, context)
-            planes, multipliers, gaps, iterations, converged = map(np.array, zip(*fits, strict=True))
+            planes, multipliers = (
+                np.array([fit.coefs for fit in fits]),
+                np.array([fit.multipliers for fit in fits]),
+            )
+            gaps, converged = np.array([fit.gap for fit in fits]), np.array([fit.converged for fit in fits])
             for k in np.flatnonzero(~converged) if math.isinf(cost) else ():
                 self._require_separable(
                     X[weights > 0],
@@ -179,7 +197,8 @@ class LinearSVM(LinearClassifier):
             self.margin_ = per_target(
                 [1 / norm if norm else math.inf for norm in np.linalg.norm(self.coef_, axis=1).tolist()]
             )
-            self.dual_gap_, self.n_iter_ = per_target(spread(gaps, 0.0).tolist()), int(iterations.max())
+            self.dual_gap_ = per_target(spread(gaps, 0.0).tolist())
+            self.n_iter_ = max(fit.iterations for fit in fits)
         return self
 
     def _require_separable(self, X: Matrix, signs: FloatArray, plane: FloatArray, label: Any) -> None:

@@ -85,19 +85,29 @@ class LogisticSolver:
             if float(Cs.min()) * float(unit) < 1e-300:
                 raise ValueError("C times the largest weight is too small to divide by; rescale them.")
             penalties = [(ratio / (C * unit), (1 - ratio) / (C * unit)) for C in Cs[order]]
-            native.append((codes, weights / unit, count, penalties))
+            native.append(_core.Task(codes, weights / unit, count, penalties))
         start = initial if presents[0].all() else None
-        results = _core.logistic_paths(X, native, start, self.fit_intercept, self.tol, self.max_iter, context)
-        self._warn(all(result[2].all() for result in results), any(result[3] for result in results))
+        paths = _core.logistic_paths(
+            X,
+            native,
+            initial=start,
+            fit_intercept=self.fit_intercept,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            context=context,
+        )
+        self._warn(all(path.converged.all() for path in paths), any(path.separated for path in paths))
         fits = []
-        for (flat, iterations, _, _), present, order in zip(results, presents, orders, strict=True):
-            coefs = flat.reshape(len(order), -1, width)
+        for path, present, order in zip(paths, presents, orders, strict=True):
+            coefs = path.coefs.reshape(len(order), -1, width)
             if not present.all():
                 full = np.zeros((len(order), n_classes, width))
                 full[:, ~present, -1] = -np.inf
                 full[:, present] = coefs if coefs.shape[1] > 1 else coefs * [[-0.5], [0.5]]
                 coefs = full
-            fits.append(LogisticFit(coefs[np.argsort(order)], iterations[np.argsort(order)].astype(np.int32)))
+            fits.append(
+                LogisticFit(coefs[np.argsort(order)], path.iterations[np.argsort(order)].astype(np.int32))
+            )
         return fits
 
     def _warn(self, converged: bool, separated: bool) -> None:

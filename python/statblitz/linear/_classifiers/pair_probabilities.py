@@ -38,7 +38,7 @@ def fit_sigmoids(scores: FloatArray, codes: IntArray, weights: FloatArray, n_cla
         # Targets short of 0 and 1 keep the slope finite where the scores separate the classes.
         targets = np.where(codes[rows] == a, (counts[a] + 1) / (counts[a] + 2), 1 / (counts[b] + 2))
         slope, intercept = _platt(sign * scores[rows, k], targets, weights[rows], has_intercept)
-        if slope < _LEAST_SLOPE:  # held-out scores of noise lean the wrong way, which new rows' would not
+        if slope < _LEAST_SLOPE:  # held-out scores of noise have a spurious negative slope
             slope, intercept = _LEAST_SLOPE, has_intercept * logit(np.average(targets, weights=weights[rows]))
         sigmoids[:, k] = sign * slope, intercept
     return sigmoids

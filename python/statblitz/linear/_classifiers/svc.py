@@ -185,14 +185,14 @@ class SVC(TermInput, ClassifierMixin, Estimator):
                 [rows for rows in members if len(rows)],
                 costs,
                 *self._formula,
-                check_float("tol", self.tol, above=0),
-                limit,
-                2**20 * check_float("cache_size", self.cache_size, above=0),
-                check_bool("shrinking", self.shrinking),
-                context,
+                tol=check_float("tol", self.tol, above=0),
+                max_iter=limit,
+                cache_bytes=2**20 * check_float("cache_size", self.cache_size, above=0),
+                shrinking=check_bool("shrinking", self.shrinking),
+                context=context,
             )
         self._store(points, members, fits, origin)
-        self.fit_status_ = int(not all(fit[3] for fit in fits))
+        self.fit_status_ = int(not all(fit.converged for fit in fits))
         if self.fit_status_:
             message = f"SMO did not converge in {limit} steps. Standardise X, lower C, or raise max_iter."
             warn(message, ConvergenceWarning)
@@ -230,7 +230,7 @@ class SVC(TermInput, ClassifierMixin, Estimator):
         )
 
     def _store(
-        self, points: FloatArray, members: list[Any], fits: list[Any], origin: FloatArray | None
+        self, points: FloatArray, members: list[Any], fits: list[_core.SmoFit], origin: FloatArray | None
     ) -> None:
         pairs = list(itertools.combinations(range(len(members)), 2))
         duals = np.zeros((len(members) - 1, len(points)))
@@ -240,7 +240,8 @@ class SVC(TermInput, ClassifierMixin, Estimator):
             if not (len(members[a]) and len(members[b])):  # a class without weight loses every vote
                 intercepts[k] = 1 if len(members[a]) else -1
                 continue
-            coefs, intercepts[k], self.n_iter_[k], _ = next(remaining)
+            fit = next(remaining)
+            coefs, intercepts[k], self.n_iter_[k] = fit.coefs, fit.intercept, fit.iterations
             duals[b - 1, members[a]], duals[a, members[b]] = (
                 coefs[: len(members[a])],
                 coefs[len(members[a]) :],
@@ -273,12 +274,15 @@ class SVC(TermInput, ClassifierMixin, Estimator):
 
     def _expansion(self, points: FloatArray, support: slice) -> FloatArray:
         """The kernel against some support vectors, times their coefficients."""
-        kernel, *formula = self._formula
+        kernel, gamma, coef0, degree = self._formula
         duals = np.ascontiguousarray(_points(self.dual_coef_[:, support]).T)
         if kernel == "precomputed" or not len(duals):
             return points[:, self.support_[support]] @ duals
-        sides = (points, None, None), (_points(self.support_vectors_[support]), None, None)
-        tiles = kernels.Tiles("rbf" if kernel == "rbf" else "polynomial", *formula, *sides, None)  # type: ignore[call-arg,arg-type]
+        rows = kernels.Side(points, None, None)
+        columns = kernels.Side(_points(self.support_vectors_[support]), None, None)
+        tiles = kernels.Tiles(
+            "rbf" if kernel == "rbf" else "polynomial", gamma, coef0, degree, rows, columns, None
+        )
         with native_context() as context:
             if kernel != "sigmoid":
                 return tiles.multiply(duals, 0.0, context)

@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from sklearn.utils import Tags
 
-from statblitz._base.display import Table
+from statblitz._base.display import ResultTable
 from statblitz._base.linear import LinearRegressor, TrainingData
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_int
 from statblitz._base.plotting import get_axes
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike
 from statblitz._input import check_features, check_matrix, check_numeric_target, takes_column_names
-from statblitz._numerics.elastic_net import Grid, Solver
+from statblitz._numerics.elastic_net import Grid, Solver, dense_coefs
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz.linear._least_squares.problem import LeastSquares
@@ -38,10 +38,10 @@ class _PenalizedFits:
         self.problem = LeastSquares(data, check_bool("fit_intercept", fit_intercept), context)
         self._context = context
         self._last = np.zeros((1, data.X.shape[1]))
-        self.pulls = self.problem.correlate(self.problem.targets[0])
+        self.correlations = self.problem.correlate(self.problem.targets[0])
         #: Where the Lasso is 0, or where Ridge is close to its limit.
         self.top = float(
-            np.abs(self.pulls).max(initial=0) / self.problem.weights.sum()
+            np.abs(self.correlations).max(initial=0) / self.problem.weights.sum()
             if self.is_lasso
             else 10 * self.problem.unit * np.sum(self.problem.norms**2)
         )
@@ -55,7 +55,7 @@ class _PenalizedFits:
             self.problem.data, [Grid(1.0, np.array([alpha]))], self._context, initial=self._last
         )
         solver.warn_unless_converged(fit.paths)
-        self._last = fit.paths[0].dense(self._last.shape[1])
+        self._last = dense_coefs(fit.paths[0], self._last.shape[1])
         return self._last[0]
 
     def size(self, alpha: float) -> float:
@@ -68,7 +68,9 @@ class _PenalizedFits:
         if radius == 0:
             return self.top if self.is_lasso else np.inf, np.zeros_like(self.at(0.0))
         high = 2 * (
-            self.top if self.is_lasso else self.problem.unit * float(np.linalg.norm(self.pulls)) / radius**0.5
+            self.top
+            if self.is_lasso
+            else self.problem.unit * float(np.linalg.norm(self.correlations)) / radius**0.5
         )
         for _ in range(14 if self.is_lasso else 300):
             if self.size(high / 10) > radius:
@@ -164,9 +166,11 @@ class TradeoffCurve(Result):
         ax.set(xlabel="L1 norm" if self.norm == "l1" else "squared L2 norm", ylabel="residual sum of squares")
         return ax
 
-    def _table(self) -> Table:
+    def _table(self) -> ResultTable:
         columns = {"alpha": self.alphas, "radius": self.radii, "rss": self.rss}
-        return Table(columns | {"n_nonzero": np.count_nonzero(self.coefs, axis=0)}, [self._scalar_line()])
+        return ResultTable(
+            columns | {"n_nonzero": np.count_nonzero(self.coefs, axis=0)}, [self._scalar_line()]
+        )
 
 
 @takes_column_names

@@ -13,7 +13,7 @@ from statblitz._base.parameters import check_bool, check_choice, check_float
 from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._base.warnings import warn
 from statblitz._input import Schema, check_features, check_matrix, check_vector, is_pandas, per_term
-from statblitz._numerics.elastic_net import Grid, Solver
+from statblitz._numerics.elastic_net import Grid, Solver, dense_coefs
 from statblitz._numerics.lapack import lapack
 from statblitz._numerics.large_squares import row_products
 from statblitz._numerics.triangles import qr_triangle, triangle_inverse
@@ -69,7 +69,7 @@ class _Standardized:
 
     def flat(self, noise: str) -> FloatArray:
         columns = self._unit_columns()
-        # A basis of the row space leaves nothing to chance where columns depend on each other.
+        # A basis of the row space makes the solution unique where columns depend on each other.
         _, values, basis = lapack(columns.size, lambda: np.linalg.svd(columns, full_matrices=False))
         kept = values > 1e-12 * values[0]
         if not kept.any():
@@ -90,7 +90,7 @@ class _Standardized:
                 TrainingData(self.A, self.y[None], self.weights, True), [grid], self.context
             )
             solver.warn_unless_converged(fit.paths)
-            return np.append(fit.paths[0].dense(self.A.shape[1]), 0)
+            return np.append(dense_coefs(fit.paths[0], self.A.shape[1]), 0)
         costs = np.append(1 / self.sizes[:-1], 0)
         if noise == "uniform":
             return scale * sparsest_within(self._unit_columns(), self.y / scale, costs) / self.sizes
@@ -105,20 +105,20 @@ class _Standardized:
         if bounded and np.abs(self._residuals(self.flat(noise))).max() > scale * (1 + 1e-9):
             raise ValueError(NO_FIT_WITHIN_BOUNDS)
         signs = np.repeat([[1.0, -1.0]], len(self.y), axis=1)
-        ((fit, _, _, _, converged),) = _core.maximize_margins(
+        (fit,) = _core.maximize_margins(
             np.vstack([self.A, self.A]) / scale,
             signs,
-            np.tile(np.sign(self.weights) if bounded else self.weights, 2),
-            np.concatenate([self.y, -self.y]) / scale - bounded,
-            math.inf if bounded else 1.0,
-            self.intercept,
-            1e-9,
-            5000,
-            self.context,
+            weights=np.tile(np.sign(self.weights) if bounded else self.weights, 2),
+            thresholds=np.concatenate([self.y, -self.y]) / scale - bounded,
+            cost=math.inf if bounded else 1.0,
+            fit_intercept=self.intercept,
+            tol=1e-9,
+            max_iter=5000,
+            context=self.context,
         )
-        if not converged:
+        if not fit.converged:
             warn("The posterior's mode was not found to full accuracy.", ConvergenceWarning)
-        return np.append(fit[:-1], fit[-1] * scale)
+        return np.append(fit.coefs[:-1], fit.coefs[-1] * scale)
 
     def _residuals(self, fit: FloatArray) -> FloatArray:
         return self.y - self.A @ fit[:-1] - fit[-1]

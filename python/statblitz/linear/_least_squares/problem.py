@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._base.linear import BLOCK_ENTRIES, TrainingData
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._base.warnings import warn
-from statblitz._numerics.elastic_net import Grid, Solver
+from statblitz._numerics.elastic_net import Grid, Solver, dense_coefs
 from statblitz._numerics.lapack import lapack
 from statblitz._numerics.large_squares import factorization, row_products
 from statblitz._numerics.triangles import cholesky_triangle, qr_triangle, triangle_inverse
@@ -54,7 +54,8 @@ class LeastSquares:
         self.varying = np.flatnonzero(squares)
         self.norms = np.sqrt(squares[self.varying])
         responses = [self._design.response(target) for target in data.targets]
-        self.targets, self.y_means = (np.array(part) for part in zip(*responses, strict=True))
+        self.targets = np.array([response.centered for response in responses])
+        self.y_means = np.array([response.mean for response in responses])
         weights = np.ones(data.X.shape[0]) if data.weights is None else data.weights
         self.unit = float(weights.max())
         self.weights = weights / self.unit
@@ -286,7 +287,7 @@ class LeastSquares:
             paths += solver.solve(single, [Grid(0.0, np.array([alpha]))], self._context)[0].paths
         solver.warn_unless_converged(paths)
         self.iterations = np.concatenate([path.iterations for path in paths])
-        return np.concatenate([path.dense(len(self.x_means)) for path in paths])
+        return np.concatenate([dense_coefs(path, len(self.x_means)) for path in paths])
 
     def residuals(self, coefs: FloatArray) -> FloatArray:
         """For each target's coefficients, times the roots of the weights."""

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.estimator import constructor_arguments
-from statblitz._base.folds import check_splitter, mean_and_stderr, row_weights
+from statblitz._base.folds import check_splitter, choose_alpha, each_fold, mean_and_stderr, row_weights
 from statblitz._base.linear import BLOCK_ENTRIES, TrainingData
 from statblitz._base.parameters import check_choice, check_int, progress_label
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._numerics.elastic_net import Fit, Grid, Path, Solver, check_grid
+from statblitz._numerics.elastic_net import Grid, Solver, check_grid, dense_coefs
 from statblitz._runtime.context import native_context, thread_count
 from statblitz._statblitz import Context
+from statblitz._statblitz.linear import Fit, Path
 from statblitz.linear._penalized.elastic_net import PenalizedRegressor
 from statblitz.linear._penalized.path import enet_path, lasso_path
 from statblitz.linear._penalized.plots import plot_cv_curve
@@ -33,7 +34,7 @@ def _held_out_errors(data: TrainingData, fit: Fit, weights: FloatArray) -> Float
     for index, path in enumerate(fit.paths):
         target, grid = divmod(index, n_grids)
         used, positions = np.unique(path.columns, return_inverse=True)
-        coefs = path._replace(columns=positions).dense(len(used)).T
+        coefs = dense_coefs(path, len(used), columns=positions).T
         for block, fitted in _centered_predictions(data, rows, used, coefs, fit.x_means[used]):
             fitted -= (data.targets[target, block] - fit.y_means[target])[:, None]
             errors[grid] += weights[block] @ np.square(fitted, out=fitted)
@@ -178,12 +179,11 @@ class ElasticNetCV(PenalizedRegressor):
                     largest = max(path.alphas[0] for path in top.paths)
                     grids = [Grid(grid.l1_ratio, grid.alphas * (largest / grid.l1_ratio)) for grid in grids]
                 errors, unconverged = self._cross_validate(data, solver, grids, splits, context)
-                mean, stderr = mean_and_stderr(errors)
-                row, column = np.unravel_index(mean.argmin(), mean.shape)
-                best = grids[row]
+                choice = choose_alpha(errors)
+                best = grids[choice.grid]
                 self.l1_ratio_ = best.l1_ratio
-                self.alpha_min_ = float(best.alphas[column])
-                self.alpha_1se_ = float(best.alphas[mean[row] <= mean[row, column] + stderr[row, column]][0])
+                self.alpha_min_ = float(best.alphas[choice.least])
+                self.alpha_1se_ = float(best.alphas[choice.one_se])
                 self.alpha_ = self.alpha_min_ if rule == "min" else self.alpha_1se_
                 (fit,) = solver.solve(data, [Grid(best.l1_ratio, np.array([self.alpha_]))], context)
 
@@ -206,18 +206,17 @@ class ElasticNetCV(PenalizedRegressor):
         """The errors, of shape (n_grids, n_alphas, n_folds), and the paths that did not converge."""
         errors: list[FloatArray] = []
         unconverged: list[Path] = []
-        splits = iter(splits)
-        while batch := list(itertools.islice(splits, 4 * thread_count(self.n_jobs))):
-            folds = [row_weights(train, data.X.shape[0], data.weights) for train, _ in batch]
-            if not all(fold.any() for fold in folds):
-                raise ValueError("A training fold of cv has no row with a non-zero sample_weight.")
-            for fit, (_, test) in zip(solver.solve(data, grids, context, folds=folds), batch, strict=True):
-                weights = row_weights(test, data.X.shape[0], data.weights)
+        n_samples = data.X.shape[0]
+        folds = each_fold(
+            splits, n_samples, None if data.weights is None else data.weights / data.weights.max()
+        )
+        while batch := list(itertools.islice(folds, 4 * thread_count(self.n_jobs))):
+            fits = solver.solve(data, grids, context, folds=[train for train, _ in batch])
+            for fit, (_, test) in zip(fits, batch, strict=True):
+                weights = row_weights(test, n_samples, data.weights)
                 unscored = np.full((len(grids), len(grids[0].alphas)), np.nan)
                 errors.append(_held_out_errors(data, fit, weights) if weights.any() else unscored)
                 unconverged += [path for path in fit.paths if not path.converged.all()]
-        if np.isnan(errors).all():
-            raise ValueError("cv holds out no row with a non-zero sample_weight.")
         return np.stack(errors, axis=-1), unconverged
 
     def plot_cv(self, ax: "Axes | None" = None) -> "Axes":

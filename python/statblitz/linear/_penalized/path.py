@@ -14,7 +14,7 @@ from statblitz._input import (
     refuse_factors,
     takes_column_names,
 )
-from statblitz._numerics.elastic_net import Grid, Path, Solver, check_grid
+from statblitz._numerics.elastic_net import Grid, Solver, check_grid, dense_coefs
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz._statblitz import linear as _core
@@ -112,23 +112,21 @@ def enet_path(
             path = _multitask_path(data, grid, solver, initial, context)
     solver.warn_unless_converged([path])
 
-    coefs = path.dense(n_targets * n_features, data.X.dtype).T
+    coefs = dense_coefs(path, n_targets * n_features, data.X.dtype).T
     result = path.alphas, coefs if data.y_is_vector else coefs.reshape(n_targets, n_features, -1), path.gaps
     return (*result, path.iterations.tolist()) if check_bool("return_n_iter", return_n_iter) else result
 
 
 def _multitask_path(
     data: TrainingData, grid: Grid, solver: Solver, initial: FloatArray | None, context: Context
-) -> Path:
+) -> _core.Path:
     if solver.positive or solver.fit_intercept or solver.standardize or solver.penalty_factor is not None:
         raise ValueError(
             "A y with several columns gives the multi-task path, which does not support positive, "
             "fit_intercept, standardize or penalty_factor. Compute one path for each column instead."
         )
-    return Path(
-        *_core.multitask_elastic_net(
-            data.X, data.targets, data.weights, grid, initial, solver.tol, solver.max_iter, context
-        )
+    return _core.multitask_elastic_net(
+        data.X, data.targets, data.weights, grid, initial, solver.tol, solver.max_iter, context
     )
 
 

@@ -1,23 +1,11 @@
 """The base of the regressors that limit the number of non-zero coefficients."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from statblitz._base.linear import LinearRegressor, TrainingData, per_target
 from statblitz._base.parameters import check_bool, check_int
-from statblitz._base.typing import FloatArray, IntArray
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import linear as _core
-
-
-class Solution(NamedTuple):
-    support: IntArray
-    coefs: FloatArray
-    rss: float
-    iterations: int
-    converged: bool
-    step: float
 
 
 def weight_unit(data: TrainingData) -> float:
@@ -38,18 +26,16 @@ class SubsetRegressor(LinearRegressor):
             raise ValueError(f"n_nonzero_coefs={size} is more than the {n_features} feature(s) of X.")
         return size
 
-    def _solve(self, data: TrainingData, method: _core.SparseMethod) -> list[Solution]:
+    def _solve(self, data: TrainingData, method: _core.SparseMethod) -> list[_core.SparseSolution]:
         """Fit each target, and set ``coef_``, ``intercept_``, ``support_`` and ``rss_``."""
         fit_intercept = check_bool("fit_intercept", self.fit_intercept)
         with native_context() as context:
-            x_means, y_means, results = _core.fit_sparse(
-                data.X, data.targets, data.weights, fit_intercept, method, context
-            )
-        solutions = [Solution(*result) for result in results]
-        coefs = np.zeros((len(solutions), len(x_means)))
+            fit = _core.fit_sparse(data.X, data.targets, data.weights, fit_intercept, method, context)
+        solutions = fit.solutions
+        coefs = np.zeros((len(solutions), len(fit.x_means)))
         for row, solution in zip(coefs, solutions, strict=True):
             row[solution.support] = solution.coefs
-        self._store(data, coefs, x_means, y_means)
+        self._store(data, coefs, fit.x_means, fit.y_means)
         supports = [np.sort(solution.support) for solution in solutions]
         self.support_ = supports[0] if len(supports) == 1 else supports
         self.rss_ = per_target([max(solution.rss, 0.0) * weight_unit(data) for solution in solutions])

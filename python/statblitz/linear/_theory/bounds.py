@@ -11,25 +11,37 @@ from statblitz._base.results import Result
 from statblitz._base.typing import MatrixLike
 from statblitz._input import check_matrix, check_vector
 from statblitz._numerics.lapack import lapack
-from statblitz._storage import stored
 from statblitz.linear._penalized.elastic_net import Lasso
 from statblitz.linear._theory.eigenvalues import check_design, check_support, sparse_eigenvalues
 
 
-@stored("linear.LassoBound")
 @dataclass(frozen=True, repr=False, eq=False)
 class LassoBound(Result):
-    """At this ``alpha``, the prediction error is at most ``bound`` with at least this ``probability``."""
+    """At this ``alpha``, the prediction error is at most ``bound`` with at least this ``probability``.
+
+    Examples
+    --------
+    >>> from statblitz.linear import lasso_oracle_bound
+    >>> lasso_oracle_bound([[1, 1], [1, -1]], [1, 0], sigma=1).probability
+    0.9
+    """
 
     bound: float
     alpha: float
     probability: float
 
 
-@stored("linear.ThresholdingBound")
 @dataclass(frozen=True, repr=False, eq=False)
 class ThresholdingBound(Result):
-    """The Euclidean error of the coefficients is at most ``bound`` with at least this ``probability``."""
+    """The Euclidean error of the coefficients is at most ``bound`` with at least this ``probability``.
+
+    Examples
+    --------
+    >>> from statblitz.linear import iht_error_bound
+    >>> result = iht_error_bound([[1, 1], [1, -1]], 1, 1, sigma=1)
+    >>> result.probability, result.is_exact
+    (0.95, True)
+    """
 
     bound: float
     probability: float

@@ -13,26 +13,37 @@ from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomState
 from statblitz._input import as_array, check_matrix
 from statblitz._numerics.lapack import lapack
 from statblitz._numerics.large_squares import row_products
-from statblitz._storage import stored
 
 _ENUMERATED_ENTRIES = 2_000_000
 _STARTS = 8
 
 
-@stored("linear.SparseEigenvalues")
 @dataclass(frozen=True, repr=False, eq=False)
 class SparseEigenvalues(Result):
-    """Unless ``is_exact``, the true extremes may lie outside ``smallest`` and ``largest``."""
+    """Unless ``is_exact``, the true extremes may lie outside ``smallest`` and ``largest``.
+
+    Examples
+    --------
+    >>> from statblitz.linear import sparse_eigenvalues
+    >>> round(sparse_eigenvalues([[1, 1, 1], [1, -1, 1]], 2).largest, 6)
+    2.0
+    """
 
     smallest: float
     largest: float
     is_exact: bool
 
 
-@stored("linear.RestrictedEigenvalue")
 @dataclass(frozen=True, repr=False, eq=False)
 class RestrictedEigenvalue(Result):
-    """The restricted eigenvalue lies between ``lower`` and ``upper``, which ``direction`` attains."""
+    """The restricted eigenvalue lies between ``lower`` and ``upper``, which ``direction`` attains.
+
+    Examples
+    --------
+    >>> from statblitz.linear import restricted_eigenvalue
+    >>> round(restricted_eigenvalue([[1, 1], [1, -1]], [0]).lower, 6)
+    1.0
+    """
 
     lower: float
     upper: float

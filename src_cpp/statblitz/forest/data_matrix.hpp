@@ -12,7 +12,7 @@ constexpr Index row_limit = Index{1} << 30;
 
 /// A dense matrix in either order. NaN is a missing value; a categorical column holds level numbers.
 template <Real T>
-struct DenseTable {
+struct DenseData {
     const T* data;
     Index row_stride, column_stride;
 
@@ -22,7 +22,7 @@ struct DenseTable {
 };
 
 /// Compressed by columns for growing and by rows for prediction; a call takes (line, position in the line).
-struct SparseTable : SparseView<double> {
+struct SparseData : SparseView<double> {
     double operator()(Index line, Index position) const {
         Index first = starts[line], size = count(line);
         if (size == 0) return 0;
@@ -31,11 +31,11 @@ struct SparseTable : SparseView<double> {
     }
 };
 
-struct Table {
+struct DataMatrix {
     Index rows = 0, columns = 0;
-    std::variant<DenseTable<float>, DenseTable<double>, SparseTable> cells;
+    std::variant<DenseData<float>, DenseData<double>, SparseData> cells;
 
-    const SparseTable* sparse() const { return std::get_if<SparseTable>(&cells); }
+    const SparseData* sparse() const { return std::get_if<SparseData>(&cells); }
 };
 
 /// A threshold t with below <= t < above, halfway if rounding allows.

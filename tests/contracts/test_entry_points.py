@@ -32,7 +32,7 @@ CLEAR_ELSEWHERE = "inhomogeneous shape|convert string to float|a real number, no
 EXPECTED = {
     r"(KMeans|Clustering|Hasher|Features|MeanEmbedding|\.(Denoising)?VAE|Autoencoder|manifold\.\w+)"
     r"\.\w*(fit|score).*\([Xy]=.*is accepted": "the argument is ignored, as in scikit-learn",
-    r"Logit.predict\w*#.*sample_weight=.*is accepted": "weights are taken, as in fit, and change no probability",
+    r"Logit.predict\w*#.*sample_weight=.*is accepted": "weights change no probability",
     r"distributed.fit#2\(y=.*is accepted": "k-means ignores y",
     r"\.score#.*(in sklearn|is accepted)|forest.*in sklearn/metrics": "the metrics are scikit-learn's",
     r"(FeatureHasher|hsic_loss|distributed).*=lists": "a list is another kind of input",

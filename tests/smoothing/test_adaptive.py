@@ -111,3 +111,13 @@ def test_counts_are_repeats_and_zeros_have_no_effect():
     weighted = AdaptiveSmoothingSpline(weight_type="counts").fit(x, np.where(counts, y, 1e30), counts)
     repeated = AdaptiveSmoothingSpline().fit(x.repeat(counts), y.repeat(counts))
     assert_allclose(weighted.predict(x), repeated.predict(x), atol=1e-6)
+
+
+@pytest.mark.parametrize("spline", [SmoothingSpline, AdaptiveSmoothingSpline])
+def test_the_band_covers_the_rate_of_a_rare_flag(spline):
+    rng, x, covered = np.random.default_rng(0), np.linspace(0, 1, 400), []
+    for _ in range(40):
+        rate = 0.02 + 0.04 * x
+        low, high = spline().fit(x, (rng.random(400) < rate) * 1.0).confidence_band(x).T
+        covered.append((low < rate) & (rate < high))
+    assert np.mean(covered) > 0.88

@@ -9,6 +9,20 @@ from statblitz.smoothing._problem import SplineProblem
 _LEAST_BLOCK, _MOST_BLOCKS = 30, 20
 
 
+def kurtosis(squares: FloatArray, counts: FloatArray) -> float:
+    """Of the residuals, from each knot's sum of their squares and their number."""
+    shares = squares[counts > 0] / squares.sum()
+    return float(counts.sum() * np.sum(shares**2 / counts[counts > 0]))
+
+
+def has_rare_events(problem: SplineProblem) -> bool:
+    """Whether y keeps coming back to one value in long runs, as rare flags and small counts do."""
+    y = problem.y[problem.weights > 0]
+    is_common = y == np.median(y)
+    n_runs = is_common[0] + np.count_nonzero(is_common[1:] > is_common[:-1])
+    return bool(n_runs >= 3 and 2 * np.count_nonzero(y[1:] == y[:-1]) > len(y))
+
+
 def noise_factors(problem: SplineProblem, fitted: FloatArray, x: FloatArray) -> FloatArray:
     """The noise's variance at x over its average; all 1 unless blocks of rows differ, by Bartlett's test."""
     n, residuals = problem.n_observations, problem.y - (fitted - problem.y_origin) / problem.y_unit
@@ -16,12 +30,13 @@ def noise_factors(problem: SplineProblem, fitted: FloatArray, x: FloatArray) -> 
     blocks = np.minimum(
         (np.cumsum(problem.counts) - problem.counts / 2) * n_blocks // n, n_blocks - 1
     ).astype(int)
+    row_squares = problem.weights * residuals**2 + problem.scatter
     sums = np.array(
         [
             np.bincount(blocks, values)
             for values in (
                 problem.counts,
-                problem.weights * residuals**2 + problem.scatter,
+                row_squares,
                 problem.counts * problem.x,
             )
         ]
@@ -33,4 +48,7 @@ def noise_factors(problem: SplineProblem, fitted: FloatArray, x: FloatArray) -> 
     factors = np.maximum(squares / counts * n / squares.sum(), 0.01)
     if chdtrc(len(counts) - 1, max(-counts @ np.log(factors), 0)) > 0.001:
         return np.ones(len(x))
-    return np.interp(x, places / counts, factors)
+    # A quiet block may only have missed the rare large residuals, so it is given one. That is worth as many
+    # rows as the kurtosis within the blocks.
+    extra = kurtosis(row_squares, problem.counts) / np.average(factors**2, weights=counts)
+    return np.interp(x, places / counts, np.maximum(factors, (counts * factors + extra) / (counts + extra)))

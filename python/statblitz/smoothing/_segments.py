@@ -14,6 +14,7 @@ import numpy as np
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz.smoothing import _criteria
+from statblitz.smoothing._noise import has_rare_events, kurtosis
 from statblitz.smoothing._problem import SplineProblem
 
 _TRIES = 4  # proposals refitted in each round
@@ -138,6 +139,10 @@ def estimate_pieces(base: SplineProblem, limits: tuple[int, int]) -> tuple[Piece
     start = _evaluate(base, penalty, (whole[0], whole[1]))
     if base.score(np.array([penalty])).objective[0] <= _criteria.EXACT_FIT:
         return start.pieces
+    if has_rare_events(base):
+        # Runs without an event are no quiet stretches, and one event is no peak.
+        limits = limits[0], 1
+        price *= max(1, (kurtosis(start.squares[1], base.counts) - 1) / 2)
     fit = _grow(base, penalty, start, limits, price)
     if limits[0] > 1 and len(fit.pieces[1].logs) > 1:  # a jump may have been taken for a burst of noise
         other = _grow(base, penalty, _grow(base, penalty, start, (limits[0], 1), price), limits, price)

@@ -92,5 +92,6 @@ def estimate_joint_error(
         model = fit_weighted(classifier, take_rows(X, train), y[train], weights, rng)
         wrong[test] = model.predict(take_rows(X, test)) != y[test]
     source, target = float(wrong[:n].mean()), float(wrong[n:].mean())
-    stderr = math.sqrt(wrong[:n].var() / n + wrong[n:].var() / (len(y) - n))
+    # Each of two rows helps to predict the other, which can double the variance of an unstable classifier.
+    stderr = math.sqrt(2 * (wrong[:n].var() / n + wrong[n:].var() / (len(y) - n)))
     return JointErrorResult(source + target, stderr, source, target)

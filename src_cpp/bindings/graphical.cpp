@@ -26,19 +26,20 @@ std::vector<T> copy_of(const py::object& values) {
 
 /// `factors` is the Factors of graphical/_factors.py, which models store.
 FactorGraph to_graph(const py::tuple& factors) {
-    const auto [cardinalities, scope_starts, scopes, table_starts, log_values] =
-        factors.cast<std::array<py::object, 5>>();
+    const auto [cardinalities, scope_starts, scopes, table_starts, log_values, scales] =
+        factors.cast<std::array<py::object, 6>>();
     FactorGraph graph{copy_of<State>(cardinalities),
                       {copy_of<Index>(scope_starts), copy_of<Variable>(scopes)},
                       copy_of<Index>(table_starts),
                       copy_of<double>(log_values)};
+    if (!scales.is_none()) graph.scales = copy_of<double>(scales);
     graph.validate();
     return graph;
 }
 
 /// Single-state variables would add edges to a triangulation, and nothing else.
 FactorGraph to_reduced_graph(const py::tuple& factors) {
-    const FactorGraph graph = to_graph(factors);
+    const FactorGraph graph = with_scales_applied(to_graph(factors));
     return condition(graph, std::vector<State>(graph.n_variables(), unobserved));
 }
 

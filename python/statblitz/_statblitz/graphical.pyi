@@ -3,7 +3,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._statblitz import Context
 
-_Factors: TypeAlias = tuple[IntArray, IntArray, IntArray, IntArray, FloatArray]
+_Factors: TypeAlias = tuple[IntArray, IntArray, IntArray, IntArray, FloatArray, FloatArray | None]
 
 class Triangulation(NamedTuple):
     order: IntArray

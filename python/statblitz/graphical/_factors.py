@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._input import as_float64
+from statblitz._runtime.memory import require_memory
 from statblitz._storage import stored
 
 
@@ -20,6 +21,8 @@ class Factors(NamedTuple):
     scopes: IntArray
     table_starts: IntArray
     log_values: FloatArray
+    #: What each factor multiplies its log table by.
+    scales: FloatArray | None = None
 
     @classmethod
     def from_tables(
@@ -49,24 +52,39 @@ class Factors(NamedTuple):
 
     def times(self, other: "Factors") -> "Factors":
         """The product of two models over the same variables."""
+        scales = None
+        if self.scales is not None or other.scales is not None:
+            scales = np.concatenate([self._scales(), other._scales()])
         return Factors(
             self.cardinalities,
             np.concatenate([self.scope_starts[:-1], other.scope_starts + len(self.scopes)]),
             np.concatenate([self.scopes, other.scopes]),
             np.concatenate([self.table_starts, other.table_starts + len(self.log_values)]),
             np.concatenate([self.log_values, other.log_values]),
+            scales,
         )
+
+    def _scales(self) -> FloatArray:
+        return np.ones(len(self.table_starts)) if self.scales is None else self.scales
+
+    def require_room_for_tables(self) -> None:
+        """Some methods need a table of its own for each scaled factor."""
+        if self.scales is not None:
+            n_entries = np.multiply.reduceat(
+                self.cardinalities[self.scopes] * 1.0, self.scope_starts[:-1]
+            ).sum()
+            require_memory(
+                32 * n_entries, "A table for each edge", "Use gibbs, belief_propagation or mean_field."
+            )
 
     def tables(self) -> list[tuple[list[int], FloatArray]]:
         """Each factor's scope and log table."""
-        result = []
-        for scope, start in zip(
-            np.split(self.scopes, self.scope_starts[1:])[:-1], self.table_starts, strict=True
-        ):
+        self.require_room_for_tables()
+        result, scopes = [], np.split(self.scopes, self.scope_starts[1:])[:-1]
+        for scope, start, scale in zip(scopes, self.table_starts, self._scales(), strict=True):
             shape = self.cardinalities[scope]
-            result.append(
-                (scope.tolist(), self.log_values[start : start + shape.prod(dtype=np.int64)].reshape(shape))
-            )
+            table = self.log_values[start : start + shape.prod(dtype=np.int64)].reshape(shape)
+            result.append((scope.tolist(), table if scale == 1 else scale * table))
         return result
 
     def state_starts(self) -> IntArray:

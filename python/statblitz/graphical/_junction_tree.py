@@ -122,6 +122,7 @@ class JunctionTree(Versioned):
         self.model: MarkovRandomField = check_model(model)
         self._max_memory = None if max_memory is None else check_float("max_memory", max_memory, above=0)
         self._seed = draw_seed(random_state)
+        model._factors.require_room_for_tables()
         self._order, self.memory = self._triangulate(model._factors)
         self._log_total = 0.0 if isinstance(model, BayesianNetwork) else None
 

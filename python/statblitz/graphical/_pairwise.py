@@ -119,9 +119,9 @@ class PottsModel(_PairwiseModel):
         n, q = self._fields.shape
         self._domain = Domain(range(n), [range(q)] * n)
         strengths, table_of_edge = np.unique(self._couplings, return_inverse=True)
-        require_memory(
-            32 * max(1, len(strengths)) * q**2, "A table for each distinct coupling", "Use fewer of them."
-        )
-        self._factors = Factors.pairwise(
-            self._fields, self._edges, np.multiply.outer(strengths, np.eye(q)), table_of_edge
-        )
+        require_memory(32 * q**2, f"A table of {q:,} x {q:,} states", "Use fewer states.")
+        if len(strengths) == 1:
+            self._factors = Factors.pairwise(self._fields, self._edges, strengths * np.eye(q), table_of_edge)
+        else:
+            shared = Factors.pairwise(self._fields, self._edges, np.eye(q), np.zeros_like(table_of_edge))
+            self._factors = shared._replace(scales=np.concatenate([np.ones(n), self._couplings]))

@@ -21,7 +21,7 @@ from statblitz.graphical._factors import Factors
 from statblitz.mcmc import MCMCResult
 
 #: Ranking costs some fifty times as much as sampling, so in a large model only this many values are ranked.
-_MOST_RANKED = 2**19
+_MOST_RANKED = 2**17
 #: Summed log odds ratios at which a variable's neighbours can hold it in one state.
 _STRONG_COUPLING = 6
 

@@ -209,7 +209,8 @@ def write_uai(model: MarkovRandomField, path: PathLike) -> None:
     {0: range(0, 2), 1: range(0, 2)}
     """
     check_model(model)
-    factors, log_values = model._factors.tables(), model._factors.log_values
+    factors = model._factors.tables()
+    log_values = np.concatenate([np.empty(0), *(table.ravel() for _, table in factors)])
     if isinstance(model, BayesianNetwork):
         kind, tables = "BAYES", model._tables
     elif (np.abs(log_values[np.isfinite(log_values)]) > 708).any():

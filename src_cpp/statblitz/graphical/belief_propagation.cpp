@@ -45,8 +45,9 @@ public:
         outgoing_.assign(incoming_.size(), impossible);
         states_.assign(n, 0);
         before_.resize(n + 1);
+        const double scale = graph_.scale(factor);
         for (const double value : graph_.table(factor)) {
-            before_[0] = value;
+            before_[0] = scale * value;
             for (Index a = 0; a < n; ++a)
                 before_[a + 1] = before_[a] + incoming_[starts[a] - first + states_[a]];
             double after = 0;
@@ -58,7 +59,7 @@ public:
             }
             next_entry(graph_, scope, states_);
         }
-        if (n == 0) return graph_.table(factor)[0];
+        if (n == 0) return scale * graph_.table(factor)[0];
         double log_sum = impossible;
         for (Index s = 0; s < graph_.cardinalities[scope[0]]; ++s)
             log_sum = log_add(log_sum, outgoing_[s] + incoming_[s]);
@@ -70,6 +71,7 @@ public:
         const auto scope = graph_.scopes[factor];
         const Index* starts = &starts_[graph_.scopes.starts[factor]];
         for (double value : graph_.table(factor)) {
+            value *= graph_.scale(factor);
             for (Index a = 0; a < length(scope); ++a) value += incoming_[starts[a] - starts[0] + states_[a]];
             *counts++ += std::exp(value - log_sum);
             next_entry(graph_, scope, states_);

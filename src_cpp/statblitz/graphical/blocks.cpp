@@ -53,9 +53,11 @@ bool sums_out(const FactorGraph& graph, Index factor, Variable v) {
     const auto table = graph.table(factor);
     std::vector<double> sums(length(table) / graph.cardinalities[v]);
     std::vector<Index> next(graph.cardinalities[v]);
-    const double largest = std::ranges::max(table);
-    along(graph, factor, std::ranges::find(scope, v) - scope.begin(),
-          [&](Index entry, State state) { sums[next[state]++] += std::exp(table[entry] - largest); });
+    const double scale = graph.scale(factor),
+                 largest = scale < 0 ? std::ranges::min(table) : std::ranges::max(table);
+    along(graph, factor, std::ranges::find(scope, v) - scope.begin(), [&](Index entry, State state) {
+        sums[next[state]++] += std::exp(scale * (table[entry] - largest));
+    });
     const auto [least, most] = std::ranges::minmax(sums);
     return most - least < 1e-12 * least;
 }
@@ -87,6 +89,7 @@ public:
                 }
                 strengths_[f] = value;
             }
+            strengths_[f] *= std::abs(graph_.scale(f));
             for (const Variable v : graph_.scopes[f]) result_.trapping_[v] += counted(f);
         }
     }
@@ -105,7 +108,7 @@ public:
             if (seen[v] || settled_[v] || sizes[v] > most_coupled_variables) continue;
             const std::vector<Variable> part = grow({&v, 1}, 0, graph_.n_variables());
             for (const Variable u : part) seen[u] = true;
-            if (!add(part)) continue;
+            if (is_too_dense(part) || !add(part)) continue;
             for (const Variable u : part) settled_[u] = true;
         }
         seen.assign(seen.size(), false);
@@ -194,6 +197,22 @@ private:
         return found;
     }
 
+    /// Whether each variable has so many neighbours that the first clique would be too large.
+    bool is_too_dense(std::span<const Variable> part) {
+        const Index most_neighbors = 32;
+        return std::ranges::all_of(part, [&](Variable v) {
+            std::vector<Variable> found;
+            for (const Membership member : members_[v]) {
+                if (removed_[member.factor]) continue;
+                for (const Variable u : graph_.scopes[member.factor]) {
+                    if (std::ranges::count(found, u) == 0) found.push_back(u);
+                }
+                if (length(found) > most_neighbors) return true;
+            }
+            return false;
+        });
+    }
+
     /// Puts each tight factor among these variables within some block.
     void add_pieces(std::span<const Variable> linked) {
         for (const Variable v : linked) {
@@ -271,7 +290,7 @@ void Blocks::Chain::update(State* states, RandomStream& random) {
             if (std::exchange(work.slices[k], slice) == slice) continue;
             changed = true;
             block.for_entries(k, slice, [&](Index own, Index entry) {
-                work.graph.log_values[own] = model.log_values[entry];
+                work.graph.log_values[own] = model.scale(block.factors[k]) * model.log_values[entry];
             });
         }
         if (changed) work.possible = work.sampler->prepare_draws();

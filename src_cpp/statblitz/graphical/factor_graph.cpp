@@ -1,6 +1,7 @@
 #include "statblitz/graphical/factor_graph.hpp"
 
 #include <numeric>
+#include <utility>
 
 #include "statblitz/core/error.hpp"
 
@@ -33,6 +34,7 @@ void FactorGraph::validate() const {
             "its scopes do not match its factors");
     require(std::ranges::all_of(log_values, [](double x) { return x < -impossible; }), damaged,
             "a table holds NaN or infinity");
+    require(scales.empty() || length(scales) == n_factors(), damaged, "its scales do not match its factors");
     std::vector<Index> last_factor(n_variables(), -1);
     for (Index f = 0; f < n_factors(); ++f) {
         double size = 1;
@@ -44,6 +46,12 @@ void FactorGraph::validate() const {
         }
         require(table_starts[f] >= 0 && table_starts[f] + size <= length(log_values), damaged, "factor ", f,
                 " has no table");
+    }
+    Index checked = -1;  // the start of a shared table
+    for (Index f = 0; f < length(scales); ++f) {
+        require(std::isfinite(scales[f]), damaged, "factor ", f, " has a bad scale");
+        if (scales[f] == 1 || std::exchange(checked, table_starts[f]) == table_starts[f]) continue;
+        require(std::ranges::count(table(f), impossible) == 0, damaged, "factor ", f, " scales a zero");
     }
 }
 
@@ -57,7 +65,7 @@ void validate_evidence(const FactorGraph& graph, std::span<const State> evidence
 
 FactorGraph condition(const FactorGraph& graph, std::span<const State> evidence) {
     validate_evidence(graph, evidence);
-    FactorGraph result{graph.cardinalities, {}, graph.table_starts, graph.log_values};
+    FactorGraph result{graph.cardinalities, {}, graph.table_starts, graph.log_values, graph.scales};
     std::vector<State> states;
     for (Index f = 0; f < graph.n_factors(); ++f) {
         const auto scope = graph.scopes[f];
@@ -75,6 +83,16 @@ FactorGraph condition(const FactorGraph& graph, std::span<const State> evidence)
             if (std::ranges::equal(scope, states, agrees)) result.log_values.push_back(value);
             next_entry(graph, scope, states);
         }
+    }
+    return result;
+}
+
+FactorGraph with_scales_applied(FactorGraph graph) {
+    if (graph.scales.empty()) return graph;
+    FactorGraph result{graph.cardinalities, graph.scopes, {}, {}};
+    for (Index f = 0; f < graph.n_factors(); ++f) {
+        result.table_starts.push_back(length(result.log_values));
+        for (const double value : graph.table(f)) result.log_values.push_back(graph.scale(f) * value);
     }
     return result;
 }

@@ -30,16 +30,20 @@ struct Lists {
     void end_list() { starts.push_back(length(items)); }
 };
 
-/// In a factor's table, the last variable of its scope varies fastest. Factors may share a table.
+/// In a factor's table, the last variable of its scope varies fastest. Factors may share a table, and
+/// each may scale its log values, as the edges of a Potts model do.
 struct FactorGraph {
     std::vector<State> cardinalities;
     Lists<Variable> scopes;
     std::vector<Index> table_starts;
     std::vector<double> log_values;
+    std::vector<double> scales = {};  // one for each factor, or none
 
     Index n_variables() const { return length(cardinalities); }
     Index n_factors() const { return scopes.size(); }
     Index table_size(Index factor) const;
+    double scale(Index factor) const { return scales.empty() ? 1 : scales[factor]; }
+    /// Before scaling.
     std::span<const double> table(Index factor) const {
         return {&log_values[table_starts[factor]], static_cast<std::size_t>(table_size(factor))};
     }
@@ -49,7 +53,7 @@ struct FactorGraph {
     double log_value(Index factor, const State* states) const {
         Index entry = 0;
         for (const Variable v : scopes[factor]) entry = entry * cardinalities[v] + states[v];
-        return log_values[table_starts[factor] + entry];
+        return scale(factor) * log_values[table_starts[factor] + entry];
     }
     /// The log of the unnormalised probability.
     double log_weight(const State* states) const;
@@ -63,6 +67,9 @@ void validate_evidence(const FactorGraph& graph, std::span<const State> evidence
 
 /// The same variables and factors, with observed and single-state variables sliced out of every scope.
 FactorGraph condition(const FactorGraph& graph, std::span<const State> evidence);
+
+/// The same model without scales, which the junction tree does not read.
+FactorGraph with_scales_applied(FactorGraph graph);
 
 struct Membership {
     Index factor;

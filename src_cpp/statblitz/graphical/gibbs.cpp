@@ -5,6 +5,7 @@
 
 #include "statblitz/core/error.hpp"
 #include "statblitz/graphical/blocks.hpp"
+#include "statblitz/graphical/local_fields.hpp"
 #include "statblitz/graphical/spin_system.hpp"
 
 namespace statblitz::graphical {
@@ -117,8 +118,12 @@ GibbsResult gibbs(const FactorGraph& full_graph, std::span<const State> evidence
     const Lists<Variable> stages = options.sequential
                                        ? Lists<Variable>{{0, length(free)}, {free.begin(), free.end()}}
                                        : sampler.color_classes();
+    const std::optional<IsingForm> ising = options.metropolis ? std::nullopt : IsingForm::of(graph, free);
     const std::optional<SpinSystem> spins =
-        options.sequential || options.metropolis ? std::nullopt : SpinSystem::recognize(graph, stages);
+        ising && !options.sequential ? SpinSystem::recognize(graph, *ising, stages) : std::nullopt;
+    std::optional<LocalFields> fields;
+    if (ising && !spins && ising->largest_field <= LocalFields::largest_field)
+        fields.emplace(graph, *ising, stages.items);
     const std::vector<Index> state_starts = graph.state_starts();
     const Blocks blocks(graph, options.block, context);
 
@@ -167,6 +172,10 @@ GibbsResult gibbs(const FactorGraph& full_graph, std::span<const State> evidence
             SpinSystem::Chain chain(*spins, start, random);
             return run(chain, c, update_blocks);
         }
+        if (fields) {
+            LocalFields::Chain chain(*fields, std::move(start), random);
+            return run(chain, c, update_blocks);
+        }
         SiteChain chain(graph, sampler, stages, options, std::move(start), random);
         run(chain, c, update_blocks);
         double offered = 0;  // proposals of another state, on average
@@ -175,7 +184,7 @@ GibbsResult gibbs(const FactorGraph& full_graph, std::span<const State> evidence
             result.acceptance[c] = std::min(1.0, chain.changes() / offered);
     };
     context.plan(n_chains * (options.n_warmup + n_draws * options.thin));
-    if (n_chains >= context.n_threads() || options.sequential || length(free) < 8192 * n_chains) {
+    if (n_chains >= context.n_threads() || options.sequential || fields || length(free) < 8192 * n_chains) {
         context.parallel_for(n_chains, run_chain);
     } else {
         for (Index c = 0; c < n_chains; ++c) run_chain(c, 0);

@@ -16,8 +16,9 @@ public:
     void add_expectation(Index factor, Index held, std::span<double> out) {
         const auto scope = graph_.scopes[factor];
         states_.assign(scope.size(), 0);
+        const double scale = graph_.scale(factor);
         for (const double value : graph_.table(factor)) {
-            double weight = 1;
+            double weight = scale;
             bool reachable = true;  // kept apart from the weight, which may underflow
             for (Index a = 0; a < length(scope); ++a) {
                 const double probability = a == held ? 1 : q[starts_[scope[a]] + states_[a]];

@@ -72,7 +72,8 @@ State SiteSampler::gibbs(Variable v, const State* states, RandomStream& random,
     logits.assign(graph_.cardinalities[v], 0);
     for (const Membership member : memberships_[v]) {
         const auto [values, stride] = slice(member, states);
-        for (Index s = 0; s < length(logits); ++s) logits[s] += values[s * stride];
+        const double scale = graph_.scale(member.factor);
+        for (Index s = 0; s < length(logits); ++s) logits[s] += scale * values[s * stride];
     }
     return draw(logits, random);
 }
@@ -84,7 +85,7 @@ State SiteSampler::metropolis(Variable v, const State* states, RandomStream& ran
     double log_ratio = 0;
     for (const Membership member : memberships_[v]) {
         const auto [values, stride] = slice(member, states);
-        log_ratio += values[proposed * stride] - values[present * stride];
+        log_ratio += graph_.scale(member.factor) * (values[proposed * stride] - values[present * stride]);
     }
     return log_ratio >= 0 || random.uniform() < std::exp(log_ratio) ? proposed : present;
 }

@@ -13,31 +13,13 @@ constexpr double largest_field = 40;
 
 }  // namespace
 
-std::optional<SpinSystem> SpinSystem::recognize(const FactorGraph& graph, const Lists<Variable>& colors) {
-    if (std::ranges::any_of(colors.items, [&](Variable v) { return graph.cardinalities[v] != 2; })) return {};
+std::optional<SpinSystem> SpinSystem::recognize(const FactorGraph& graph, const IsingForm& form,
+                                                const Lists<Variable>& colors) {
+    if (form.largest_field > largest_field) return {};
     SpinSystem system;
-    // log table(a, b) = constant + h_a s_a + h_b s_b + J s_a s_b
-    std::vector<double> fields(graph.n_variables()), reach(graph.n_variables()), couplings(graph.n_factors());
-    std::vector<Index> degrees(graph.n_variables());
-    for (Index f = 0; f < graph.n_factors(); ++f) {
-        const auto scope = graph.scopes[f];
-        if (scope.size() > 2) return {};
-        const auto t = graph.table(f);
-        system.constant_ += std::accumulate(t.begin(), t.end(), 0.0) / length(t);
-        if (scope.size() == 1) fields[scope[0]] += (t[1] - t[0]) / 2;
-        if (scope.size() < 2) continue;
-        couplings[f] = (t[0] - t[1] - t[2] + t[3]) / 4;
-        fields[scope[0]] += (t[2] + t[3] - t[0] - t[1]) / 4;
-        fields[scope[1]] += (t[1] + t[3] - t[0] - t[2]) / 4;
-        for (const Variable v : scope) {
-            reach[v] += std::abs(couplings[f]);
-            ++degrees[v];
-        }
-    }
-    if (std::ranges::any_of(colors.items,
-                            [&](Variable v) { return !(std::abs(fields[v]) + reach[v] <= largest_field); }))
-        return {};
-
+    system.constant_ = form.constant;
+    const auto &fields = form.fields, &couplings = form.couplings;
+    const auto& degrees = form.degrees;
     system.positions_.assign(graph.n_variables(), -1);
     Index needed = 0;
     for (Index color = 0; color < colors.size(); ++color) {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <optional>
-
+#include "statblitz/graphical/ising_form.hpp"
 #include "statblitz/graphical/site_sampler.hpp"
 #include "statblitz/simd/spins.hpp"
 
@@ -11,9 +10,9 @@ namespace statblitz::graphical {
 /// 0 is the spin -1.
 class SpinSystem {
 public:
-    /// Empty unless the conditioned graph is such a model, float32 is precise enough for it, and its colours
-    /// fill the lanes well enough.
-    static std::optional<SpinSystem> recognize(const FactorGraph& graph, const Lists<Variable>& colors);
+    /// Empty unless float32 is precise enough for the model, and its colours fill the lanes well enough.
+    static std::optional<SpinSystem> recognize(const FactorGraph& graph, const IsingForm& form,
+                                               const Lists<Variable>& colors);
 
     class Chain {
     public:

@@ -6,12 +6,13 @@
 
 namespace statblitz::linalg {
 
-bool cholesky(MatrixView<double> a, Index n, double tolerance) {
+bool cholesky(MatrixView<double> a, Index n, double tolerance, Context* context) {
     bool definite = true;
     for (Index j = 0; j < n; ++j) {
         const double pivot = a(j, j) - dot(a.row(j), a.row(j), j);
         const double root = a(j, j) = pivot > tolerance * a(j, j) ? std::sqrt(pivot) : 0;
         definite &= root > 0;
+        if (context) context->checkpoint();
         for (Index i = j + 1; i < a.rows; ++i)
             a(i, j) = root > 0 ? (a(i, j) - dot(a.row(i), a.row(j), j)) / root : 0;
     }

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "statblitz/core/array.hpp"
+#include "statblitz/core/context.hpp"
 
 namespace statblitz::linalg {
 
 /// Overwrites the lower triangle of the leading n x n block of `a` with its Cholesky factor L, and each later
 /// row b with the solution of L z = b. A column whose pivot is not above `tolerance` times its diagonal entry
-/// is dependent: it becomes 0, and the result is false.
-bool cholesky(MatrixView<double> a, Index n, double tolerance = 0);
+/// is dependent: it becomes 0, and the result is false. A context makes it interruptible.
+bool cholesky(MatrixView<double> a, Index n, double tolerance = 0, Context* context = nullptr);
 
 /// A = L L' for a positive definite matrix that gains and loses rows, each in O(size^2). Unlike cholesky(),
 /// it stores each column by itself, so that a change of size moves no other column.

@@ -31,11 +31,10 @@ Sampler::Sampler(const Target& target, MatrixView<const double> starts, std::spa
     if (std::equal(starts.row(1), starts.row(n_chains_), starts.row(0)))
         single_start_.assign(starts.row(0), starts.row(1));
     if (covariance.empty()) {
-        shape_ = StepShape::diagonal(
-            probe_widths(target.log_density, starts.row_span(0), groups_[0].log_density(0)));
+        shape_.emplace(probe_widths(target.log_density, starts.row_span(0), groups_[0].log_density(0)));
         shape_->rescale(ideal_step_);
     } else {
-        shape_.emplace(covariance, d_);
+        shape_.emplace(covariance, d_, context_);
     }
 }
 
@@ -165,7 +164,7 @@ void Sampler::adapt_window(Index n_steps, bool refit_shape) {
     if (!refit_shape) return;
     // The new estimate weighs as the window's effective sample size, and the present covariance as d draws.
     const double effective = accepted * std::min(1.0, ideal_step_ * ideal_step_ / 4);
-    shape_->blend(moments, ideal_step_ * ideal_step_, effective / (effective + d_ + 2));
+    shape_->blend(moments, ideal_step_ * ideal_step_, effective / (effective + d_ + 2), context_);
     if (n_steps < least_noted_window) return;
     std::vector<double> places = points();
     for (const Moments& own : moments) {

@@ -29,15 +29,15 @@ double Moments::covariance(Index i, Index j) const {
     return (products_[i * length(origin_) + j] - sums_[i] * sums_[j] / weight_) / weight_;
 }
 
-StepShape::StepShape(std::span<const double> covariance, Index d)
+StepShape::StepShape(std::span<const double> covariance, Index d, Context& context)
     : d_(d), covariance_(covariance.begin(), covariance.end()) {
-    require(length(covariance) == d * d && factorize(),
+    require(length(covariance) == d * d && factorize(context),
             "covariance must be a positive definite matrix of order ", d);
 }
 
-bool StepShape::factorize() {
+bool StepShape::factorize(Context& context) {
     std::vector<double> lower = covariance_;
-    if (!linalg::cholesky({lower.data(), d_, d_}, d_)) return false;
+    if (!linalg::cholesky({lower.data(), d_, d_}, d_, 0, &context)) return false;
     factor_.assign(lower.size(), 0);
     for (Index j = 0; j < d_; ++j) {
         for (Index i = j; i < d_; ++i) factor_[j * d_ + i] = lower[i * d_ + j];
@@ -78,11 +78,12 @@ std::vector<double> probe_widths(const Target::Density& density, std::span<const
     return widths;
 }
 
-StepShape StepShape::diagonal(std::span<const double> widths) {
-    const Index d = length(widths);
-    std::vector<double> covariance(d * d);
-    for (Index i = 0; i < d; ++i) covariance[i * d + i] = widths[i] * widths[i];
-    return {covariance, d};
+StepShape::StepShape(std::span<const double> widths)
+    : d_(length(widths)), covariance_(d_ * d_), factor_(d_ * d_) {
+    for (Index i = 0; i < d_; ++i) {
+        covariance_[i * d_ + i] = widths[i] * widths[i];
+        factor_[i * d_ + i] = widths[i];
+    }
 }
 
 void StepShape::rescale(double factor) {
@@ -90,7 +91,7 @@ void StepShape::rescale(double factor) {
     for (double& entry : factor_) entry *= factor;
 }
 
-void StepShape::blend(std::span<const Moments> chains, double factor, double share) {
+void StepShape::blend(std::span<const Moments> chains, double factor, double share, Context& context) {
     std::vector<double> previous = covariance_;
     for (Index i = 0; i < d_; ++i) {
         for (Index j = 0; j <= i; ++j) {
@@ -99,8 +100,9 @@ void StepShape::blend(std::span<const Moments> chains, double factor, double sha
             covariance_[i * d_ + j] += share * (factor * within / length(chains) - covariance_[i * d_ + j]);
             covariance_[j * d_ + i] = covariance_[i * d_ + j];
         }
+        context.checkpoint();
     }
-    if (!factorize()) covariance_ = std::move(previous);
+    if (!factorize(context)) covariance_ = std::move(previous);
 }
 
 void StepShape::product(const double* z, double* out) const {

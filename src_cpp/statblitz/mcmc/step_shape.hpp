@@ -1,5 +1,6 @@
 #pragma once
 
+#include "statblitz/core/context.hpp"
 #include "statblitz/mcmc/target.hpp"
 
 namespace statblitz::mcmc {
@@ -27,14 +28,14 @@ std::vector<double> probe_widths(const Target::Density& density, std::span<const
 class StepShape {
 public:
     /// Throws unless `covariance` (d x d) is positive definite.
-    StepShape(std::span<const double> covariance, Index d);
-
-    static StepShape diagonal(std::span<const double> widths);
+    StepShape(std::span<const double> covariance, Index d, Context& context);
+    /// Independent coordinates with these standard deviations.
+    explicit StepShape(std::span<const double> widths);
 
     void rescale(double factor);
     /// Moves the covariance this `share` of the way to `factor` times the mean of the chains' own. Their
     /// distances from each other stay out of it, or steps would herd chains from different modes into one.
-    void blend(std::span<const Moments> chains, double factor, double share);
+    void blend(std::span<const Moments> chains, double factor, double share, Context& context);
 
     /// out = L z
     void product(const double* z, double* out) const;
@@ -43,7 +44,7 @@ public:
     const std::vector<double>& covariance() const { return covariance_; }
 
 private:
-    bool factorize();
+    bool factorize(Context& context);
 
     Index d_;
     std::vector<double> covariance_, factor_;  // factor_ holds L', so that a column of L is contiguous

@@ -1,12 +1,9 @@
 #include "bindings/matrix_source.hpp"
-#include "bindings/named_tuple.hpp"
 
 namespace statblitz::bindings {
 namespace {
 
 using Doubles = Array<double>;
-
-NamedTuple centered_response("Response", "centered", "mean");
 
 /// A linalg::Design and the matrix that it reads.
 class Design {
@@ -20,11 +17,6 @@ public:
 
     Doubles means() const { return copy(design_->means()); }
     Doubles squared_norms() const { return copy(design_->squared_norms()); }
-
-    py::tuple response(const Doubles& y) const {
-        linalg::Response result = design_->response(view(y));
-        return centered_response(to_numpy(std::move(result.centered.values)), result.mean);
-    }
 
     Doubles gram(const Array<Index>& columns, Context& context) const {
         const auto list = view(columns);
@@ -63,12 +55,10 @@ private:
 };
 
 const Submodule registration("design", [](py::module_& module) {
-    add_types(module, centered_response);
     py::class_<Design>(module, "Design")
         .def(py::init<const py::object&, const std::optional<Doubles>&, bool, Context&>())
         .def("means", &Design::means)
         .def("squared_norms", &Design::squared_norms)
-        .def("response", &Design::response)
         .def("gram", &Design::gram)
         .def("combine", &Design::combine)
         .def("correlate", &Design::correlate);

@@ -5,6 +5,7 @@
 #include "statblitz/geometry/relaxation.hpp"
 #include "statblitz/geometry/ridge.hpp"
 #include "statblitz/geometry/shortest_paths.hpp"
+#include "statblitz/linalg/sparse_pairs.hpp"
 
 namespace statblitz::bindings {
 namespace {
@@ -23,6 +24,28 @@ py::tuple find_neighbors(const Array<double>& points, const Array<double>& queri
     const auto known = matrix_view(points), asked = matrix_view(queries);
     return to_python(
         without_gil([&] { return geometry::find_neighbors(known, asked, count, radius, context); }));
+}
+
+py::tuple find_sparse_neighbors(const py::object& points, const py::object& queries, Index count,
+                                double radius, Context& context) {
+    const SparseArrays<double> known(points), asked(queries);
+    return to_python(without_gil(
+        [&] { return geometry::find_neighbors(known.view(), asked.view(), count, radius, context); }));
+}
+
+template <auto measure>
+Array<double> sparse_pairs(const py::object& rows, const py::object& points, Context& context) {
+    const SparseArrays<double> left(rows), right(points);
+    require(left.view().line_length == right.view().line_length, "the matrices differ in their columns");
+    const Index m = left.view().lines(), n = right.view().lines();
+    Buffer<double> out(m * n);
+    without_gil([&] {
+        const linalg::SparsePairs pairs(right.view());
+        context.parallel_chunks(m, chunk_size(n + 1, 1 << 14), [&](Index begin, Index end, int) {
+            for (Index i = begin; i < end; ++i) (pairs.*measure)(left.view(), i, out.data() + i * n);
+        });
+    });
+    return to_numpy(std::move(out), {m, n});
 }
 
 py::tuple find_own_neighbors(const Array<double>& points, Index count, Context& context) {
@@ -83,6 +106,9 @@ py::tuple climb_to_ridge(const Array<double>& points, const Array<double>& weigh
 const Submodule registration("geometry", [](py::module_& module) {
     add_types(module, neighbor_lists, relaxation, ridge_result);
     module.def("find_neighbors", &find_neighbors);
+    module.def("find_sparse_neighbors", &find_sparse_neighbors);
+    module.def("sparse_products", &sparse_pairs<&linalg::SparsePairs::products>);
+    module.def("sparse_squared_distances", &sparse_pairs<&linalg::SparsePairs::squared_distances>);
     module.def("find_own_neighbors", &find_own_neighbors);
     module.attr("max_tree_neighbors") = simd::max_tree_neighbors;
     module.def("spatial_order", &spatial_order);

@@ -14,8 +14,9 @@ NamedTuple smo_fit("SmoFit", "coefs", "intercept", "iterations", "converged");
 template <auto solve>
 py::list maximize_margins(const py::object& x, const Doubles& signs, const Doubles& weights,
                           const Doubles& thresholds, double cost, bool fit_intercept, double tol,
-                          Index max_iter, Context& context) {
-    const linear::MarginOptions options{cost, view(weights), view(thresholds), fit_intercept, tol, max_iter};
+                          Index max_iter, bool squared, bool l1, Context& context) {
+    const linear::MarginOptions options{cost, view(weights), view(thresholds), fit_intercept,
+                                        tol,  max_iter,      squared,          l1};
     const auto sides = matrix_view(signs);
     auto fits = with_source(
         x, [&](const linalg::MatrixSource& source) { return solve(source, sides, options, context); });
@@ -27,7 +28,7 @@ py::list maximize_margins(const py::object& x, const Doubles& signs, const Doubl
     return output;
 }
 
-py::list fit_class_pairs(const Doubles& points, const std::vector<Array<Index>>& classes,
+py::list fit_class_pairs(const py::object& points, const std::vector<Array<Index>>& classes,
                          const Doubles& costs, const std::string& kernel, double gamma, double coef0,
                          int degree, double tol, Index max_iter, double cache_bytes, bool shrinking,
                          Context& context) {
@@ -37,9 +38,12 @@ py::list fit_class_pairs(const Doubles& points, const std::vector<Array<Index>>&
         formula, kernel == "sigmoid", kernel == "precomputed", tol, max_iter, cache_bytes, shrinking};
     std::vector<std::span<const Index>> members;
     for (const auto& rows : classes) members.push_back(view(rows));
-    const auto x = matrix_view(points);
-    auto fits =
-        without_gil([&] { return linear::fit_class_pairs(x, members, view(costs), options, context); });
+    const auto solve = [&](const linear::SmoPoints& x) {
+        return without_gil(
+            [&] { return linear::fit_class_pairs(x, members, view(costs), options, context); });
+    };
+    auto fits = py::isinstance<py::array>(points) ? solve(matrix_view(Doubles(points)))
+                                                  : solve(SparseArrays<double>(points).view());
     py::list output;
     for (linear::SmoFit& fit : fits)
         output.append(smo_fit(to_numpy(std::move(fit.coefs)), fit.intercept, fit.iterations, fit.converged));
@@ -50,7 +54,8 @@ const Submodule registration("margins", [](py::module_& module) {
     add_types(module, margin_fit, smo_fit);
     const auto define = [&](const char* name, auto function) {
         module.def(name, function, "X"_a, "signs"_a, py::kw_only(), "weights"_a, "thresholds"_a, "cost"_a,
-                   "fit_intercept"_a, "tol"_a, "max_iter"_a, "context"_a);
+                   "fit_intercept"_a, "tol"_a, "max_iter"_a, "squared"_a = false, "l1"_a = false,
+                   "context"_a);
     };
     define("maximize_margins", &maximize_margins<linear::maximize_margins>);
     define("ascend_dual_margins", &maximize_margins<linear::ascend_dual_margins>);

@@ -238,3 +238,14 @@ def test_damaged_centres_are_refused(damage):
 def test_ctrl_c_stops_a_fit(init):
     X = mixture(200_000, 4, 1, np.float32)
     assert_interruptible(lambda: KMeans(50_000, init=init, n_init=10**4).fit(X), after=0.2)
+
+
+@pytest.mark.parametrize("offset", [0, 1e4, 1e9])
+def test_sparse_rows_near_their_centres_keep_their_digits(offset):
+    rng = np.random.default_rng(0)
+    messages = rng.random((4, 300)) * (rng.random((4, 300)) < 0.05)
+    messages[:, 0] = offset
+    X = np.repeat(messages, 50, axis=0)
+    X[::7, 1:9] += 1e-4 * rng.random((29, 8))
+    model = KMeans(4, init=messages).fit(sp.csr_matrix(X))
+    assert model.inertia_ == pytest.approx(np.sum((X - model.cluster_centers_[model.labels_]) ** 2), rel=1e-6)

@@ -58,12 +58,11 @@ def test_the_summary_stays_small_and_keeps_weight_and_mean():
     assert_allclose(np.average(points, axis=0, weights=weights), X.mean(axis=0), atol=1e-12)
 
 
-def test_batches_pickling_and_looking_do_not_change_the_result():
+def test_batches_and_pickling_do_not_change_the_result():
     X = np.random.default_rng(0).normal(size=(5000, 3))
     whole = StreamingKMeans(4, random_state=0).fit(X)
     assert_array_equal(whole.labels_, whole.predict(X))
     resumed = pickle.loads(pickle.dumps(stream(X[:1500], 4, batch=7)))
-    resumed.predict(X)
     assert_array_equal(resumed.partial_fit(X[1500:]).cluster_centers_, whole.cluster_centers_)
     assert not hasattr(whole.partial_fit(X), "labels_")
 
@@ -115,3 +114,20 @@ def test_ctrl_c_leaves_the_stream_as_it_was():
     model = StreamingKMeans(2000).partial_fit(X[:10])
     assert_interruptible(lambda: model.partial_fit(X), after=0.1)
     assert_array_equal(model.summary_[0], X[:10])
+
+
+@pytest.mark.parametrize("name", ["digits", "letter"])
+def test_reading_the_centres_after_each_batch_keeps_the_cost_in_a_sorted_stream(name):
+    X, y = labelled(name)
+    model = StreamingKMeans(len(set(y)), random_state=0)
+    for batch in np.array_split(X[np.argsort(y, kind="stable")], 40):
+        model.partial_fit(batch).predict(batch)
+    assert -model.score(X) < 1.1 * KMeans(len(set(y)), n_init=5, random_state=0).fit(X).inertia_
+
+
+def test_a_late_cluster_gets_a_centre_although_the_centres_were_read():
+    X, truth = make_subgaussian_mixture(3000, separation=15, random_state=0)
+    model = StreamingKMeans(3, random_state=0)
+    for batch in np.array_split(X[np.argsort(truth)], 30):
+        model.partial_fit(batch).predict(batch)
+    assert same_partition(model.predict(X), truth)

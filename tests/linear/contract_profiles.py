@@ -60,6 +60,11 @@ PROFILES |= {
     linear.LogisticRegressionCV: Profile(
         {"Cs": (0.1, 1.0), "tol": 1e-9, "cv": 3}, rescaled=scaled_grid("Cs", -2)
     ),
+    linear.LinearSVC: Profile(
+        {"tol": 1e-11},
+        rescaled=lambda estimator, factor: scaled_cost(estimator, factor) | {"intercept_scaling": factor},
+        exempt={"test_a_large_offset_does_not_matter": "its objective penalises the intercept"},
+    ),
     linear.LinearSVM: Profile({"tol": 1e-11}, rescaled=scaled_cost),
     linear.SVC: Profile({"tol": 1e-10}),
 }

@@ -61,8 +61,8 @@ def test_repeated_fits_do_not_grow_the_resident_size(model):
     for _ in range(20):
         model.fit(X, Y)
         pages.append(int(statm.read_text().split()[1]))
-    # A leak adds pages at nearly every fit, and the allocator only at a few.
-    assert np.median(np.diff(pages[4:])) <= 1
+    # A leak sets a new peak at nearly every fit. The allocator does so at a few, or goes round in a cycle.
+    assert np.median(np.diff(np.maximum.accumulate(pages[4:]))) <= 1
 
 
 @models
@@ -101,7 +101,7 @@ def test_impossible_outputs_are_refused_with_their_size_and_an_alternative():
     means.cluster_centers_ = column
     for call, alternative in [
         (lambda: means.transform(column), "batches"),
-        (lambda: linear.SVC().fit(wide, np.arange(10**6) % 2), "LinearSVM"),
+        (lambda: linear.SVC().fit(wide, np.arange(10**6) % 2), "fewer rows"),
         (lambda: linear.lasso_path(wide, column[:, 0], alphas=10**6), "fewer alphas"),
         (lambda: cluster.SpectralClustering().fit(column), "nearest neighbours"),
         (lambda: manifold.Isomap().fit(column), "n_landmarks"),

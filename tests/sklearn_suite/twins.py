@@ -14,7 +14,7 @@ from statblitz._base.estimator import Estimator
 TWINS = {
     ("linear_model", "linear"): "Lasso ElasticNet LassoCV ElasticNetCV lasso_path enet_path "
     "OrthogonalMatchingPursuit LinearRegression Ridge RidgeCV LogisticRegression LogisticRegressionCV",
-    ("svm", "linear"): "SVC",
+    ("svm", "linear"): "SVC LinearSVC",
     ("cluster", "cluster"): "KMeans kmeans_plusplus SpectralClustering",
     ("ensemble", "forest"): "RandomForestClassifier RandomForestRegressor",
     ("feature_extraction", "hashing"): "FeatureHasher",

@@ -26,6 +26,7 @@ from statblitz._input import (
 
 #: How many entries of X are widened or centred at a time.
 BLOCK_ENTRIES = 2**18
+MANY_TARGETS = 8
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,10 @@ class TrainingData:
     def check(cls, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> "TrainingData":
         target = require_squarable(check_numeric_target(y, X.shape[0], multi_output=True))
         weights = check_sample_weight(sample_weight, X.shape[0])
-        return cls(with_a_column(X), np.ascontiguousarray(np.atleast_2d(target.T)), weights, target.ndim == 1)
+        targets = np.atleast_2d(target.T)
+        # Many targets share products with X, which need no transposed copy.
+        targets = np.ascontiguousarray(targets) if len(targets) < MANY_TARGETS else targets
+        return cls(with_a_column(X), targets, weights, target.ndim == 1)
 
 
 def per_target(values: list[Any]) -> Any:

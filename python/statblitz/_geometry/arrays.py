@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike
+from statblitz._gram.sparse_rows import suits_sparse
 from statblitz._input import check_features
 from statblitz._numerics.chunks import chunks
 from statblitz._runtime.memory import require_memory
@@ -20,16 +21,26 @@ def dense(matrix: Matrix) -> FloatArray:
     return matrix.toarray()
 
 
+def in_form_of(fitted: Matrix, X: Matrix) -> Matrix:
+    """X, sparse if ``fitted`` is, and otherwise dense."""
+    return sp.csr_array(X) if sp.issparse(fitted) else dense(X)
+
+
 def read_rows(
-    estimator: BaseEstimator, X: MatrixLike, *, reset: bool, pairwise: bool = False
+    estimator: BaseEstimator, X: MatrixLike, *, reset: bool, pairwise: bool = False, sparse: bool = False
 ) -> tuple[Matrix, Any]:
-    """X in float64, and the type that it had. Only a ``pairwise`` matrix, of rows by rows, stays sparse."""
+    """X in float64, and the type that it had.
+
+    A ``pairwise`` matrix, of rows by rows, stays sparse. With ``sparse``, so do new rows, and rows to fit
+    that gain by it.
+    """
     X = check_features(estimator, X, reset=reset, sparse="csr", order="C")
     if reset and X.shape[0] < 2:
         raise ValueError(f"{type(estimator).__name__} needs at least 2 rows, but X has 1 sample.")
     if reset and pairwise and X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed matrix must be square, but X has shape {X.shape}.")
-    matrix = sp.csr_array(X) if pairwise and sp.issparse(X) else dense(X)
+    stays_sparse = sp.issparse(X) and (pairwise or (sparse and (not reset or suits_sparse(X))))
+    matrix = sp.csr_array(X) if stays_sparse else dense(X)
     return matrix.astype(np.float64, copy=False), X.dtype
 
 

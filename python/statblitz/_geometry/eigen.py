@@ -57,28 +57,33 @@ def _orthonormal(block: FloatArray) -> FloatArray:
 def largest_eigenpairs(
     multiply: Operator, start: FloatArray, count: int, tol: float, max_iter: int, floor: float = 0.0
 ) -> Eigenpairs:
-    """Block Lanczos with thick restarts from a random ``start`` of ``count`` columns or more; largest first.
+    """Block Lanczos with thick restarts from a random ``start``; largest first.
+
+    A start of fewer than ``count`` columns needs fewer products, but finds at most as many copies of a
+    repeated eigenvalue. If it finds that many, the search begins again with a wide one.
 
     A pair has converged when its residual is below ``tol`` times its value, or below the rounding ``floor``.
     """
     n, width = start.shape
     # A wide basis saves products, but on few rows its own eigenproblem costs more than they do.
-    room = min(max(8 * width, min(2**22 // n, n // 16)), 20 * width, n - width)
+    span = max(width, count)
+    room = min(max(8 * span, min(2**22 // n, n // 16)), 20 * span, n - width)
     basis, projected, used = np.empty((room, n)), np.zeros((room, room)), 0
     block = _orthonormal(start)
-    for _ in range(max_iter):
+    for step in range(1, max_iter + 1):
         basis[used : used + width] = block.T
         used += width
         known, image = basis[:used], multiply(block)
         projected[:used, used - width : used] = overlaps = known @ image
         image = image - known.T @ overlaps
-        values, mixtures = np.linalg.eigh(projected[:used, :used], "U")
-        values, mixtures = values[::-1], mixtures[:, ::-1]
         block, triangle = np.linalg.qr(image)
-        residuals = np.linalg.norm(triangle @ mixtures[-width:, :count], axis=0)
-        limits = tol * np.abs(values[:count]) + 1e-14 * np.abs(values).max() + floor
-        if converged := bool((residuals <= limits).all()):
-            break
+        if step % -(-count // width) == 0 or used + width > room or step == max_iter:
+            values, mixtures = np.linalg.eigh(projected[:used, :used], "U")
+            values, mixtures = values[::-1], mixtures[:, ::-1]
+            residuals = np.linalg.norm(triangle @ mixtures[-width:, :count], axis=0)
+            limits = tol * np.abs(values[:count]) + 1e-14 * np.abs(values).max() + floor
+            if converged := bool((residuals <= limits).all()):
+                break
         leaks = known @ block
         block = block - known.T @ leaks
         if np.vdot(leaks, leaks) > 1e-16:
@@ -87,6 +92,9 @@ def largest_eigenpairs(
             used = room // 2
             basis[:used] = mixtures[:, :used].T @ known
             projected[:used, :used], mixtures = np.diag(values[:used]), np.eye(used)
+    if width < count and (values[: count - width + 1] - values[width - 1 : count] <= 1e-6 * values[0]).any():
+        wide = np.hstack([start, np.random.default_rng(0).normal(size=(n, count + 4 - width))])
+        return largest_eigenpairs(multiply, wide, count, tol, max_iter, floor)
     return Eigenpairs(values[:count], basis[:used].T @ mixtures[:, :count], converged)
 
 

@@ -11,9 +11,10 @@ from scipy.sparse.csgraph import connected_components
 from statblitz._base.parameters import check_float, check_int
 from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike
 from statblitz._base.warnings import warn
-from statblitz._geometry.arrays import inverse, is_symmetric, row_sums, with_short_indices
+from statblitz._geometry.arrays import dense, inverse, is_symmetric, row_sums, with_short_indices
 from statblitz._geometry.neighbors import Neighbors, as_matrix
 from statblitz._gram.functions import gram
+from statblitz._gram.sparse_rows import sparse_kernel
 from statblitz._input import check_matrix
 from statblitz._numerics.chunks import chunks
 from statblitz._runtime.context import thread_count
@@ -106,6 +107,7 @@ class Similarity:
         n = X.shape[0]
         if self.kind == "precomputed":
             return check_weights(X, "X")
+        X = dense(X) if callable(self.kind) else X
         self.neighbors = Neighbors(X.copy(), self.n_jobs, precomputed=is_pairwise(self.kind))
         if callable(self.kind):
             return check_weights(self.kind(X, X), "The kernel's matrix")
@@ -113,7 +115,7 @@ class Similarity:
             require_memory(
                 24 * n * n, f"A Gaussian graph of {n:,} rows", "Use a graph of nearest neighbours."
             )
-            return gram(X, gamma=self.gamma)
+            return self._gaussian(X) if sp.issparse(X) else gram(X, gamma=self.gamma)
         if self.kind == "radius":
             links = self.neighbors.within(self.radius)
             links.data[:] = 1
@@ -130,6 +132,12 @@ class Similarity:
         links = as_matrix(np.full(indices.shape, 0.5), indices, n)
         return 2 * links.minimum(links.T) if self.kind == "mutual_neighbors" else links + links.T
 
+    def _gaussian(self, X: Matrix) -> FloatArray:
+        points = self.neighbors.points
+        if sp.issparse(points):
+            return sparse_kernel(X, points, "rbf", self.gamma or 1 / X.shape[1])
+        return gram(dense(X), points, gamma=self.gamma)
+
     def _local_scales(self, distances: FloatArray) -> FloatArray:
         scales = distances[:, :_SCALE_NEIGHBOR].max(axis=1)
         return np.where(scales > 0, scales, self.typical_scale)
@@ -142,9 +150,11 @@ class Similarity:
         if self.kind == "precomputed":
             return check_weights(X, "X", square=False)
         if callable(self.kind):
-            return check_weights(self.kind(self.neighbors.points, X), "The kernel's matrix", square=False).T
+            return check_weights(
+                self.kind(self.neighbors.points, dense(X)), "The kernel's matrix", square=False
+            ).T
         if self.kind == "rbf":
-            return gram(X, self.neighbors.points, gamma=self.gamma)
+            return self._gaussian(X)
         if self.kind == "radius":
             links = self.neighbors.within(self.radius, X)
             links.data[:] = 1

@@ -2,7 +2,8 @@
 
 A k-d tree is used when there are at least 8 * 4**d rows. The core's BoxTree finds up to 64 Euclidean
 neighbours of its own points, and SciPy's tree answers the other searches. With fewer rows, float32 products
-rule out most pairs, and their bounded rounding leaves a few candidates to float64.
+rule out most pairs, and their bounded rounding leaves a few candidates to float64. Sparse points are
+indexed by column.
 """
 
 import functools
@@ -15,10 +16,12 @@ import scipy.sparse as sp
 from scipy.spatial import cKDTree
 
 from statblitz._base.typing import FloatArray, IntArray, Matrix
+from statblitz._geometry.arrays import in_form_of
 from statblitz._numerics.chunks import chunks
 from statblitz._numerics.lapack import lapack
 from statblitz._runtime.context import native_context, thread_count
 from statblitz._runtime.memory import require_memory
+from statblitz._statblitz import Context
 from statblitz._statblitz import geometry as core
 from statblitz._storage import stored
 
@@ -61,6 +64,8 @@ class Neighbors:
     def _suits_tree(self) -> bool:
         """Not where it would visit most points, or where their squared distances may not fit in a float."""
         n, d = self.points.shape
+        if sp.issparse(self.points):
+            return False
         return self.p != 2 or (n >= 8 * 4**d and 1e-100 < max(map(np.ptp, self.points.T)) < 1e100)
 
     @functools.cached_property
@@ -87,8 +92,17 @@ class Neighbors:
             indices[late] = np.where(indices[late] == late[:, None], indices[late, :1], indices[late])
         return distances[:, int(own) :], indices[:, int(own) :]
 
+    def _rows(self, queries: Matrix) -> Matrix:
+        if queries is None:
+            return self.points
+        return queries if self.precomputed else in_form_of(self.points, queries)
+
+    def _compare_all(self, rows: Matrix, count: int, radius: float, context: Context) -> core.NeighborLists:
+        find = core.find_sparse_neighbors if sp.issparse(rows) else core.find_neighbors
+        return find(self.points, rows, count, radius, context)
+
     def _search(self, count: int, queries: Matrix) -> tuple[FloatArray, IntArray]:
-        rows = self.points if queries is None else queries
+        rows = self._rows(queries)
         in_own_tree = (
             queries is None and self.p == 2 and count <= core.max_tree_neighbors and self._suits_tree()
         )
@@ -97,7 +111,7 @@ class Neighbors:
                 lists = (
                     core.find_own_neighbors(rows, count, context)
                     if in_own_tree
-                    else core.find_neighbors(self.points, rows, count, 0, context)
+                    else self._compare_all(rows, count, 0, context)
                 )
             return lists.distances.reshape(-1, count), lists.indices.reshape(-1, count)
         order = self._tree.indices if queries is None else np.arange(len(rows))  # nearby queries share cache
@@ -111,7 +125,7 @@ class Neighbors:
 
     def within(self, radius: float, queries: Matrix = None) -> Matrix:
         """The distances of at most ``radius``, in a sparse matrix that stores those of 0 too."""
-        rows = self.points if queries is None else queries
+        rows = self._rows(queries)
         m = rows.shape[0]
         if m * len(self) > 10**8 and m > 200 and not self.precomputed:
             edges = self.within(radius, rows[:: m // 100].copy()).nnz * m / 100
@@ -122,7 +136,7 @@ class Neighbors:
             i, j, lengths = found.row, found.col, found.data if sp.issparse(rows) else rows[rows <= radius]
         elif self._tree is None:
             with native_context(self.n_jobs) as context:
-                lists = core.find_neighbors(self.points, rows, 0, radius, context)
+                lists = self._compare_all(rows, 0, radius, context)
             i, j, lengths = np.repeat(np.arange(m), np.diff(lists.starts)), lists.indices, lists.distances
         else:
             tree = self._tree if queries is None else _in_tree(m, cKDTree, rows)

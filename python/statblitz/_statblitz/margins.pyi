@@ -27,10 +27,12 @@ def maximize_margins(
     fit_intercept: bool,
     tol: float,
     max_iter: int,
+    squared: bool = False,
+    l1: bool = False,
     context: Context,
 ) -> list[MarginFit]: ...
 def fit_class_pairs(
-    points: FloatArray,
+    points: Matrix,
     classes: Sequence[IntArray],
     costs: FloatArray,
     kernel: str,

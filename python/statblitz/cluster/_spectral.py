@@ -142,7 +142,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         tol = eigen_tolerance(self.eigen_solver, self.eigen_tol, 1e-3)
         rng = check_generator(self.random_state)
         with self._unchanged_on_failure():
-            X = read_rows(self, X, reset=True, pairwise=is_pairwise(self.affinity))[0]
+            X = read_rows(self, X, reset=True, pairwise=is_pairwise(self.affinity), sparse=True)[0]
             n = X.shape[0]
             k, count = 0, min(check_int("max_clusters", self.max_clusters, 2) + 1, n)
             if not (isinstance(self.n_clusters, str) and self.n_clusters == "eigengap"):

@@ -13,10 +13,14 @@ from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomState
 from statblitz._geometry.points import Points, warn_if_clusters_are_missing
 from statblitz._input import check_sample_weight, fitted_schema
 from statblitz._runtime.context import native_context
+from statblitz._statblitz import Context
+from statblitz._statblitz.cluster import Clustering
 from statblitz._storage import TrainingData
 from statblitz.cluster._base import CenterModel
 from statblitz.cluster._coreset_tree import FAN_IN, CoresetTree, Level, summary_size
 from statblitz.cluster._seeding import best_of_restarts
+
+_RESUMED_STEPS, _SEED_TRIALS = 5, 2
 
 
 class StreamingKMeans(CenterModel):
@@ -25,7 +29,8 @@ class StreamingKMeans(CenterModel):
     Each block of rows is summarised by k-means#, as about ``3 k log(k)`` weighted means. Ten such summaries
     are summarised in turn, and so on, level by level. The centres are those of weighted
     k-means on all that is held. The result depends on the order of the rows but not on how calls of
-    `partial_fit` divide them, and k-means#'s guarantee holds for every order.
+    `partial_fit` divide them, and k-means#'s guarantee holds for every order. If centres were read earlier in
+    the stream, k-means goes on from them, unless a trial from new seeds does better.
 
     Parameters
     ----------
@@ -62,6 +67,8 @@ class StreamingKMeans(CenterModel):
     """
 
     _levels = TrainingData[list[Level]](after="cluster_centers_")
+    #: The centres that were last read, if rows have come since.
+    _earlier: FloatArray | None = None
 
     def __init__(
         self,
@@ -149,9 +156,7 @@ class StreamingKMeans(CenterModel):
             if len(rows) < k:  # the stream has so few distinct rows
                 rows, weights = rows[np.arange(k) % len(rows)], np.ones(k)
             with native_context() as context:
-                best = best_of_restarts(
-                    Points(rows, weights), k, n_init, np.random.default_rng(self._seed), context
-                )
+                best = self._cluster(Points(rows, weights), n_init, context)
             self._centers: FloatArray | None = best.centers
             warn_if_clusters_are_missing(best.n_occupied, k)
         assert self._centers is not None
@@ -160,6 +165,17 @@ class StreamingKMeans(CenterModel):
     @cluster_centers_.setter
     def cluster_centers_(self, centers: FloatArray) -> None:
         self._centers = centers
+
+    def _cluster(self, points: Points, n_init: int, context: Context) -> Clustering:
+        k = self._stream_clusters
+        if self._earlier is not None:
+            resumed = points.lloyd([self._earlier.astype(points.X.dtype)], _RESUMED_STEPS, 0, context)
+            # A new cluster far from the old ones would never draw a centre to itself, but it draws a seed.
+            seed = (self._seed + self.n_samples_seen_) % 2**64
+            seeds = points.rows(points.native.plusplus(k, _SEED_TRIALS, seed, context))
+            if resumed.cost <= points.lloyd([seeds], 1, 0, context).cost and resumed.n_occupied == k:
+                return resumed
+        return best_of_restarts(points, k, n_init, np.random.default_rng(self._seed), context)
 
     def _check_parameters(self) -> tuple[int, int, int]:
         k = check_int("n_clusters", self.n_clusters, 1)
@@ -173,7 +189,7 @@ class StreamingKMeans(CenterModel):
         self._stream_clusters = int(self.n_clusters)
         self._levels = [(X[:0].copy(), np.zeros(0))]
         self._n_summaries = 0
-        self._centers = None
+        self._centers = self._earlier = None
         self.n_samples_seen_ = 0
 
     def _absorb(self, levels: Sequence[tuple[FloatArray, FloatArray | None]], n_samples: int) -> None:
@@ -187,6 +203,7 @@ class StreamingKMeans(CenterModel):
         with native_context() as context:
             for height, (rows, weights) in enumerate(levels):
                 tree.add(height, rows, weights, context)
+        self._earlier = self._earlier if self._centers is None else self._centers
         self._levels, self._n_summaries, self._centers = tree.levels, tree.n_summaries, None
         self.n_samples_seen_ += n_samples
         for stale in ("labels_", "inertia_"):

@@ -2,6 +2,7 @@
 
 from statblitz._base.coefficients import CoefficientTable
 from statblitz._storage import publish
+from statblitz.linear._classifiers.linear_svc import LinearSVC
 from statblitz.linear._classifiers.linear_svm import LinearSVM
 from statblitz.linear._classifiers.logistic import LogisticRegression, logistic_path
 from statblitz.linear._classifiers.logistic_cv import LogisticRegressionCV
@@ -48,6 +49,7 @@ __all__ = [
     "LassoBound",
     "LassoCV",
     "LinearRegression",
+    "LinearSVC",
     "LinearSVM",
     "LogisticRegression",
     "LogisticRegressionCV",

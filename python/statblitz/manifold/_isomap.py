@@ -132,7 +132,10 @@ class Isomap(GraphEmbedding):
             if (self.radius is None) == (self.n_neighbors is None):
                 raise ValueError("Give one of n_neighbors and radius, and set the other to None.")
             rng = check_generator(self.random_state)
-            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
+            is_searched = self.metric in ("minkowski", *_NORMS) and not self.metric_params
+            X, dtype = read_rows(
+                self, X, reset=True, pairwise=self._takes_pairs(), sparse=is_searched and p == 2
+            )
             n = m = X.shape[0]
             if self.n_landmarks is not None:
                 m = min(n, check_int("n_landmarks", self.n_landmarks, count + 1))
@@ -140,7 +143,6 @@ class Isomap(GraphEmbedding):
                 8 * m * (n + m), f"Isomap with {n:,} x {m:,} distances", "Set n_landmarks to a few hundred."
             )
 
-            is_searched = self.metric in ("minkowski", *_NORMS) and not self.metric_params
             self._rows = None if is_searched or self._takes_pairs() else X.copy()
             points = X.copy() if self._rows is None else self._distances(X)
             self._neighbors = Neighbors(points, self.n_jobs, p, precomputed=not is_searched)
@@ -202,7 +204,7 @@ class Isomap(GraphEmbedding):
 
     def transform(self, X: MatrixLike) -> FloatArray:
         """Embed new rows, whose paths start with a step to a neighbour, or else to the nearest fitted row."""
-        X, dtype = read_rows(self, X, reset=False, pairwise=self._takes_pairs())
+        X, dtype = read_rows(self, X, reset=False, pairwise=self._takes_pairs(), sparse=self._rows is None)
         X = X if self._rows is None else self._distances(X)
         links, parts = self._links(X), []
         for rows in chunks(X.shape[0], len(self.landmarks_)):
@@ -256,7 +258,7 @@ def _kernel_of(distances: FloatArray) -> FloatArray:
 def _bridged(graph: Matrix, labels: IntArray, neighbors: Neighbors) -> Matrix:
     """Adds an edge between the closest rows of each two components, if one is among the largest."""
     points, edges = neighbors.points, graph.tocoo()
-    if sp.issparse(points):
+    if sp.issparse(points) and neighbors.precomputed:
         raise ValueError(
             f"The graph has {labels.max() + 1} connected components, and a sparse X lacks the distances that "
             "would join them. Raise n_neighbors, or pass all distances."

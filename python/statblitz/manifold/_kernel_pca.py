@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from statblitz._base.idle import refuse_idle
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
-from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
 from statblitz._geometry.arrays import dense, inverse, is_symmetric, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
@@ -20,7 +20,7 @@ from statblitz._numerics.large_squares import factorization, safe_threads
 from statblitz._runtime.context import serial_blas, thread_count
 from statblitz._runtime.memory import require_memory
 from statblitz.manifold._base import Embedding, center_in_place, check_iterated_power, choose_landmarks
-from statblitz.manifold._feature_space import FeatureSpace
+from statblitz.manifold._feature_space import FeatureSpace, takes_sparse_rows
 
 _SOLVERS = ("auto", "dense", "arpack", "randomized", "matrix_free", "landmark")
 _MOST_STORED, _MOST_EXACT = 12_000, 40_000
@@ -153,13 +153,14 @@ class KernelPCA(Embedding):
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Find the components of the rows of X, or of the Gram matrix X."""
         with self._unchanged_on_failure():
-            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
+            sparse = takes_sparse_rows(self.kernel, self.gamma) and not self.fit_inverse_transform
+            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs(), sparse=sparse)
             if self._takes_pairs() and not is_symmetric(X):
                 raise ValueError("A precomputed kernel must be symmetric. Average it with its transpose.")
-            return self._fit(dense(X), dtype)
+            return self._fit(dense(X) if self._takes_pairs() else X, dtype)
 
-    def _fit(self, X: FloatArray, dtype: Any) -> Self:
-        n = len(X)
+    def _fit(self, X: Matrix, dtype: Any) -> Self:
+        n = X.shape[0]
         count = n if self.n_components is None else min(n, check_int("n_components", self.n_components, 1))
         tol = check_float("tol", self.tol, 0) or 1e-8
         max_iter = 1000 if self.max_iter is None else check_int("max_iter", self.max_iter, 1)
@@ -262,12 +263,12 @@ class KernelPCA(Embedding):
 
     def transform(self, X: MatrixLike) -> FloatArray:
         """The coordinates of new rows. A precomputed X holds their kernel values with the fitted rows."""
-        X, dtype = read_rows(self, X, reset=False)
+        X, dtype = read_rows(self, X, reset=False, sparse=True)
         return self._project(X).astype(dtype, copy=False)
 
-    def _project(self, X: FloatArray) -> FloatArray:
+    def _project(self, X: Matrix) -> FloatArray:
         if not self._weights.size:
-            return np.empty((len(X), 0))
+            return np.empty((X.shape[0], 0))
         return self._space.operator(X, self._basis)(self._weights) - self._offsets
 
     def inverse_transform(self, X: MatrixLike) -> FloatArray:
@@ -280,7 +281,7 @@ class KernelPCA(Embedding):
 
 
 def _exactly(
-    X: FloatArray,
+    X: Matrix,
     space: FeatureSpace,
     count: int,
     store: bool,
@@ -288,7 +289,7 @@ def _exactly(
     max_iter: int,
     rng: np.random.Generator,
 ) -> _Components:
-    n = len(X)
+    n = X.shape[0]
     if suits_lapack(n, count):
         require_memory(32 * n * n, f"All {n:,} kernel principal components", "Lower n_components.")
     gram = space.gram(X) if store else None
@@ -320,9 +321,9 @@ def _exactly(
     return _Components(values, vectors, X, weights, means @ weights, float(means.mean()))
 
 
-def _in_span_of(landmarks: FloatArray, X: FloatArray, space: FeatureSpace, count: int) -> _Components:
+def _in_span_of(landmarks: Matrix, X: Matrix, space: FeatureSpace, count: int) -> _Components:
     """Nystrom's method: ordinary PCA of the rows' projections on the landmarks' span, in two passes."""
-    n, m = len(X), len(landmarks)
+    n, m = X.shape[0], landmarks.shape[0]
     gram = require_finite(space.gram(landmarks))
     rough_means = gram.mean(axis=0)
     sizes, directions, _ = lapack_eigenpairs(gram, 0, m)

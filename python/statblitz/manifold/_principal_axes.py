@@ -21,6 +21,8 @@ from statblitz._runtime.memory import require_memory
 _RESOLVED = 1e-9
 #: Lanczos takes about so many products with its block, for each of which X is read twice.
 _LANCZOS_STEPS = 30
+#: A product with a sparse matrix costs as much for each column, so a narrow block is the cheapest.
+_SPARSE_WIDTH = 4
 
 
 class Centered:
@@ -72,6 +74,17 @@ class Centered:
         if self._is_near:
             return self.transposed_times(self.times(vectors))
         return functools.reduce(np.add, (block.T @ (block @ vectors) for _, block in self.blocks()))
+
+    def row_products_times(self, vectors: FloatArray) -> FloatArray:
+        if not sp.issparse(self.matrix):
+            return self.times(self.transposed_times(vectors))
+        # Centring the short side comes to the same.
+        product = self._used_columns @ (self._used_columns.T @ (vectors - vectors.mean(axis=0)))
+        return product - product.mean(axis=0)
+
+    @functools.cached_property
+    def _used_columns(self) -> Matrix:
+        return self.matrix[:, np.flatnonzero(np.bincount(self.matrix.indices))].tocsc()
 
     def row_products(self) -> FloatArray:
         n, d = self.shape
@@ -147,13 +160,18 @@ def principal_axes(X: Matrix, count: int, share: float | None, rng: np.random.Ge
     centered = Centered(X, mean, (total / n) ** 0.5)
 
     def leading(squares: FloatArray, vectors: FloatArray) -> Axes:
-        kept = count if share is None else np.searchsorted(squares.cumsum(), share * total, "right") + 1
+        # A share that only rounding exceeds is not exceeded.
+        kept = (
+            count
+            if share is None
+            else np.searchsorted(squares.cumsum(), (share + 1e-14) * total, "right") + 1
+        )
         return Axes(mean, np.maximum(squares[:kept], 0), vectors[:, :kept], total)
 
     def multiply(block: FloatArray) -> FloatArray:
         if gram is not None:
             return gram @ block
-        return centered.scatter_times(block) if is_tall else centered.times(centered.transposed_times(block))
+        return centered.scatter_times(block) if is_tall else centered.row_products_times(block)
 
     if is_tall or count < n or share is not None:  # centred rows have a last variance of 0
         gram = centered.row_products() if stores and not is_tall else gram
@@ -161,8 +179,10 @@ def principal_axes(X: Matrix, count: int, share: float | None, rng: np.random.Ge
             squares, vectors, _ = lapack_eigenpairs(gram, 0, side)
             squares, vectors = squares[::-1], vectors[:, ::-1]
         else:
-            start = rng.normal(size=(side, width))
-            squares, vectors = largest_eigenpairs(multiply, start, count, 1e-10, 1000).checked()
+            start = rng.normal(
+                size=(side, min(width, _SPARSE_WIDTH) if gram is None and sp.issparse(X) else width)
+            )
+            squares, vectors = largest_eigenpairs(multiply, start, count, 1e-12, 1000).checked()
         found = leading(squares, vectors)
         if found.squares[-1] > _RESOLVED * total:
             axes = found.vectors if is_tall else centered.transposed_times(found.vectors) / found.squares**0.5

@@ -54,7 +54,7 @@ class _WalkEmbedding(GraphEmbedding):
         A row that equals a fitted one gets that row's coordinates. With a precomputed affinity, X holds the
         weights from the new rows to the fitted ones.
         """
-        X, dtype = read_rows(self, X, reset=False, pairwise=self._takes_pairs())
+        X, dtype = read_rows(self, X, reset=False, pairwise=self._takes_pairs(), sparse=True)
         growth = inverse(self._walk_values * (np.abs(self._walk_values) > 1e-10))
         coordinates = self._similarity.average(X, self.embedding_, self._masses) * growth
         new, fitted = self._similarity.twins(X)
@@ -132,7 +132,7 @@ class SpectralEmbedding(_WalkEmbedding):
         """Embed the rows of X."""
         tol = eigen_tolerance(self.eigen_solver, self.eigen_tol, _TOLERANCE)
         with self._unchanged_on_failure():
-            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
+            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs(), sparse=True)
             self.n_neighbors_ = max(X.shape[0] // 10, 2) if self.n_neighbors is None else self.n_neighbors
             self._similarity = Similarity(
                 _kind(self.affinity), self.n_neighbors_, self.radius, self.gamma, self.n_jobs
@@ -210,7 +210,7 @@ class DiffusionMap(_WalkEmbedding):
         """Embed the rows of X."""
         t, alpha = check_int("t", self.t, 0), check_float("alpha", self.alpha, 0, 1)
         with self._unchanged_on_failure():
-            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs())
+            X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs(), sparse=True)
             self._similarity = Similarity(
                 _kind(self.affinity), self.n_neighbors, self.radius, self.gamma, self.n_jobs
             )

@@ -70,7 +70,7 @@ class GraphLearner(Estimator):
         return Graph(weights, degrees_of(weights), component_labels(weights))
 
     def _read_rows(self, X: MatrixLike, *, reset: bool) -> Matrix:
-        return read_rows(self, X, reset=reset, pairwise=is_pairwise(self.kernel))[0]
+        return read_rows(self, X, reset=reset, pairwise=is_pairwise(self.kernel), sparse=True)[0]
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Extend y from the labelled rows of X to the others."""

@@ -7,6 +7,20 @@ constexpr double square(double x) {
     return x * x;
 }
 
+/// A sum that keeps its rounding errors, so that the difference of two keeps its digits.
+struct CompensatedSum {
+    double sum = 0, error = 0;
+    Index terms = 0;
+
+    void add_square(double x) {
+        if (x == 0) return;
+        const double term = square(x), total = sum + term, added = total - sum;
+        error += (sum - (total - added)) + (term - added);
+        sum = total;
+        ++terms;
+    }
+};
+
 template <Real T>
 class SparseDistances final : public Distances<T> {
 public:
@@ -16,12 +30,15 @@ public:
           centers_(centers),
           scale_(scale),
           norms_(centers.rows),
+          exact_norms_(centers.rows),
           padded_(round_up(centers.rows, simd::product_padding)) {
         const Index k = centers.rows, d = centers.cols;
-        const std::vector<T> zero(d);
         context.parallel_chunks(k, chunk_size(d), [&](Index begin, Index end, int) {
             for (Index j = begin; j < end; ++j) {
-                norms_[j] = kernels_.squared_distance(centers.row(j), zero.data(), d, scale);
+                CompensatedSum norm;
+                for (const T value : centers.row_span(j)) norm.add_square(value * scale);
+                norms_[j] = norm.sum + norm.error;
+                exact_norms_[j] = norm;
             }
         });
         if (query == Query::squared) return;
@@ -47,7 +64,14 @@ public:
         }
         const double distance = stored + (norms_[j] - covered);
         if (distance > 1e-4 * norms_[j]) return distance;
-        for (Index c = 0, e = begin; c < centers_.cols; ++c) {  // the subtraction cancelled: add up the rest
+        // The subtraction cancelled, as it does for each copy of a repeated row.
+        CompensatedSum part;
+        for (Index e = begin; e < end; ++e) part.add_square(center[points_.indices[e]] * scale_);
+        const CompensatedSum& whole = exact_norms_[j];
+        if (part.terms == whole.terms) return stored;
+        const double rest = (whole.sum - part.sum) + (whole.error - part.error);
+        if (stored + rest > 1e-14 * norms_[j]) return stored + rest;
+        for (Index c = 0, e = begin; c < centers_.cols; ++c) {
             if (e < end && points_.indices[e] == c) {
                 ++e;
             } else {
@@ -104,6 +128,7 @@ private:
     MatrixView<const T> centers_;
     double scale_;
     std::vector<double> norms_;
+    std::vector<CompensatedSum> exact_norms_;
     Index padded_;
     Buffer<T> transposed_;
 };

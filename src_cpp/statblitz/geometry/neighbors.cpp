@@ -6,6 +6,7 @@
 
 #include "statblitz/core/error.hpp"
 #include "statblitz/geometry/box_tree.hpp"
+#include "statblitz/linalg/sparse_pairs.hpp"
 #include "statblitz/linalg/standardization.hpp"
 #include "statblitz/simd/geometry.hpp"
 
@@ -58,6 +59,19 @@ struct Candidates {
         return length(upper_bounds) == count ? upper_bounds[0] : infinity;
     }
 };
+
+/// Takes the queries' counts in `lists.starts`, and their neighbours in order.
+void fill_lists(std::vector<std::vector<Found>>& parts, NeighborLists& lists) {
+    std::partial_sum(lists.starts.begin(), lists.starts.end(), lists.starts.begin());
+    lists.indices.reserve(lists.starts.back());
+    lists.distances.reserve(lists.starts.back());
+    for (auto& found : parts) {
+        for (const auto& [distance, j] : std::exchange(found, {})) {
+            lists.distances.push_back(distance);
+            lists.indices.push_back(j);
+        }
+    }
+}
 
 }  // namespace
 
@@ -126,15 +140,46 @@ NeighborLists find_neighbors(MatrixView<const double> points, MatrixView<const d
         }
         found.shrink_to_fit();
     });
-    std::partial_sum(lists.starts.begin(), lists.starts.end(), lists.starts.begin());
-    lists.indices.reserve(lists.starts.back());
-    lists.distances.reserve(lists.starts.back());
-    for (auto& found : by_panel) {
-        for (const auto& [distance, j] : std::exchange(found, {})) {
-            lists.distances.push_back(distance);
-            lists.indices.push_back(j);
+    fill_lists(by_panel, lists);
+    return lists;
+}
+
+NeighborLists find_neighbors(const SparseView<double>& points, const SparseView<double>& queries, Index count,
+                             double radius, Context& context) {
+    require(queries.line_length == points.line_length && count >= 0 && count <= points.lines(),
+            "the points, the queries and the number of neighbours do not fit together");
+    const linalg::SparsePairs pairs(points);
+    constexpr Index chunk = 16;
+    NeighborLists lists{std::vector<Index>(queries.lines() + 1), {}, {}};
+    std::vector<std::vector<Found>> by_chunk(ceil_div(queries.lines(), chunk));
+    context.parallel_chunks(queries.lines(), chunk, [&](Index begin, Index end, int) {
+        std::vector<double> squares(pairs.size());
+        std::vector<Found> near;
+        for (Index i = begin; i < end; ++i) {
+            context.checkpoint();
+            pairs.squared_distances(queries, i, squares.data());
+            double limit = count ? HUGE_VAL : radius * radius * (1 + 1e-9);
+            near.clear();
+            for (std::int32_t j = 0; j < pairs.size(); ++j) {
+                if (squares[j] > limit) continue;
+                near.emplace_back(squares[j], j);
+                if (count == 0 || length(near) < 2 * count + 16) continue;
+                std::ranges::nth_element(near, near.begin() + count - 1);
+                near.resize(count);
+                limit = near.back().first;
+            }
+            if (count) {
+                std::ranges::nth_element(near, near.begin() + count - 1);
+                near.resize(count);
+            }
+            for (auto& [distance, j] : near) distance = std::sqrt(pairs.squared_distance(queries, i, j));
+            if (!count) std::erase_if(near, [&](const Found& found) { return found.first > radius; });
+            std::ranges::sort(near);
+            lists.starts[i + 1] = length(near);
+            std::ranges::copy(near, std::back_inserter(by_chunk[begin / chunk]));
         }
-    }
+    });
+    fill_lists(by_chunk, lists);
     return lists;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "statblitz/core/context.hpp"
+#include "statblitz/core/sparse.hpp"
 
 namespace statblitz::geometry {
 
@@ -16,6 +17,10 @@ struct NeighborLists {
 /// force. Float32 products with a bound on their rounding rule out most pairs, and float64 differences decide
 /// among the rest.
 NeighborLists find_neighbors(MatrixView<const double> points, MatrixView<const double> queries, Index count,
+                             double radius, Context& context);
+
+/// The same for the rows of CSR matrices, whose squares must fit in a float64.
+NeighborLists find_neighbors(const SparseView<double>& points, const SparseView<double>& queries, Index count,
                              double radius, Context& context);
 
 /// The `count` nearest points to each of the points, from a k-d tree. It suits few columns and a small count.

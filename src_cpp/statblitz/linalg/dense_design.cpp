@@ -120,15 +120,25 @@ public:
             result.values.resize(rows());
             result.pending = 0;
         }
-        const Index height = column_major_ ? 2 * block_rows : round_up(chunk_size(cols(), 1 << 15), 4);
+        const Index height = column_major_ ? 2 * block_rows : round_up(chunk_size(cols(), 1 << 15), 12);
         context.parallel_chunks(rows(), height, [&](Index begin, Index end, int) {
-            for (Index k = 0; k < coefs.rows; ++k) {
-                double* values = out[k].values.data();
+            constexpr int batch = simd::max_correlations;
+            for (Index first = 0; first < coefs.rows; first += batch) {
+                const int count = static_cast<int>(std::min<Index>(batch, coefs.rows - first));
+                const double* inputs[batch];
+                double* outputs[batch];
+                for (int k = 0; k < count; ++k) {
+                    inputs[k] = coefs.row(first + k);
+                    outputs[k] = out[first + k].values.data() + begin;
+                }
                 kernels_.combine(
                     {address(begin, 0), end - begin, cols(), storage_.stride, column_major_, means().data()},
-                    coefs.row(k), values + begin);
-                for (Index i = begin; scale() && i < end; ++i)
-                    values[i] = scale()[i] > 0 ? values[i] * scale()[i] : 0;
+                    inputs, count, outputs);
+                for (int k = 0; scale() && k < count; ++k) {
+                    double* values = out[first + k].values.data();
+                    for (Index i = begin; i < end; ++i)
+                        values[i] = scale()[i] > 0 ? values[i] * scale()[i] : 0;
+                }
                 context.checkpoint();
             }
         });

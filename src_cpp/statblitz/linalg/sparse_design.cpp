@@ -1,4 +1,6 @@
 #include <cmath>
+#include <numeric>
+#include <optional>
 #include <utility>
 
 #include "statblitz/linalg/design.hpp"
@@ -89,15 +91,34 @@ public:
     void gram(std::span<const Index> left, std::span<const Index> right, MatrixView<double> out,
               Context& context) const override {
         const Index offset = out.cols - out.rows;
+        // A few columns are not worth a transposition.
+        const auto by_rows = out.rows > 8 ? std::optional(rows_of(right)) : std::nullopt;
+        std::vector<Index> dense_places;
+        for (Index b = 0; b < out.cols; ++b) {
+            if (dense_slot_[right[b]] >= 0) dense_places.push_back(b);
+        }
         std::vector<Residual> scratch(context.n_threads());
         context.parallel_for(out.rows, [&](Index a, int worker) {
+            const Index j = left[a], count = offset + a + 1;
+            if (by_rows && dense_slot_[j] < 0) {
+                multiply_by_rows(j, *by_rows, right.first(count), out.row(a));
+                for (const Index b : dense_places) {
+                    if (b < count) out(a, b) = dot_with_dense(j, dense_[dense_slot_[right[b]]]);
+                }
+                return;
+            }
             Residual& column = scratch[worker];
             column.values.assign(rows(), 0);
             column.pending = 0;
-            add(left[a], 1, column);
-            for (Index b = 0; b <= offset + a; ++b) out(a, b) = dot(right[b], column);
-            for (Index b = 0; b < a; ++b) out(b, offset + a) = out(a, offset + b);
+            add(j, 1, column);
+            for (Index b = 0; b < count; ++b) out(a, b) = dot(right[b], column);
         });
+        for (Index band = 0; band < out.rows; band += 16) {
+            for (Index b = 0; b < std::min(out.rows, band + 16); ++b) {
+                for (Index a = std::max(band, b + 1); a < std::min(out.rows, band + 16); ++a)
+                    out(b, offset + a) = out(a, offset + b);
+            }
+        }
     }
 
     bool is_sparse() const override { return true; }
@@ -107,6 +128,54 @@ public:
 
 private:
     static constexpr Index batch = 4;
+
+    /// Some columns by rows. An entry's place is that of its column in their list.
+    struct Rows {
+        std::vector<Index> starts;
+        Buffer<std::int32_t> places;
+        Buffer<T> values;
+    };
+
+    /// Leaves out the columns that are kept dense.
+    Rows rows_of(std::span<const Index> columns) const {
+        const auto for_entries = [&](auto visit) {
+            for (Index b = 0; b < length(columns); ++b) {
+                if (dense_slot_[columns[b]] >= 0) continue;
+                for (Index k = matrix_.starts[columns[b]]; k < matrix_.starts[columns[b] + 1]; ++k) {
+                    if (scale_at(matrix_.indices[k]) > 0) visit(b, k);
+                }
+            }
+        };
+        std::vector<Index> starts(rows() + 2);
+        for_entries([&](Index, Index k) { ++starts[matrix_.indices[k] + 2]; });
+        std::partial_sum(starts.begin(), starts.end(), starts.begin());
+        Buffer<std::int32_t> places(starts.back());
+        Buffer<T> values(starts.back());
+        for_entries([&](Index b, Index k) {
+            const Index at = starts[matrix_.indices[k] + 1]++;
+            places[at] = static_cast<std::int32_t>(b);
+            values[at] = matrix_.values[k];
+        });
+        return {std::move(starts), std::move(places), std::move(values)};
+    }
+
+    /// The products of column j with the first `columns` of those in `by_rows`, from the rows that it stores.
+    void multiply_by_rows(Index j, const Rows& by_rows, std::span<const Index> columns, double* out) const {
+        const Index count = length(columns);
+        std::fill_n(out, count, 0.0);
+        for (Index k = matrix_.starts[j]; k < matrix_.starts[j + 1]; ++k) {
+            const Index i = matrix_.indices[k];
+            const double factor = matrix_.values[k] * scale_at(i) * scale_at(i);
+            for (Index e = by_rows.starts[i]; e < by_rows.starts[i + 1] && by_rows.places[e] < count; ++e)
+                out[by_rows.places[e]] += factor * by_rows.values[e];
+        }
+        for (Index b = 0; b < count; ++b) out[b] -= means()[columns[b]] * (means()[j] * total_weight());
+    }
+
+    /// The dense column is centred, so the mean of column j adds nothing.
+    double dot_with_dense(Index j, const std::vector<double>& column) const {
+        return stored_dot(j, [&](Index i) { return scale_at(i) * column[i]; });
+    }
 
     // The residuals are interleaved, so that one cache line serves a stored value for all of them.
     void correlate_batch(std::span<const Residual> residuals, MatrixView<double> out,

@@ -18,16 +18,28 @@ bool is_progress(const Regression& regression, double rss, double before) {
 // Searches end after a few rounds. On nearly dependent columns, rounding could fake progress for ever.
 constexpr int max_rounds = 100;
 
-/// Ends at a subset that no exchange of one column improves.
-void swap_while_better(const Regression& regression, SubsetFit& fit, Index size, Context& context) {
+/// The exchanges that a search may still try. One costs size * columns operations, and a round tries `size`,
+/// so a large subset gets only a few rounds, or one. What they leave is a small gain among columns that fit
+/// noise.
+struct Budget {
+    Budget(Index size, Index n_columns)
+        : tries(std::max(size, Index{400'000'000} / std::max<Index>(1, size * n_columns))) {}
+
+    Index tries;
+};
+
+/// Ends at a subset that no exchange of one column improves, if the budget lasts.
+void swap_while_better(const Regression& regression, SubsetFit& fit, Index size, Budget& budget,
+                       Context& context) {
     grow(fit, size);
-    for (int round = 0; round < max_rounds; ++round) {
+    for (int round = 0; round < max_rounds && budget.tries > 0; ++round) {
         SubsetFit before = fit;
         // A swap puts the newcomer last, so the next member to try takes the place of the one that left.
         for (Index tried = 0, position = 0; tried < size && position < fit.size(); ++tried) {
             position += !fit.try_swap(position);
             context.checkpoint();
         }
+        budget.tries -= size;
         grow(fit, size);
         if (!is_progress(regression, fit.rss(), before.rss())) {
             fit = std::move(before);
@@ -40,14 +52,15 @@ void swap_while_better(const Regression& regression, SubsetFit& fit, Index size,
 SubsetFit local_search(const Regression& regression, std::span<const Index> start, Index size,
                        Context& context) {
     SubsetFit best(regression);
+    Budget budget(size, length(regression.correlations));
     for (const Index column : start) best.add(column);
-    swap_while_better(regression, best, size, context);
-    for (int round = 0; round < max_rounds; ++round) {
+    swap_while_better(regression, best, size, budget, context);
+    for (int round = 0; round < max_rounds && budget.tries > 0; ++round) {
         SubsetFit trial = best;
         grow(trial, size + std::min<Index>(16, 2 + size / 4));
         while (trial.size() > size) trial.remove_weakest();
         if (!std::ranges::is_permutation(trial.support(), best.support()))
-            swap_while_better(regression, trial, size, context);
+            swap_while_better(regression, trial, size, budget, context);
         if (!is_progress(regression, trial.rss(), best.rss())) break;
         best = std::move(trial);
     }

@@ -55,11 +55,18 @@ private:
         return options_.thresholds[i] - signs_[i] * score;
     }
 
-    double bound(Index i) const { return options_.cost * options_.weights[i]; }
+    double cost(Index i) const { return options_.cost * options_.weights[i]; }
+    // A squared loss frees the multipliers from their upper bounds, and penalises their squares.
+    double bound(Index i) const { return options_.squared ? std::numeric_limits<double>::max() : cost(i); }
+    double ridge(Index i) const { return options_.squared ? 0.5 / cost(i) : 0; }
+
+    double loss(Index i, double shortfall) const {
+        return cost(i) * std::max(shortfall, 0.0) * (options_.squared ? shortfall : 1);
+    }
 
     /// The row's term of the duality gap.
     double gap_at(Index i, double shortfall) const {
-        return bound(i) * std::max(shortfall, 0.0) - fit_.multipliers[i] * shortfall;
+        return loss(i, shortfall) - fit_.multipliers[i] * (shortfall - ridge(i) * fit_.multipliers[i] / 2);
     }
 
     /// Whether the multiplier is at a bound, and pressed against it by more than the steps now move a score.
@@ -73,16 +80,17 @@ private:
         double gap = 0, largest = 0;
         Index kept = 0;
         for (const Index i : active_) {
-            const double missing = shortfall(i), curvature = squared_norms_[i] + coupling_;
+            const double missing = shortfall(i), curvature = squared_norms_[i] + coupling_ + ridge(i);
             if (is_settled(i, missing)) continue;
             active_[kept++] = i;
             gap += gap_at(i, missing);
             double& multiplier = fit_.multipliers[i];
-            const double free = curvature > 0 ? multiplier + missing / curvature : bound(i) * (missing > 0);
+            const double slope = missing - ridge(i) * multiplier;
+            const double free = curvature > 0 ? multiplier + slope / curvature : bound(i) * (slope > 0);
             const double next = std::clamp(free, 0.0, bound(i)), step = signs_[i] * (next - multiplier);
             if (step == 0) continue;
             multiplier = next;
-            largest = std::max(largest, std::abs(missing));
+            largest = std::max(largest, std::abs(slope));
             for (Index k = rows_.starts[i]; k < rows_.starts[i + 1]; ++k)
                 fit_.coefs[rows_.indices[k]] += step * rows_.values[k];
             imbalance_ += step;
@@ -107,7 +115,7 @@ private:
         for (Index i = 0; i < length(signs_); ++i) {
             if (options_.weights[i] == 0) continue;
             const double missing = shortfall(i);
-            objective += bound(i) * std::max(missing, 0.0);
+            objective += loss(i, missing);
             fit_.gap += gap_at(i, missing);
             if (!is_settled(i, missing)) active_.push_back(i);
         }
@@ -128,7 +136,7 @@ std::vector<MarginFit> ascend(const SparseView<T>& rows, MatrixView<const double
                               const MarginOptions& options, Context& context) {
     rows.validate();
     require(rows.lines() == signs.cols && length(options.weights) == signs.cols &&
-                length(options.thresholds) == signs.cols && std::isfinite(options.cost),
+                length(options.thresholds) == signs.cols && std::isfinite(options.cost) && !options.l1,
             "there must be a finite cost, and one sign, weight and threshold for each row");
     std::vector<double> squared_norms(rows.lines());
     for (Index i = 0; i < rows.lines(); ++i) {
@@ -136,8 +144,10 @@ std::vector<MarginFit> ascend(const SparseView<T>& rows, MatrixView<const double
             squared_norms[i] += double(rows.values[k]) * rows.values[k];
     }
     std::vector<MarginFit> fits(signs.rows);
+    context.plan(signs.rows);
     context.parallel_for(signs.rows, [&](Index k, int) {
         fits[k] = DualAscent<T>(rows, squared_norms, signs.row_span(k), options).run(context);
+        context.advance();
     });
     return fits;
 }

@@ -74,6 +74,40 @@ private:
     double lightest_;
 };
 
+class SquaredHinge final : public optim::ScoreLoss {
+public:
+    SquaredHinge(std::span<const double> signs, const MarginOptions& options)
+        : ScoreLoss(1, length(signs)), signs_(signs), options_(options) {}
+
+    double evaluate(const Scores& scores, double step, const Scores& direction, Context& context) override {
+        context.checkpoint();
+        double sum = 0;
+        for (Index i = 0; i < length(signs_); ++i) {
+            const double score = scores[0].values[i] + step * direction[0].values[i],
+                         shortfall = std::max(options_.thresholds[i] - signs_[i] * score, 0.0),
+                         cost = options_.cost * options_.weights[i];
+            sum += cost * shortfall * shortfall;
+            slopes[0].values[i] = -2 * cost * shortfall * signs_[i];
+            curvatures[0].values[i] = shortfall > 0 ? 2 * cost : 0;
+        }
+        return sum;
+    }
+
+private:
+    std::span<const double> signs_;
+    const MarginOptions& options_;
+};
+
+/// The loss has a gradient everywhere, so it needs no multipliers.
+MarginFit minimize_squared_hinge(const optim::CenteredData& data, std::span<const double> signs,
+                                 const MarginOptions& options, Context& context) {
+    SquaredHinge loss(signs, options);
+    optim::NewtonSolver solver(data, loss, context);
+    const auto outcome =
+        solver.minimize(options.l1, !options.l1, options.tol * options.tol, 0, options.max_iter);
+    return {solver.coefs(), {}, 0, outcome.iterations, outcome.converged};
+}
+
 MarginFit maximize_margin(const optim::CenteredData& data, std::span<const double> signs,
                           const MarginOptions& options, Context& context) {
     RoundedHinge loss(signs, options);
@@ -114,10 +148,15 @@ std::vector<MarginFit> maximize_margins(const linalg::MatrixSource& x, MatrixVie
                                         const MarginOptions& options, Context& context) {
     require(length(options.weights) == signs.cols && length(options.thresholds) == signs.cols,
             "there must be one weight and one threshold for each row");
+    require(options.squared ? std::isfinite(options.cost) : !options.l1,
+            "the loss does not suit the other options");
     const optim::CenteredData data(x, options.weights, options.fit_intercept, context);
     std::vector<MarginFit> fits(signs.rows);
+    context.plan(signs.rows);
     const auto fit = [&](Index k, int) {
-        fits[k] = maximize_margin(data, signs.row_span(k), options, context);
+        fits[k] = (options.squared ? minimize_squared_hinge : maximize_margin)(data, signs.row_span(k),
+                                                                               options, context);
+        context.advance();
     };
     context.parallel_for(signs.rows, fit);
     return fits;

@@ -1,4 +1,4 @@
-// Linear support vector machines with a free intercept.
+// Linear support vector machines. An intercept is not penalised.
 #pragma once
 
 #include "statblitz/linalg/design.hpp"
@@ -14,11 +14,13 @@ struct MarginOptions {
     bool fit_intercept = true;
     double tol = 1e-6;  // on the duality gap, relative to the objective, and on a hard constraint's violation
     Index max_iter = 1000;  // Newton steps
+    bool squared = false;   // whether each max(0, .) is squared
+    bool l1 = false;        // |a|_1 in place of |a|^2 / 2; it needs `squared`
 };
 
 struct MarginFit {
     std::vector<double> coefs;        // a, then b
-    std::vector<double> multipliers;  // for each row; a = sum_i multiplier_i s_i x_i
+    std::vector<double> multipliers;  // for each row; a = sum_i multiplier_i s_i x_i. Not for a squared loss
     double gap = 0;
     Index iterations = 0;
     bool converged = false;

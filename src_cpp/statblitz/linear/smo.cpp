@@ -4,10 +4,12 @@
 
 #include <array>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "statblitz/core/error.hpp"
 #include "statblitz/kernels/kernel_matrix.hpp"
+#include "statblitz/linalg/sparse_pairs.hpp"
 #include "statblitz/linalg/vectors.hpp"
 
 namespace statblitz::linear {
@@ -19,9 +21,10 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 /// The Gram matrix of some rows. Its rows are computed on demand, and the least recently used are dropped.
 class RowCache {
 public:
-    RowCache(MatrixView<const double> points, std::span<const Index> members, const SmoOptions& options,
-             double bytes, Context& context)
-        : points_(points),
+    RowCache(const SmoPoints& points, std::span<const Index> members, const SmoOptions& options, double bytes,
+             Context& context)
+        : sparse_(std::get_if<SparseView<double>>(&points)),
+          points_(sparse_ ? MatrixView<const double>() : std::get<0>(points)),
           members_(members),
           options_(options),
           context_(context),
@@ -31,16 +34,19 @@ public:
           storage_(capacity_ * padded_),
           slots_(n_, -1),
           diagonal_(n_) {
-        if (!options.precomputed) {
-            Buffer<double> own(n_ * points.cols);
+        if (sparse_) {
+            pairs_.emplace(*sparse_, members);
+        } else if (!options.precomputed) {
+            Buffer<double> own(n_ * points_.cols);
             for (Index i = 0; i < n_; ++i)
-                std::copy_n(points.row(members[i]), points.cols, &own[i * points.cols]);
-            panels_ = kernels::pack_panels<double>(own.matrix(n_, points.cols));
+                std::copy_n(points_.row(members[i]), points_.cols, &own[i * points_.cols]);
+            panels_ = kernels::pack_panels<double>(own.matrix(n_, points_.cols));
         }
         alignas(64) double tile[tile_size];
         for (Index i = 0; i < n_; ++i) {
-            compute(i, i - i % tile_size, tile);
-            diagonal_[i] = tile[i % tile_size];
+            if (!sparse_) compute(i, i - i % tile_size, tile);
+            diagonal_[i] =
+                sparse_ ? value_of(is_radial() ? 0 : pairs_->squared_norm(i)) : tile[i % tile_size];
             require(std::isfinite(diagonal_[i]),
                     "The kernel overflows. Rescale X, or lower gamma or degree.");
             if (i % tile_size == 0) context.checkpoint();
@@ -61,18 +67,40 @@ public:
                 slots_[std::exchange(owners_[slot], i)] = -1;
             }
             slots_[i] = slot;
-            const Index chunk =
-                round_up(chunk_size(options_.precomputed ? 1 : points_.cols + 16, 1 << 16), tile_size);
-            context_.parallel_chunks(padded_, chunk, [&](Index begin, Index end, int) {
-                for (Index j = begin; j < end; j += tile_size) compute(i, j, &storage_[slot * padded_ + j]);
-            });
+            fill_row(i, &storage_[slot * padded_]);
         }
         last_uses_[slots_[i]] = ++clock_;
         return &storage_[slots_[i] * padded_];
     }
 
 private:
-    /// tile_size entries of row i, from column `first`.
+    bool is_radial() const { return options_.formula.profile == simd::Profile::rbf; }
+
+    /// The kernel at a squared distance if it is radial, and otherwise at a product.
+    double value_of(double x) const {
+        const simd::KernelFormula& formula = options_.formula;
+        if (is_radial()) return std::exp(-formula.gamma * x);
+        const double base = formula.gamma * x + formula.coef0;
+        double power = base;
+        for (int k = 1; k < formula.degree; ++k) power *= base;
+        return options_.take_tanh ? std::tanh(power) : power;
+    }
+
+    void fill_row(Index i, double* out) const {
+        if (sparse_) {
+            is_radial() ? pairs_->squared_distances(*sparse_, members_[i], out)
+                        : pairs_->products(*sparse_, members_[i], out);
+            for (Index j = 0; j < n_; ++j) out[j] = value_of(out[j]);
+            return;
+        }
+        const Index chunk =
+            round_up(chunk_size(options_.precomputed ? 1 : points_.cols + 16, 1 << 16), tile_size);
+        context_.parallel_chunks(padded_, chunk, [&](Index begin, Index end, int) {
+            for (Index j = begin; j < end; j += tile_size) compute(i, j, out + j);
+        });
+    }
+
+    /// tile_size entries of dense row i, from column `first`.
     void compute(Index i, Index first, double* out) const {
         const double* point = points_.row(members_[i]);
         const Index count = std::min(tile_size, n_ - first);
@@ -85,7 +113,9 @@ private:
         for (Index j = 0; options_.take_tanh && j < count; ++j) out[j] = std::tanh(out[j]);
     }
 
+    const SparseView<double>* sparse_;
     MatrixView<const double> points_;
+    std::optional<linalg::SparsePairs> pairs_;
     std::span<const Index> members_;
     const SmoOptions& options_;
     Context& context_;
@@ -244,18 +274,19 @@ private:
 
 }  // namespace
 
-std::vector<SmoFit> fit_class_pairs(MatrixView<const double> points,
-                                    std::span<const std::span<const Index>> classes,
+std::vector<SmoFit> fit_class_pairs(const SmoPoints& points, std::span<const std::span<const Index>> classes,
                                     std::span<const double> costs, const SmoOptions& options,
                                     Context& context) {
-    require(length(costs) == points.rows && points.cols > 0 &&
-                (!options.precomputed || points.cols == points.rows),
+    const auto* dense = std::get_if<0>(&points);
+    const Index n = dense ? dense->rows : std::get<1>(points).lines();
+    require(length(costs) == n && (!dense || dense->cols > 0) &&
+                (!options.precomputed || (dense && dense->cols == n)),
             "the points and costs do not fit together");
     std::vector<std::array<Index, 2>> pairs;
     for (Index a = 0; a < length(classes); ++a) {
-        require(!classes[a].empty() &&
-                    std::ranges::all_of(classes[a], [&](Index i) { return i >= 0 && i < points.rows; }),
-                "a class is empty or has a row out of range");
+        require(
+            !classes[a].empty() && std::ranges::all_of(classes[a], [&](Index i) { return i >= 0 && i < n; }),
+            "a class is empty or has a row out of range");
         for (Index b = a + 1; b < length(classes); ++b) pairs.push_back({a, b});
     }
     std::vector<SmoFit> fits(pairs.size());

@@ -1,10 +1,16 @@
 // Kernel support vector machines, by sequential minimal optimisation.
 #pragma once
 
+#include <variant>
+
 #include "statblitz/core/context.hpp"
+#include "statblitz/core/sparse.hpp"
 #include "statblitz/simd/gram.hpp"
 
 namespace statblitz::linear {
+
+/// Dense rows, or those of a CSR matrix.
+using SmoPoints = std::variant<MatrixView<const double>, SparseView<double>>;
 
 struct SmoOptions {
     simd::KernelFormula formula;
@@ -25,8 +31,7 @@ struct SmoFit {
 
 /// One machine for each pair of classes (0, 1), (0, 2), ..., with the first as the positive one. `classes`
 /// lists each one's rows; `costs` bounds each row's multiplier, and is positive on those rows.
-std::vector<SmoFit> fit_class_pairs(MatrixView<const double> points,
-                                    std::span<const std::span<const Index>> classes,
+std::vector<SmoFit> fit_class_pairs(const SmoPoints& points, std::span<const std::span<const Index>> classes,
                                     std::span<const double> costs, const SmoOptions& options,
                                     Context& context);
 

@@ -18,12 +18,6 @@ std::vector<double> sample_rows(std::span<const double> h, double total, Index s
     return kept;
 }
 
-/// Whether a factorisation costs no more than the passes over the matrix that it saves.
-bool worth_factoring(const linalg::Design& design, double q) {
-    if (design.is_sparse()) return q <= 128;
-    return q <= 256 || (q <= 2000 && q * q * q <= 200.0 * design.rows() * design.cols());
-}
-
 }  // namespace
 
 CenteredData::CenteredData(const linalg::MatrixSource& source, std::span<const double> weights,
@@ -38,14 +32,14 @@ CenteredData::CenteredData(const linalg::MatrixSource& source, std::span<const d
 }
 
 CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double> h,
-                               std::vector<Index> columns, double l2, double least_total, Context& context)
+                               std::vector<Index> columns, double l2, double least_total, bool factored,
+                               Context& context)
     : columns_(std::move(columns)),
       n_cols_(data.design->cols()),
       intercept_(data.intercept),
       shifts_(columns_.size()) {
     const linalg::Design& whole = *data.design;
-    const Index q = length(columns_), sample_size = 2000 + 50 * q;
-    const bool factor = worth_factoring(whole, q);
+    const Index q = length(columns_), n_sampled = sample_size(q);
     const Index n_curved = std::ranges::count_if(h, [](double value) { return value > 0; });
     std::unique_ptr<linalg::Design> weighted;
     double unit = 0;
@@ -53,8 +47,8 @@ CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double>
         unit = std::ranges::max(weights);
         weighted = unit > 0 ? linalg::make_design(data.source, weights, intercept_, context) : nullptr;
     };
-    if (factor && !whole.is_sparse() && n_curved > 2 * sample_size) {
-        weigh(sample_rows(h, std::reduce(h.begin(), h.end()), sample_size));
+    if (factored && !whole.is_sparse() && n_curved > 2 * n_sampled) {
+        weigh(sample_rows(h, std::reduce(h.begin(), h.end()), n_sampled));
         // A sample that misses a rare level altogether would hide that direction from the solver.
         sampled_ = weighted &&
                    std::ranges::all_of(columns_, [&](Index j) { return weighted->squared_norms()[j] > 0; });
@@ -69,7 +63,7 @@ CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double>
         if (weighted) shifts_[a] = weighted->means()[j] - whole.means()[j];
         diagonal[a] = std::max(squares + l2, 1e-300);
     }
-    if (!factor) {
+    if (!factored) {
         diagonal_ = std::move(diagonal);
         return;
     }

@@ -15,12 +15,15 @@ struct CenteredData {
     std::unique_ptr<linalg::Design> design;
 };
 
-/// Stands in for [X 1]' diag(h) [X 1] + l2 I on some columns: the matrix itself if that is cheap, else that
-/// of a sample of the rows, else its diagonal.
+/// Stands in for [X 1]' diag(h) [X 1] + l2 I on some columns: if `factored`, the matrix itself or that of
+/// a sample of the rows, and otherwise its diagonal.
 class CurvatureModel {
 public:
     CurvatureModel(const CenteredData& data, std::span<const double> h, std::vector<Index> columns, double l2,
-                   double least_total, Context& context);
+                   double least_total, bool factored, Context& context);
+
+    /// The rows that stand for a dense matrix with more than twice as many.
+    static Index sample_size(Index n_columns) { return 2000 + 50 * n_columns; }
 
     bool is_exact() const { return !sampled_ && diagonal_.empty(); }
     bool is_diagonal() const { return !diagonal_.empty(); }

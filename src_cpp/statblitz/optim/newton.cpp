@@ -1,14 +1,14 @@
-// A smooth problem takes truncated Newton steps: conjugate gradients under a CurvatureModel, then a line
+// A smooth problem takes truncated Newton steps: conjugate gradients under a Preconditioner, then a line
 // search on the scores, which needs no pass over X. An L1 term takes proximal Newton steps, each a weighted
 // Lasso. Those see one output at a time, so with several outputs a smooth step on the support follows to
 // couple them.
 #include "statblitz/optim/newton.hpp"
 
 #include <numeric>
-#include <optional>
 
 #include "statblitz/optim/penalized_path.hpp"
 #include "statblitz/optim/penalty.hpp"
+#include "statblitz/optim/preconditioner.hpp"
 
 namespace statblitz::optim {
 namespace {
@@ -188,23 +188,21 @@ double NewtonSolver::smooth_step(double enough, bool fast_progress) {
 /// is not a general solver.
 NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, double enough,
                                                     bool fast_progress) {
-    std::vector<std::optional<CurvatureModel>> models(n_outputs_);
-    const auto build = [&](Index k, int) {
-        std::vector<Index> columns;
+    std::vector<std::vector<Index>> columns(n_outputs_);
+    for (Index k = 0; k < n_outputs_; ++k) {
         for (Index j = 0; j < n_cols_; ++j) {
             if (design_.squared_norms()[j] > 0 && (l1_ == 0 || coefs_[k * width_ + j] != 0))
-                columns.push_back(j);
+                columns[k].push_back(j);
         }
-        models[k].emplace(data_, loss_.curvatures[k].values, std::move(columns), l2_, loss_.least_curvature(),
-                          context_);
-    };
-    context_.parallel_for(n_outputs_, build);
+    }
+    const Preconditioner model(data_, loss_.curvatures, std::move(columns), l2_, loss_.least_curvature(),
+                               allowance_, context_);
     // The loss is flat along a shift of all outputs, so steps are kept clear of it.
     const Index first_flat = l1_ == 0 ? 0 : n_cols_, n_flat = n_outputs_ > 1 ? width_ - first_flat : 0;
     const auto precondition = [&](Vector residual) {
         Vector result(residual.size());
         center_columns({residual.data() + first_flat, n_outputs_, n_flat, width_});
-        for (Index k = 0; k < n_outputs_; ++k) models[k]->solve(&residual[k * width_], &result[k * width_]);
+        model.solve({residual.data(), n_outputs_, width_}, {result.data(), n_outputs_, width_}, context_);
         center_columns({result.data() + first_flat, n_outputs_, n_flat, width_});
         return result;
     };
@@ -212,7 +210,7 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
     add(gradient, -1, residual);
     Vector search = precondition(residual);
     apply(search, change_);
-    if (n_outputs_ == 1 && models[0]->is_exact()) return search;
+    if (model.is_exact()) return search;
 
     Scores moved = change_, hessian_moved;
     double energy = dot(residual, search), gained = 0;
@@ -225,8 +223,8 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
         const double curvature = dot(moved, hessian_moved) + dot(search, product), step = energy / curvature;
         const bool flat = !(step > 0 && step < 1e10);
         // A step near 1 shows that the model is good enough, without another pass to check it.
-        const bool fits = fast_progress && n_outputs_ == 1 && !models[0]->is_diagonal() &&
-                          std::abs(step - 1) < 0.15 && energy > 2 * enough;
+        const bool fits = fast_progress && n_outputs_ == 1 && model.is_close() && std::abs(step - 1) < 0.15 &&
+                          energy > 2 * enough;
         if (i == 0 && (flat || fits)) return search;
         if (flat) break;
         add(search, step, direction);
@@ -236,8 +234,10 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
         add(product, -step, residual);
         Vector next = precondition(residual);
         const double next_energy = dot(residual, next);
-        const bool may_be_last = gained <= enough && models[0]->is_diagonal();
+        const bool may_be_last = gained <= enough && !model.is_close();
         if (next_energy <= (may_be_last ? 1e-3 : 0.03) * initial_energy) break;
+        allowance_ = std::max(allowance_, i + 2.0);
+        if (allowance_ >= model.next_cost() && gained > enough) break;
         add(search, next_energy / energy, next);
         search = std::move(next);
         energy = next_energy;

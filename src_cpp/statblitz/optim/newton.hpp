@@ -1,6 +1,6 @@
 // Newton's method for a convex loss of linear scores, under an elastic-net penalty.
 //
-// Smooth steps use conjugate gradients under a CurvatureModel. An L1 term makes each step a weighted Lasso
+// Smooth steps use conjugate gradients under a Preconditioner. An L1 term makes each step a weighted Lasso
 // for solve_path. Logistic regression uses the solver directly. The linear SVM, and MAP estimates with a
 // Gaussian prior, use it within the method of multipliers (linear/margin.cpp).
 #pragma once
@@ -78,7 +78,8 @@ private:
     Context& context_;
     Index n_outputs_, n_cols_, width_;
     double l1_ = 0, l2_ = 0, objective_ = 0;
-    Vector coefs_;  // n_outputs_ x width_, with the intercepts of the centred matrix
+    double allowance_ = 6;  // the most steps of conjugate gradients that a direction has needed
+    Vector coefs_;          // n_outputs_ x width_, with the intercepts of the centred matrix
     Scores scores_, change_;
 };
 

@@ -52,8 +52,8 @@ struct DesignKernels {
     void (*moments)(DesignBlock<T> block, const double* scale, double* sums, double* squares);
     /// out[k][j] += sum_i (x_ij - center_j) u[k][i], for k < count <= max_correlations.
     void (*correlate)(DesignBlock<T> block, const double* const* u, int count, double* const* out);
-    /// out[i] = sum_j (x_ij - center_j) coefs[j]
-    void (*combine)(DesignBlock<T> block, const double* coefs, double* out);
+    /// out[k][i] = sum_j (x_ij - center_j) coefs[k][j], for k < count.
+    void (*combine)(DesignBlock<T> block, const double* const* coefs, int count, double* const* out);
     GramKernels<T, double> gram;
     GramKernels<T, T> own_gram;
 };

@@ -1,14 +1,14 @@
 """What the linear classifiers share: labels, class weights and prediction."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from statblitz._base.estimator import Estimator
 from statblitz._base.linear import wide_product
@@ -71,6 +71,18 @@ class LinearClassifier(TermInput, ClassifierMixin, Estimator):
     def _dense_coef(self) -> FloatArray:
         coef: Any = self.coef_
         return coef.toarray() if sp.issparse(coef) else coef
+
+    def sparsify(self) -> Self:
+        """Store ``coef_`` as a CSR matrix, which is smaller if most coefficients are 0."""
+        check_is_fitted(self)
+        self.coef_ = sp.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Undo :meth:`sparsify`."""
+        check_is_fitted(self)
+        self.coef_ = self._dense_coef()
+        return self
 
     def decision_function(self, X: MatrixLike) -> FloatArray:
         """The scores, of shape (n_samples,) for two classes and otherwise (n_samples, n_classes)."""

@@ -1,7 +1,6 @@
 """The linear support vector machine, with a soft or a hard margin."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -18,14 +17,9 @@ from statblitz._input import check_features
 from statblitz._numerics.lapack import interruptibly
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
-from statblitz._statblitz import Context
-from statblitz._statblitz import margins as _core
 from statblitz.linear._classifiers.base import Labels, LinearClassifier
 from statblitz.linear._classifiers.logistic_solver import check_cost
-
-_MOST_ROWS_A_COLUMN, _MOST_DUAL_COST, _MOST_PASSES = 200, 1e4, 1000
-#: With fewer rows or columns Newton's steps are cheap, and end nearer the solution.
-_FEW = 100
+from statblitz.linear._classifiers.margin_solver import MarginSolver
 
 
 def _is_separable(X: Matrix, signs: FloatArray, fit_intercept: bool) -> bool:
@@ -40,52 +34,6 @@ def _is_separable(X: Matrix, signs: FloatArray, fit_intercept: bool) -> bool:
     equations = sp.vstack([rows.multiply(signs[:, None]).T, np.ones((1, len(signs)))])
     totals = np.append(np.zeros(rows.shape[1]), len(signs))
     return interruptibly(lambda: linprog(np.zeros(len(signs)), A_eq=equations, b_eq=totals)).status != 0
-
-
-def _suits_the_dual(X: Matrix, largest_cost: float) -> bool:
-    """Its sweeps grow in number with the cost of a long row, and with the rows for each column."""
-    if not sp.issparse(X) or min(X.shape) < _FEW or X.shape[0] > _MOST_ROWS_A_COLUMN * X.shape[1]:
-        return False
-    with np.errstate(over="ignore"):
-        return bool(largest_cost * float(X.data @ X.data) < _MOST_DUAL_COST * X.shape[0])
-
-
-def _planes(
-    X: Matrix,
-    signs: FloatArray,
-    weights: FloatArray,
-    cost: float,
-    intercept: bool,
-    tol: float,
-    max_iter: int,
-    context: Context,
-) -> list[_core.MarginFit]:
-    """Newton's method fits whatever planes dual ascent has not."""
-
-    def run(
-        solve: Callable[..., list[_core.MarginFit]], matrix: Matrix, sides: FloatArray, limit: int
-    ) -> list[_core.MarginFit]:
-        return solve(
-            matrix,
-            sides,
-            weights=weights,
-            thresholds=np.ones(len(weights)),
-            cost=cost,
-            fit_intercept=intercept,
-            tol=tol,
-            max_iter=limit,
-            context=context,
-        )
-
-    fits: dict[int, _core.MarginFit] = {}
-    if _suits_the_dual(X, cost * float(weights.max())):
-        tried = run(_core.ascend_dual_margins, X.tocsr().T, signs, min(max_iter, _MOST_PASSES))
-        fits = {k: fit for k, fit in enumerate(tried) if fit.converged}
-    if left := [k for k in range(len(signs)) if k not in fits]:
-        # Short rows waste the vector lanes, and a fit makes many passes.
-        columns = X.tocsc() if sp.issparse(X) else np.asfortranarray(X) if X.shape[1] < 64 else X
-        fits.update(zip(left, run(_core.maximize_margins, columns, signs[left], max_iter), strict=True))
-    return [fits[k] for k in range(len(signs))]
 
 
 class LinearSVM(LinearClassifier):
@@ -166,7 +114,7 @@ class LinearSVM(LinearClassifier):
             )
             signs = np.where(labels.codes == positives[present, None], 1.0, -1.0)
             with native_context(self.n_jobs) as context:
-                fits = _planes(X, signs, weights, cost, intercept, tol, max_iter, context)
+                fits = MarginSolver(cost, intercept, tol, max_iter).planes(X, signs, weights, context)
             planes, multipliers = (
                 np.array([fit.coefs for fit in fits]),
                 np.array([fit.multipliers for fit in fits]),

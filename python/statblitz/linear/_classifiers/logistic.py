@@ -4,10 +4,8 @@ import math
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
-from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.parameters import check_bool, check_choice, check_float, progress_label
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
@@ -42,18 +40,6 @@ class LogisticModel(LinearClassifier):
     def _store(self, labels: Labels, coefs: FloatArray) -> None:
         self.classes_ = labels.classes
         self.coef_, self.intercept_ = coefs[:, :-1].copy(), coefs[:, -1].copy()
-
-    def sparsify(self) -> Self:
-        """Store ``coef_`` as a CSR matrix, which is smaller if most coefficients are 0."""
-        check_is_fitted(self)
-        self.coef_ = sp.csr_matrix(self.coef_)
-        return self
-
-    def densify(self) -> Self:
-        """Undo :meth:`sparsify`."""
-        check_is_fitted(self)
-        self.coef_ = self._dense_coef()
-        return self
 
     def predict_proba(self, X: MatrixLike) -> FloatArray:
         """The probability of each class, of shape (n_samples, n_classes)."""

@@ -24,6 +24,7 @@ from statblitz._base.parameters import (
 )
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
+from statblitz._gram.sparse_rows import sparse_kernel, suits_sparse
 from statblitz._input import TermInput, check_features, check_matrix
 from statblitz._numerics.elastic_net import check_seed_hint
 from statblitz._runtime.context import native_context
@@ -39,8 +40,24 @@ _HARD_COST = 1e100
 
 
 def _points(X: Matrix) -> FloatArray:
-    require_memory(24 * X.shape[0] * X.shape[1], "A dense copy of X", "LinearSVM keeps a sparse X sparse.")
+    require_memory(24 * X.shape[0] * X.shape[1], "A dense copy of X", "Use fewer rows or columns.")
     return np.ascontiguousarray(X.toarray() if sp.issparse(X) else X, np.float64)
+
+
+def _sparse_planes(points: Matrix, members: list[Any], duals: FloatArray) -> Matrix:
+    """A row for each pair of classes."""
+    parts = [sp.csr_array(duals[:, rows]) @ points[rows] for rows in members]
+    stacked, (first, second) = sp.vstack(parts, format="csr"), np.triu_indices(len(members), 1)
+    return stacked[first * len(duals) + second - 1] + stacked[second * len(duals) + first]
+
+
+def _spread(points: Matrix, weights: FloatArray | None) -> float:
+    """The variance of all entries, times the number of columns."""
+    mean = np.average(points.mean(axis=1), weights=weights)
+    if sp.issparse(points):  # most entries are 0, so the mean is small beside the spread
+        return float(np.average((points * points).sum(axis=1), weights=weights) - points.shape[1] * mean**2)
+    deviations = points - mean
+    return float(np.average(np.einsum("ij,ij->i", deviations, deviations), weights=weights))
 
 
 class SVC(TermInput, ClassifierMixin, Estimator):
@@ -103,6 +120,8 @@ class SVC(TermInput, ClassifierMixin, Estimator):
     #: The fitted rows, if the kernel is a function.
     _rows: Matrix | None = None
     _sigmoids: FloatArray | None = None
+    #: Whether the kernel reads sparse rows.
+    _is_sparse = False
 
     _has_references = False  # a kernel must find all levels equally far apart
 
@@ -134,7 +153,7 @@ class SVC(TermInput, ClassifierMixin, Estimator):
         return tags
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model. A sparse X is made dense."""
+        """Fit the model."""
         with self._unchanged_on_failure():
             X = check_features(self, X, reset=True, sparse="csr", sample_weight=sample_weight)
             labels = Labels.check(y, X.shape[0], sample_weight)
@@ -143,6 +162,7 @@ class SVC(TermInput, ClassifierMixin, Estimator):
             )
             self._check_options()
             self._rows = X.copy() if callable(self.kernel) else None
+            self._is_sparse = self.kernel != "precomputed" and self._rows is None and suits_sparse(X)
             points = self._against_fit(X)
             self._formula = self._choose_formula(points, labels.sample_weights)
             if self._formula[0] == "precomputed" and points.shape[0] != points.shape[1]:
@@ -156,7 +176,7 @@ class SVC(TermInput, ClassifierMixin, Estimator):
                     setattr(self, name, sp.csr_matrix(getattr(self, name)))
         return self
 
-    def _calibrate(self, points: FloatArray, labels: Labels, costs: FloatArray) -> FloatArray:
+    def _calibrate(self, points: Matrix, labels: Labels, costs: FloatArray) -> FloatArray:
         rows = check_generator(self.random_state).permutation(np.flatnonzero(costs))
         rows = rows[np.argsort(labels.codes[rows], kind="stable")]  # dealt in turn, the folds are stratified
         scores, model = np.empty((len(rows), len(self.intercept_))), copy.copy(self)
@@ -172,13 +192,14 @@ class SVC(TermInput, ClassifierMixin, Estimator):
         weights = np.ones(len(rows)) if labels.sample_weights is None else labels.sample_weights[rows]
         return fit_sigmoids(scores, labels.codes[rows], weights, len(self.classes_))
 
-    def _fit_machines(self, points: FloatArray, labels: Labels, costs: FloatArray) -> None:
+    def _fit_machines(self, points: Matrix, labels: Labels, costs: FloatArray) -> None:
         # A shift changes nothing but the intercept of a linear machine, and an offset would drown its
         # products.
-        origin = points[costs > 0].mean(axis=0) if self._formula[0] == "linear" else None
+        is_shifted = self._formula[0] == "linear" and not self._is_sparse
+        origin = points[costs > 0].mean(axis=0) if is_shifted else None
         members = [np.flatnonzero((labels.codes == k) & (costs > 0)) for k in range(len(labels.classes))]
         limit = check_int("max_iter", self.max_iter, -1)
-        limit = limit if limit >= 0 else max(10**7, 100 * len(points))
+        limit = limit if limit >= 0 else max(10**7, 100 * points.shape[0])
         with native_context(progress=progress_label(self.verbose, "Pairs of classes")) as context:
             fits = _core.fit_class_pairs(
                 points if origin is None else points - origin,
@@ -203,9 +224,7 @@ class SVC(TermInput, ClassifierMixin, Estimator):
         check_bool("break_ties", self.break_ties)
         check_seed_hint(self.random_state)
 
-    def _choose_formula(
-        self, points: FloatArray, weights: FloatArray | None
-    ) -> tuple[str, float, float, int]:
+    def _choose_formula(self, points: Matrix, weights: FloatArray | None) -> tuple[str, float, float, int]:
         kernel = "precomputed" if callable(self.kernel) else self.kernel
         kernel = check_choice("kernel", kernel, ("rbf", "linear", "poly", "sigmoid", "precomputed"))
         degree, coef0 = check_int("degree", self.degree, 1, 100), check_float("coef0", self.coef0)
@@ -216,11 +235,10 @@ class SVC(TermInput, ClassifierMixin, Estimator):
         else:
             if weights is not None:
                 points, weights = points[weights > 0], weights[weights > 0]
-            deviations = points - np.average(points.mean(axis=1), weights=weights)
-            spread = float(np.average(np.einsum("ij,ij->i", deviations, deviations), weights=weights))
+            spread = _spread(points, weights)
             if not np.isfinite(spread):
                 raise ValueError("X is too large to square; rescale it.")
-            if spread < 1e-290 and np.ptp(points) > 0:
+            if spread < 1e-290 and points.max() > points.min():
                 raise ValueError("X is too small to square; rescale it.")
             gamma = 1 / spread if spread > 0 else 1.0
         return (
@@ -230,10 +248,10 @@ class SVC(TermInput, ClassifierMixin, Estimator):
         )
 
     def _store(
-        self, points: FloatArray, members: list[Any], fits: list[_core.SmoFit], origin: FloatArray | None
+        self, points: Matrix, members: list[Any], fits: list[_core.SmoFit], origin: FloatArray | None
     ) -> None:
         pairs = list(itertools.combinations(range(len(members)), 2))
-        duals = np.zeros((len(members) - 1, len(points)))
+        duals = np.zeros((len(members) - 1, points.shape[0]))
         intercepts, self.n_iter_ = np.zeros(len(pairs)), np.zeros(len(pairs), np.int32)
         planes, remaining = np.zeros((len(pairs), 0 if origin is None else len(origin))), iter(fits)
         for k, (a, b) in enumerate(pairs):
@@ -260,9 +278,13 @@ class SVC(TermInput, ClassifierMixin, Estimator):
         self.__dict__.pop("coef_", None)
         if origin is not None:
             self.coef_ = sign * planes
+        elif self._formula[0] == "linear":
+            self.coef_ = sign * _sparse_planes(points, members, duals)
 
-    def _against_fit(self, X: Matrix) -> FloatArray:
-        """Dense rows, or their kernel values with the fitted rows if the kernel is a function."""
+    def _against_fit(self, X: Matrix) -> Matrix:
+        """The rows, or their kernel values with the fitted rows if the kernel is a function."""
+        if self._is_sparse:
+            return sp.csr_array(X, dtype=np.float64)
         if self._rows is None:
             return _points(X)
         shape = X.shape[0], self._rows.shape[0]
@@ -272,12 +294,16 @@ class SVC(TermInput, ClassifierMixin, Estimator):
             raise ValueError(f"kernel must return a matrix of shape {shape}, got shape {gram.shape}.")
         return _points(gram)
 
-    def _expansion(self, points: FloatArray, support: slice) -> FloatArray:
+    def _expansion(self, points: Matrix, support: slice) -> FloatArray:
         """The kernel against some support vectors, times their coefficients."""
         kernel, gamma, coef0, degree = self._formula
         duals = np.ascontiguousarray(_points(self.dual_coef_[:, support]).T)
-        if kernel == "precomputed" or not len(duals):
+        if not len(duals):
+            return np.zeros((points.shape[0], duals.shape[1]))
+        if kernel == "precomputed":
             return points[:, self.support_[support]] @ duals
+        if self._is_sparse:
+            return sparse_kernel(points, self.support_vectors_[support], *self._formula) @ duals
         rows = kernels.Side(points, None, None)
         columns = kernels.Side(_points(self.support_vectors_[support]), None, None)
         tiles = kernels.Tiles(
@@ -290,9 +316,11 @@ class SVC(TermInput, ClassifierMixin, Estimator):
             tiles.fill(products, context)
         return np.tanh(products) @ duals
 
-    def _pair_scores(self, points: FloatArray) -> FloatArray:
+    def _pair_scores(self, points: Matrix) -> FloatArray:
         if self._formula[0] == "linear":
-            return points @ _points(self.coef_).T + self.intercept_
+            return (
+                _points(points @ (self.coef_ if self._is_sparse else _points(self.coef_)).T) + self.intercept_
+            )
         ends = np.cumsum(self.n_support_)
         parts = np.stack(
             [
@@ -309,8 +337,8 @@ class SVC(TermInput, ClassifierMixin, Estimator):
         X = check_features(self, X, reset=False, sparse="csr")
         identity = np.eye(len(self.classes_))
         first, second = (identity[side] for side in np.triu_indices(len(identity), 1))
-        is_stored = self._formula[0] in ("sigmoid", "precomputed")
-        widest = max(len(first), X.shape[1], self.shape_fit_[0] if is_stored else 1)
+        is_stored = self._formula[0] in ("sigmoid", "precomputed") or self._is_sparse
+        widest = max(len(first), 1 if self._is_sparse else X.shape[1], self.shape_fit_[0] if is_stored else 1)
         step, blocks = max(1, 4 * BLOCK_ENTRIES // widest), []
         for start in range(0, X.shape[0], step):
             scores = self._pair_scores(self._against_fit(X[start : start + step]))

@@ -1,7 +1,9 @@
 """The standard errors of least squares."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,31 +16,45 @@ from statblitz._numerics.large_squares import row_products
 from statblitz.linear._least_squares.problem import LeastSquares
 
 
-class Terms(NamedTuple):
+@dataclass(frozen=True)
+class Terms:
     """A problem's terms, any intercept first, as combinations of a `Regression`'s coefficients."""
 
-    regression: Regression
+    _rootless: Regression
+    _root: Callable[[], FloatArray]
     intercept: FloatArray  # no row, or one
     identified: BoolArray
     rank: int
 
+    @cached_property
+    def regression(self) -> Regression:
+        root, scales = self._root(), self._rootless.scales
+        whole_root = np.zeros((len(scales) + 1, root.shape[1] + len(self.intercept)))
+        whole_root[np.flatnonzero(scales), : root.shape[1]] = root / scales[scales > 0, None]
+        whole_root[-1, root.shape[1] :] = self._rootless.weights.sum() ** -0.5
+        return self._rootless._replace(root=whole_root)
+
+    @property
+    def residuals(self) -> FloatArray:
+        return self._rootless.residuals
+
     @classmethod
     def of(cls, problem: LeastSquares, coefs: FloatArray) -> "Terms":
-        root, basis = problem.covariance_root()
-        p, rank, has_intercept = len(problem.x_means), len(basis), int(problem.fit_intercept)
-        scales, whole_root = problem.expand(1 / problem.norms), np.zeros((p + 1, rank + has_intercept))
-        whole_root[problem.varying, :rank] = root * problem.norms[:, None]
-        whole_root[p, rank:] = problem.weights.sum() ** -0.5
+        scales, has_intercept = problem.expand(1 / problem.norms), int(problem.fit_intercept)
         X = problem.data.X.tocsr() if sp.issparse(problem.data.X) else problem.data.X
-        regression = Regression(
-            X, problem.x_means, scales, problem.weights, whole_root, problem.residuals(coefs)
+        rootless = Regression(
+            X, problem.x_means, scales, problem.weights, np.empty((0, 0)), problem.residuals(coefs)
         )
         # A combination of coefficients is identified if it lies in the row space.
         means = problem.x_means[problem.varying] / problem.norms
-        inside = np.linalg.norm(means - (basis @ means) @ basis) <= 1e-8 * (1 + np.linalg.norm(means))
-        identified = np.append(inside, problem.expand(np.sum(basis**2, axis=0)) > 1 - 1e-9)
+        outside, shares = problem.null_parts(means)
+        identified = np.append(
+            outside <= 1e-8 * (1 + np.linalg.norm(means)), problem.expand(shares, 1.0) < 1e-9
+        )
         intercept = np.append(-problem.x_means * scales, 1)[None][:has_intercept]
-        return cls(regression, intercept, identified[1 - has_intercept :], rank)
+        return cls(
+            rootless, problem.covariance_root(), intercept, identified[1 - has_intercept :], problem.rank
+        )
 
     def _arranged(self, values: FloatArray, scales: Any) -> FloatArray:
         """From values for the regression's coefficients and then the intercept."""
@@ -72,7 +88,7 @@ def infer(
     terms, total = Terms.of(problem, coefs), float(problem.weights.sum())
     n_rows = len(problem.rows) if counts is None else problem.unit * total
     df = max(0.0, float(n_rows - terms.rank - problem.fit_intercept))
-    residuals = terms.regression.residuals
+    residuals = terms.residuals
     squares, totals = (np.einsum("ti,ti->t", values, values) for values in (residuals, problem.targets))
     noise = np.sqrt(squares / (df or np.nan))
     errors: Any

@@ -1,8 +1,10 @@
 """Ordinary least squares."""
 
+import functools
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,7 +13,7 @@ from statblitz._base.linear import LinearRegressor
 from statblitz._base.parameters import check_bool, check_float, check_int
 from statblitz._base.results import Summary
 from statblitz._base.sandwich import NO_ERROR_NOTE, check_covariance
-from statblitz._base.typing import MatrixLike
+from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._runtime.context import native_context
 from statblitz.linear._least_squares.inference import fit_statistics, infer
 from statblitz.linear._least_squares.problem import LeastSquares
@@ -116,11 +118,23 @@ class LinearRegression(LinearRegressor):
                 coefs = problem.solve_nonnegative(alphas) if positive else problem.solve(alphas, tol)
                 if has_table:
                     self._inference = infer(problem, coefs, classical, clusters, counts, self.n_jobs)
-                    self.rank_, self.singular_ = self._inference.pop("rank"), problem.singular_values()
+                    self.rank_, singular = self._inference.pop("rank"), problem.singular_values()
+                    if sp.issparse(data.X):
+                        self._inference["singular"] = singular
+                    else:
+                        self.singular_ = singular()
             self._store(data, coefs, problem.x_means, problem.y_means)
             if not data.y_is_vector:
                 self.coef_ = np.atleast_2d(self.coef_)
         return self
+
+    @functools.cached_property
+    def singular_(self) -> FloatArray:
+        """For a sparse X they can cost many times the fit, so they wait until they are wanted."""
+        if "singular" not in vars(self).get("_inference", ()):
+            raise AttributeError("singular_ is set only by a fit that factorises X.")
+        values: FloatArray = self._inference["singular"]()
+        return values
 
     def _errors(self) -> Any:
         if callable(errors := self._inference["errors"]):
@@ -130,6 +144,9 @@ class LinearRegression(LinearRegressor):
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "_inference"):
             self._errors()
+            if "singular" in self._inference:
+                self.singular_ = self.singular_
+                del self._inference["singular"]
         return super().__getstate__()
 
     def coef_table(self, target: int = 0) -> CoefficientTable:

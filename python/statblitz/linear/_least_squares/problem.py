@@ -1,8 +1,8 @@
 """Least squares with a ridge term, by the cheapest factorisation that is accurate for the data."""
 
 import functools
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -10,12 +10,13 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._base.linear import BLOCK_ENTRIES, TrainingData
+from statblitz._base.linear import BLOCK_ENTRIES, MANY_TARGETS, TrainingData
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._base.warnings import warn
+from statblitz._numerics.chunks import chunks
 from statblitz._numerics.elastic_net import Grid, Solver, dense_coefs
 from statblitz._numerics.lapack import lapack
-from statblitz._numerics.large_squares import factorization, row_products
+from statblitz._numerics.large_squares import row_products
 from statblitz._numerics.triangles import cholesky_triangle, qr_triangle, triangle_inverse
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
@@ -25,7 +26,7 @@ from statblitz._statblitz import design as _core
 _WELL_POSED, _SOLVABLE = 1e-4, 1e-9
 #: A solve with a matrix of products whose reciprocal condition is above this keeps nine digits.
 _CLEAR_OF_ROUNDING = 1e-7
-_MANY_TARGETS = 8
+_LARGEST_TARGET = 1e140
 _LARGEST_SPARSE_FACTOR, _OTHER_UNITS = 1000, 100
 
 
@@ -35,6 +36,42 @@ class Decomposition(NamedTuple):
     values: FloatArray
     basis: FloatArray
     projections: FloatArray
+
+
+class GramFactor(NamedTuple):
+    """The Cholesky factor of a Gram matrix over the products of ``scales``, with any null space penalised."""
+
+    triangle: FloatArray
+    scales: FloatArray
+    condition: float
+    #: Orthonormal columns that span the null space of X / norms.
+    null: FloatArray
+
+    @classmethod
+    def of(
+        cls, matrix: FloatArray, scales: FloatArray, null: FloatArray, least: float
+    ) -> "GramFactor | None":
+        """None unless the scaled ``matrix`` has at least this reciprocal condition."""
+        if (triangle := cholesky_triangle(matrix.T)) is None or triangle.diagonal().min() ** 2 < least:
+            return None
+        condition = scipy.linalg.lapack.dpocon(triangle, scipy.linalg.lapack.dlange("1", matrix.T))[0]
+        return cls(triangle, scales, condition, null) if condition >= least else None
+
+    def solve(self, rows: FloatArray) -> FloatArray:
+        return scipy.linalg.lapack.dpotrs(self.triangle, (rows / self.scales).T)[0].T / self.scales
+
+    def inverse_root(self) -> FloatArray:
+        return triangle_inverse(self.triangle) / self.scales[:, None]
+
+
+def _roots_of_eigenvalues(gram: FloatArray, unit: float, rank: int, count: int) -> FloatArray:
+    squares = lapack(gram.size, lambda: np.linalg.eigvalsh(gram))[::-1][:rank]
+    return np.concatenate([np.sqrt(unit) * np.sqrt(np.abs(squares)), np.zeros(count - rank)])
+
+
+def _singular_values(matrix: FloatArray, unit: float, rank: int, count: int) -> FloatArray:
+    values = lapack(matrix.size, lambda: np.linalg.svd(matrix, compute_uv=False))[:rank]
+    return np.concatenate([np.sqrt(unit) * values, np.zeros(count - len(values))])
 
 
 class LeastSquares:
@@ -53,17 +90,34 @@ class LeastSquares:
         squares = self._design.squared_norms()
         self.varying = np.flatnonzero(squares)
         self.norms = np.sqrt(squares[self.varying])
-        responses = [self._design.response(target) for target in data.targets]
-        self.targets = np.array([response.centered for response in responses])
-        self.y_means = np.array([response.mean for response in responses])
         weights = np.ones(data.X.shape[0]) if data.weights is None else data.weights
         self.unit = float(weights.max())
         self.weights = weights / self.unit
         self.rows = np.flatnonzero(weights)
+        if np.maximum(data.targets.max(axis=0), -data.targets.min(axis=0))[self.rows].max() > _LARGEST_TARGET:
+            raise ValueError("y is too large to square; rescale it.")
+        self.y_means = np.zeros(len(data.targets))
+        if fit_intercept:
+            # About one of its own values, a constant target has exactly that mean.
+            pivots, shares = data.targets[:, weights.argmax(), None], self.weights / self.weights.sum()
+            parts = chunks(len(weights), 4 * len(pivots))
+            self.y_means = pivots[:, 0] + sum(
+                (data.targets[:, rows] - pivots) @ shares[rows] for rows in parts
+            )
         self.is_tall = len(self.rows) - fit_intercept >= len(self.varying)
         self.is_direct = not sp.issparse(data.X) or (
             len(self.varying) <= _LARGEST_SPARSE_FACTOR or len(self.rows) * len(self.varying) <= 2**20
         )
+
+    def centered_targets(self, targets: Any = slice(None), rows: Any = slice(None)) -> FloatArray:
+        values = self.data.targets[targets][:, rows] - self.y_means[targets, None]
+        if self.data.weights is not None:
+            values *= np.sqrt(self.weights[rows])
+        return values
+
+    @functools.cached_property
+    def targets(self) -> FloatArray:
+        return np.ascontiguousarray(self.centered_targets())
 
     def expand(self, coefs: FloatArray, fill: float = 0.0) -> FloatArray:
         """From the varying columns to all."""
@@ -91,7 +145,9 @@ class LeastSquares:
             block *= np.sqrt(self.weights[rows])[:, None]
             yield (
                 block if len(self.varying) == X.shape[1] else block[:, self.varying],
-                self.targets[:, rows if len(self.rows) < X.shape[0] else slice(start, start + height)].T,
+                self.centered_targets(
+                    rows=rows if len(self.rows) < X.shape[0] else slice(start, start + height)
+                ).T,
             )
 
     def dense(self) -> FloatArray:
@@ -106,7 +162,7 @@ class LeastSquares:
         p = len(self.varying)
         if len(self.rows) <= p:
             return self.dense(), self.targets[:, self.rows]
-        triangle: FloatArray = np.empty((0, p + len(self.targets)))
+        triangle: FloatArray = np.empty((0, p + len(self.y_means)))
         for block in self.blocks(max(4 * p, BLOCK_ENTRIES // len(self.x_means))):
             stacked = np.vstack([triangle, np.hstack(block)])
             triangle = qr_triangle(stacked)[:p]
@@ -115,8 +171,6 @@ class LeastSquares:
     @functools.cached_property
     def decomposition(self) -> Decomposition:
         """Of the columns scaled to unit norm, so that their units do not decide the rank."""
-        if found := self._decomposition_of_gram:
-            return found
         matrix, targets = self.reduced
         left, values, basis = lapack(
             matrix.size, lambda: np.linalg.svd(matrix / self.norms, full_matrices=False)
@@ -129,30 +183,41 @@ class LeastSquares:
     def _has_like_norms(self) -> bool:
         return bool(self.norms.max() < 100 * self.norms.min())
 
+    def _scaled_gram(self, scales: FloatArray, diagonal: float) -> FloatArray:
+        matrix = self.gram / scales
+        matrix /= scales[:, None]
+        np.fill_diagonal(matrix, diagonal)
+        return matrix
+
     @functools.cached_property
-    def _decomposition_of_gram(self) -> Decomposition | None:
-        """For columns with exact dependencies, as in a full set of indicators, and no near ones."""
+    def _dependencies(self) -> FloatArray | None:
+        """Orthonormal columns that span the null space of X / norms, if the dependencies are few and exact,
+        as in a full set of indicators."""
         p = len(self.varying)
-        if not (self.is_tall and p) or len(self.rows) * p < 2**16:
+        if (
+            len(self.rows) * p < 2**16
+            or (factor := cholesky_triangle(self._scaled_gram(self.norms, 1 + 1e-12).T)) is None
+        ):
             return None
-        squares, vectors = lapack(p * p, lambda: np.linalg.eigh(self.gram / np.outer(self.norms, self.norms)))
-        is_null = squares < _CLEAR_OF_ROUNDING * squares[-1]
-        if 8 * is_null.sum() > p + 64:
+        dependent = np.flatnonzero(factor.diagonal() < 1e-3)
+        if not 0 < 8 * len(dependent) <= p + 64:
             return None
+        null = np.zeros((p, len(dependent)))
+        null[dependent, np.arange(len(dependent))] = 1
+        for _ in range(3):  # inverse iteration
+            null = np.linalg.qr(scipy.linalg.cho_solve((factor, False), null, check_finite=False))[0]
+        null[np.linalg.norm(null, axis=1) < 1e-9] = 0
         # The Gram matrix cannot tell a small singular value from none, but a pass over X can.
-        if any(np.linalg.norm(self.times(null / self.norms)) > 1e-11 for null in vectors.T[is_null]):
-            return None
-        values, basis = np.sqrt(squares[~is_null])[::-1], vectors.T[~is_null][::-1]
-        projections = self._correlations(np.arange(len(self.targets))) / self.norms @ basis.T / values
-        return Decomposition(values, basis, projections)
+        is_exact = all(np.linalg.norm(self.times(vector / self.norms)) <= 1e-11 for vector in null.T)
+        return null if is_exact else None
 
     def _correlations(self, targets: IntArray) -> FloatArray:
         """Targets x columns. Many targets share one product with a dense X."""
-        if len(targets) < _MANY_TARGETS or sp.issparse(self.data.X):
+        if len(targets) < MANY_TARGETS or sp.issparse(self.data.X):
             return np.array([self.correlate(self.targets[target]) for target in targets])
         total, height = (
-            np.zeros((len(self.targets), len(self.varying))),
-            max(256, BLOCK_ENTRIES // len(self.x_means)),
+            np.zeros((len(self.y_means), len(self.varying))),
+            max(256, BLOCK_ENTRIES // max(len(self.x_means), len(self.y_means))),
         )
         for block, values in self.blocks(height):
             total += values.T @ block
@@ -175,30 +240,33 @@ class LeastSquares:
     def _row_products(self) -> FloatArray:
         return row_products(self.reduced[0])
 
-    def inverse_gram(self, alpha: float) -> tuple[FloatArray, float] | None:
-        """A triangular T with T T' = inverse(X'X + alpha I) and the reciprocal condition, if that is safe."""
+    def _factor(self, alpha: float) -> GramFactor | None:
+        """Of X'X + alpha I, if that is safe."""
         if not (self.is_tall and self.is_direct and len(self.varying)):
             return None
         scales = np.sqrt(self.norms**2 + alpha)
-        matrix = self.gram / np.outer(scales, scales)
-        np.fill_diagonal(matrix, 1)
-        if (factor := cholesky_triangle(matrix)) is None:
-            return None
-        condition = scipy.linalg.lapack.dpocon(factor, np.abs(matrix).sum(axis=0).max())[0]
-        if condition < _SOLVABLE:
-            return None
-        return triangle_inverse(factor) / scales[:, None], condition
+        matrix = self._scaled_gram(scales, 1)
+        # Sparse columns are often full sets of indicators.
+        if alpha or not sp.issparse(self.data.X) or self._dependencies is None:
+            factor = GramFactor.of(matrix, scales, np.empty((len(scales), 0)), _SOLVABLE)
+            if factor or self._dependencies is None:
+                return factor
+        null = self._dependencies
+        # The solution has no part in the null space, so a penalty on that part changes nothing.
+        penalised = np.linalg.qr(null / (self.norms * scales)[:, None])[0]
+        matrix += penalised @ penalised.T
+        return GramFactor.of(matrix, scales, null, _CLEAR_OF_ROUNDING)
 
     @functools.cached_property
-    def _plain_inverse(self) -> tuple[FloatArray, float] | None:
-        return self.inverse_gram(0.0)
+    def _plain_factor(self) -> GramFactor | None:
+        return self._factor(0.0)
 
     def solve(self, alphas: FloatArray, tol: float = 1e-10, max_iter: int | None = None) -> FloatArray:
         """For each target and its alpha, the minimiser of |y - X b|^2 + alpha |b|^2; the shortest, if many.
 
         ``tol`` and ``max_iter`` apply only to a large sparse matrix, for which ``iterations`` is then set.
         """
-        coefs = np.zeros((len(self.targets), len(self.varying)))
+        coefs = np.zeros((len(self.y_means), len(self.varying)))
         self.iterations = np.ones(len(coefs), np.int32)
         for alpha in np.unique(alphas) if len(self.varying) else ():
             targets = np.flatnonzero(alphas == alpha)
@@ -208,29 +276,21 @@ class LeastSquares:
     def _solve(self, targets: IntArray, alpha: float, tol: float, max_iter: int | None) -> FloatArray:
         if not self.is_direct:
             return np.array([self._iterate(target, alpha, tol, max_iter) for target in targets])
-        if inverse := self.inverse_gram(alpha) if alpha else self._plain_inverse:
-            return self._normal_equations(targets, alpha, *inverse)
-        if alpha > 0 and not self.is_tall and (factor := self._row_factor(alpha)) is not None:
+        if factor := self._factor(alpha) if alpha else self._plain_factor:
+            return self._normal_equations(targets, alpha, factor)
+        if alpha > 0 and not self.is_tall and (triangle := self._row_factor(alpha)) is not None:
             matrix, values = self.reduced
-            return scipy.linalg.cho_solve((factor, False), values[targets].T).T @ matrix
+            return scipy.linalg.cho_solve((triangle, False), values[targets].T).T @ matrix
         return self._within_row_space(targets, alpha)
 
-    def _normal_equations(
-        self, targets: IntArray, alpha: float, root: FloatArray, condition: float
-    ) -> FloatArray:
-        coefs = self._correlations(targets) @ root @ root.T
-        for target, own in zip(targets, coefs, strict=True) if condition < _WELL_POSED else ():
-            own += root @ ((self.correlate(self.targets[target] - self.times(own)) - alpha * own) @ root)
+    def _normal_equations(self, targets: IntArray, alpha: float, factor: GramFactor) -> FloatArray:
+        coefs = factor.solve(self._correlations(targets))
+        for target, own in zip(targets, coefs, strict=True) if factor.condition < _WELL_POSED else ():
+            own += factor.solve(self.correlate(self.targets[target] - self.times(own)) - alpha * own)
         return coefs
 
     def _within_row_space(self, targets: IntArray, alpha: float) -> FloatArray:
         values, basis, projections = self.decomposition
-        if not alpha and self._decomposition_of_gram and self._has_like_norms:
-            # Any solution, less its part in the null space. Columns of like norms lose no digits in that.
-            coefs, spanned = projections[targets] / values @ basis / self.norms, len(values)
-            probes = np.random.default_rng(0).normal(size=(len(self.norms), len(self.norms) - spanned))
-            null = np.linalg.qr((probes - basis.T @ (basis @ probes)) / self.norms[:, None])[0]
-            return coefs - coefs @ null @ null.T
         # Only the columns that depend on others have a choice, and rounding must not spread it to the rest.
         tied = np.flatnonzero(np.sum(basis**2, axis=0) < 1 - 1e-13)
         free = np.setdiff1d(np.arange(len(self.norms)), tied)
@@ -297,38 +357,56 @@ class LeastSquares:
         """The weighted residual sum of squares for each target's coefficients."""
         return self.unit * np.array([np.einsum("i,i", r, r) for r in self.residuals(coefs)])
 
-    def covariance_root(self) -> tuple[FloatArray, FloatArray]:
-        """T with T T' a generalised inverse of X'X, and orthonormal rows that span those of X / norms."""
-        if inverse := self._plain_inverse:
-            return inverse[0], np.eye(len(self.norms))
-        values, basis, _ = self.decomposition
-        return basis.T / values / self.norms[:, None], basis
+    @property
+    def rank(self) -> int:
+        factor = self._plain_factor
+        return len(self.norms) - factor.null.shape[1] if factor else len(self.decomposition.values)
 
-    def singular_values(self) -> FloatArray:
-        """Those of the weighted, centred X, as many as its shorter side."""
-        inverse = self._plain_inverse
-        if (inverse or self._decomposition_of_gram) and self._has_like_norms:
-            values = np.sqrt(np.abs(lapack(self.gram.size, lambda: np.linalg.eigvalsh(self.gram))[::-1]))
-            values[len(values if inverse else self.decomposition.values) :] = 0
+    def covariance_root(self) -> Callable[[], FloatArray]:
+        """Gives a T such that T T' is a generalised inverse of X'X."""
+        if factor := self._plain_factor:
+            return factor.inverse_root
+        values, basis, _ = self.decomposition
+        return functools.partial(np.divide, basis.T / values, self.norms[:, None])
+
+    def null_parts(self, vector: FloatArray) -> tuple[float, FloatArray]:
+        """In the null space of X / norms: the length of ``vector``, and the squared length of each axis."""
+        if factor := self._plain_factor:
+            return float(np.linalg.norm(vector @ factor.null)), np.sum(factor.null**2, axis=1)
+        basis = self.decomposition.basis
+        return float(np.linalg.norm(vector - (basis @ vector) @ basis)), 1 - np.sum(basis**2, axis=0)
+
+    def singular_values(self) -> Callable[[], FloatArray]:
+        """Gives those of the weighted, centred X, as many as its shorter side."""
+        factor, count = self._plain_factor, min(self.data.X.shape)
+        if factor and self._has_like_norms:
+            return functools.partial(_roots_of_eigenvalues, self.gram, self.unit, self.rank, count)
+        if factor:
+            # This is a root of X'X and of the penalty on the null space, which is projected out.
+            matrix: FloatArray = factor.triangle * factor.scales
+            null = np.linalg.qr(factor.null / self.norms[:, None])[0]
+            images = np.linalg.qr(matrix @ null)[0]
+            matrix -= images @ (images.T @ matrix)
         else:
-            matrix = (
-                factorization(len(self.gram), lambda: np.linalg.inv(inverse[0]))
-                if inverse
-                else self.reduced[0]
-            )
-            values = lapack(matrix.size, lambda: np.linalg.svd(matrix, compute_uv=False))
-        return np.sqrt(self.unit) * np.concatenate([values, np.zeros(min(self.data.X.shape) - len(values))])
+            matrix = self.reduced[0]
+        return functools.partial(_singular_values, matrix, self.unit, self.rank if factor else count, count)
 
     def left_spectrum(self) -> tuple[FloatArray, FloatArray]:
         """The left singular vectors, on the rows that have weight, and their squared non-zero values."""
-        if (inverse := self._plain_inverse) and inverse[1] * (
-            self.norms.min() / self.norms.max()
-        ) ** 2 > 1e-7:
+        if self._plain_factor:
             squares, right = lapack(self.gram.size, lambda: np.linalg.eigh(self.gram))
-            height = max(1, 8 * BLOCK_ENTRIES // len(self.x_means))
-            return np.concatenate(
-                [block @ (right / np.sqrt(squares)) for block, _ in self.blocks(height)]
-            ), squares
+            squares, right = squares[-self.rank :], right[:, -self.rank :]
+            if squares[0] > _CLEAR_OF_ROUNDING * squares[-1]:
+                right /= np.sqrt(squares)
+                # Centring after the product cancels digits if a mean is far beyond its spread.
+                offsets = np.abs(self.x_means[self.varying]) * np.sqrt(self.weights.sum()) / self.norms
+                if sp.issparse(self.data.X) and offsets.max() < 1e3:
+                    left = self.data.X.tocsr()[self.rows][:, self.varying] @ right
+                    left -= self.x_means[self.varying] @ right
+                    left *= np.sqrt(self.weights[self.rows])[:, None]
+                    return left, squares
+                height = max(1, 8 * BLOCK_ENTRIES // len(self.x_means))
+                return np.concatenate([block @ right for block, _ in self.blocks(height)]), squares
         most = min(len(self.rows) - self.fit_intercept, len(self.varying))
         if not self.is_tall:
             kernel = self._kernel()

@@ -1,5 +1,6 @@
 """Ridge regression, at one penalty and with the penalty cross-validated."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +12,14 @@ from statblitz._base.linear import LinearRegressor, TrainingData
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_int
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_vector
+from statblitz._numerics.chunks import chunks
 from statblitz._numerics.elastic_net import check_seed_hint
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz.linear._least_squares.problem import LeastSquares
 
 #: Targets times alphas that share one product in leave-one-out.
-_FEW_COLUMNS = 128
+_BLOCK_COLUMNS = 256
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
@@ -115,32 +117,36 @@ class _Predictions(RegressorMixin, BaseEstimator):
         return X
 
 
-def _leave_one_out_residuals(problem: LeastSquares, alphas: FloatArray) -> FloatArray:
-    """Weighted, of shape (n_samples, n_targets, n_alphas): each residual over 1 - leverage."""
+def _leave_one_out_residuals(
+    problem: LeastSquares, alphas: FloatArray
+) -> Iterator[tuple[slice, slice, FloatArray]]:
+    """Each weighted residual over 1 - leverage, in blocks of alphas x targets x the rows with weight."""
     if len(problem.rows) < 2:
         raise ValueError("Leave-one-out needs at least 2 rows with weight, got 1 sample.")
     left, squares = problem.left_spectrum()
-    y, weights = problem.targets[:, problem.rows].T, problem.weights[problem.rows]
+    weights = problem.weights[problem.rows]
     # Both are sums of a part outside the column space and a shrunken part within it, so small alphas cancel
     # nothing.
-    shrinkage = alphas / (problem.unit * squares[:, None] + alphas)
-    projections, leverages = left.T @ y, left**2
-    outside = 1 - problem.fit_intercept * weights / weights.sum() - leverages.sum(axis=1)
-    is_outside = (outside > 1e-10)[:, None] & (len(squares) < len(weights) - problem.fit_intercept)
-    denominators = is_outside * outside[:, None] + leverages @ shrinkage
-    rest = is_outside * (y - left @ projections)
-    residuals = np.zeros((len(alphas), *problem.targets.T.shape))
-    step = max(1, _FEW_COLUMNS // len(problem.targets))
-    for first in range(0, len(alphas), step):
-        some = slice(first, first + step)
-        shrunk = left @ (shrinkage[:, some, None] * projections[:, None]).reshape(
-            len(squares), y.shape[1] * len(alphas[some])
-        )
-        shrunk = shrunk.reshape(len(y), -1, len(problem.targets))
-        shrunk += rest[:, None]
-        shrunk /= denominators[:, some, None]
-        residuals[some, problem.rows] = shrunk.transpose(1, 0, 2)
-    return residuals.transpose(1, 2, 0)
+    shrinkage = alphas[:, None] / (problem.unit * squares + alphas[:, None])
+    outside = 1 - problem.fit_intercept * weights / weights.sum() - np.einsum("ij,ij->i", left, left)
+    is_outside = (outside > 1e-10) & (len(squares) < len(weights) - problem.fit_intercept)
+    within = np.hstack([shrinkage @ (left[rows] ** 2).T for rows in chunks(len(left), max(1, len(squares)))])
+    factors = 1 / (is_outside * outside + within)
+    for first in range(0, len(problem.y_means), _BLOCK_COLUMNS):
+        targets = slice(first, first + _BLOCK_COLUMNS)
+        y = np.ascontiguousarray(problem.centered_targets(targets, problem.rows))
+        projections, step = y @ left, _BLOCK_COLUMNS // len(y)
+        if is_outside.all():
+            shares, rest = shrinkage - 1, y
+        else:
+            shares, rest = shrinkage, is_outside * (y - projections @ left.T)
+        for start in range(0, len(alphas), step):
+            some = slice(start, start + step)
+            shrunk = (shares[some, None] * projections).reshape(len(alphas[some]) * len(y), len(squares))
+            block = (shrunk @ left.T).reshape(-1, *y.shape)
+            block += rest
+            block *= factors[some, None]
+            yield some, targets, block
 
 
 class RidgeCV(LinearRegressor):
@@ -233,10 +239,16 @@ class RidgeCV(LinearRegressor):
     def _leave_one_out_scores(self, problem: LeastSquares, alphas: FloatArray, scorer: Any) -> FloatArray:
         """For each alpha: one row for all targets, or one for each."""
         data, rows = problem.data, problem.rows
-        results = _leave_one_out_residuals(problem, alphas)
+        is_kept = self.store_cv_results or self.scoring is not None
+        results = np.zeros((data.X.shape[0] * is_kept, len(data.targets), len(alphas)))
+        sums = np.zeros(results.shape[1:])
+        for some, targets, block in _leave_one_out_residuals(problem, alphas):
+            sums[targets, some] = np.einsum("ati,ati->ta", block, block)
+            if is_kept:
+                results[rows, targets, some] = block.T
         if self.scoring is None:
             results = problem.unit * results**2
-            scores = -results.mean(axis=0)
+            scores = -problem.unit * sums / data.X.shape[0]
             scores = scores if self.alpha_per_target else scores.mean(axis=0, keepdims=True)
         else:
             results[rows] /= np.sqrt(problem.weights[rows])[:, None, None]

@@ -25,9 +25,10 @@ def _proof_is_likely(n_features: int, size: int) -> bool:
 class BestSubset(SubsetRegressor):
     """Least squares on the ``n_nonzero_coefs`` columns that fit best.
 
-    Swap search runs from a forward-selection start and a hard-thresholding start; no exchange of one column
-    improves its result. Branch and bound then proves that result optimal, or finds the optimum, where that is
-    feasible. Fewer columns are kept if more would not lower the residual sum of squares.
+    Swap search runs from a forward-selection start and a hard-thresholding start, until no exchange of one
+    column improves its result, or for hundreds of columns until its budget ends. Branch and bound then proves
+    that result optimal, or finds the optimum, where that is feasible. Fewer columns are kept if more would
+    not lower the residual sum of squares.
 
     Parameters
     ----------

@@ -162,39 +162,91 @@ void correlate(DesignBlock<T> block, const double* const* u, int count, double* 
 }
 
 /// R rows of a row-major block, from row i.
-template <class T, int R>
-inline void combine_rows(const DesignBlock<T>& block, Index i, const double* coefs, double* out) {
+template <class T, int K, int R>
+inline void combine_across(const DesignBlock<T>& block, Index i, const double* const* coefs,
+                           double* const* out) {
     const T* x = block.data + i * block.stride;
-    V sums[R] = {};
+    V sums[R][K] = {};
     Index j = 0;
     for (; j + width <= block.cols; j += width) {
-        const V centers = load(block.centers + j), factors = load(coefs + j);
+        V values[R];
         for (int r = 0; r < R; ++r) {
             __builtin_prefetch(x + (r + 2 * R) * block.stride + j, 0, 2);
-            sums[r] += (load_widened(x + r * block.stride + j) - centers) * factors;
+            values[r] = load_widened(x + r * block.stride + j) - load(block.centers + j);
+        }
+        for (int k = 0; k < K; ++k) {
+            const V factors = load(coefs[k] + j);
+            for (int r = 0; r < R; ++r) sums[r][k] += values[r] * factors;
         }
     }
+#pragma GCC unroll 4
     for (int r = 0; r < R; ++r) {
-        double total = sum_lanes<double>(sums[r]);
-        for (Index c = j; c < block.cols; ++c)
-            total += (x[r * block.stride + c] - block.centers[c]) * coefs[c];
-        out[i + r] = total;
+#pragma GCC unroll 8
+        for (int k = 0; k < K; ++k) out[k][i + r] = sum_lanes<double>(sums[r][k]);
+    }
+    for (; j < block.cols; ++j) {
+        for (int r = 0; r < R; ++r) {
+            const double value = x[r * block.stride + j] - block.centers[j];
+            for (int k = 0; k < K; ++k) out[k][i + r] += value * coefs[k][j];
+        }
     }
 }
 
-template <class T>
-void combine(DesignBlock<T> block, const double* coefs, double* out) {
-    if (block.column_major) {
-        for (Index i = 0; i < block.rows; ++i) out[i] = 0;
-        for (Index j = 0; j < block.cols; ++j) {
-            if (coefs[j] != 0)
-                add(block.data + j * block.stride, block.centers[j], nullptr, coefs[j], out, block.rows);
-        }
-        return;
+/// Adds the terms of some columns of a column-major block, for C vectors of rows from row i.
+template <class T, int K, int C>
+inline void combine_down(const DesignBlock<T>& block, Index i, const Index* columns, int count,
+                         const double* const* coefs, double* const* out) {
+    V sums[C][K];
+    for (int c = 0; c < C; ++c) {
+        for (int k = 0; k < K; ++k) sums[c][k] = load(out[k] + i + c * width);
     }
-    Index i = 0;
-    for (; i + 4 <= block.rows; i += 4) combine_rows<T, 4>(block, i, coefs, out);
-    for (; i < block.rows; ++i) combine_rows<T, 1>(block, i, coefs, out);
+    for (int a = 0; a < count; ++a) {
+        const Index j = columns[a];
+        V values[C];
+        for (int c = 0; c < C; ++c)
+            values[c] = load_widened(block.data + j * block.stride + i + c * width) - block.centers[j];
+        for (int k = 0; k < K; ++k) {
+            for (int c = 0; c < C; ++c) sums[c][k] += values[c] * coefs[k][j];
+        }
+    }
+    for (int c = 0; c < C; ++c) {
+        for (int k = 0; k < K; ++k) store(out[k] + i + c * width, sums[c][k]);
+    }
+}
+
+template <class T, int K = vector_registers / 4>
+void combine(DesignBlock<T> block, const double* const* coefs, int count, double* const* out) {
+    if constexpr (K > 1) {
+        if (count < K) return combine<T, K - 1>(block, coefs, count, out);
+    }
+    constexpr int C = min(4, (vector_registers - 1) / (K + 1));
+    if (block.column_major) {
+        for (int k = 0; k < K; ++k) __builtin_memset(out[k], 0, block.rows * sizeof(double));
+        for (Index j = 0; j < block.cols;) {
+            Index columns[band_rows];
+            int used = 0;
+            for (; j < block.cols && used < band_rows; ++j) {
+                bool is_used = false;
+                for (int k = 0; k < K; ++k) is_used |= coefs[k][j] != 0;
+                if (is_used) columns[used++] = j;
+            }
+            Index i = 0;
+            for (; i + C * width <= block.rows; i += C * width)
+                combine_down<T, K, C>(block, i, columns, used, coefs, out);
+            for (; i < block.rows; ++i) {
+                for (int a = 0; a < used; ++a) {
+                    const double value =
+                        block.data[columns[a] * block.stride + i] - block.centers[columns[a]];
+                    for (int k = 0; k < K; ++k) out[k][i] += value * coefs[k][columns[a]];
+                }
+            }
+        }
+    } else {
+        Index i = 0;
+        for (; i + C <= block.rows; i += C) combine_across<T, K, C>(block, i, coefs, out);
+        for (; i < block.rows; ++i) combine_across<T, K, 1>(block, i, coefs, out);
+    }
+    if (count > K) combine<T>(block, coefs + K, count - K, out + K);
 }
 
 template <class P>

@@ -1,0 +1,90 @@
+#include "statblitz/optim/preconditioner.hpp"
+
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "statblitz/linalg/vectors.hpp"
+
+namespace statblitz::optim {
+namespace {
+
+/// Costs are in the multiplications of a dense Gram product. One that waits for memory counts as so many.
+constexpr double streamed = 8;
+constexpr double negligible_cost = 2e7, most_factor_entries = 1 << 26;
+
+/// Numbers the outputs so that those of one number have total curvatures within a factor of 4.
+std::vector<Index> group_by_curvature(std::span<const linalg::Residual> curvatures) {
+    std::vector<double> totals;
+    for (const auto& h : curvatures) totals.push_back(std::reduce(h.values.begin(), h.values.end()) + 1e-300);
+    const double largest = std::log2(std::ranges::max(totals));
+    std::map<double, Index> numbers;
+    std::vector<Index> groups;
+    for (const double total : totals) {
+        const double level = std::floor((largest - std::log2(total)) / 2);
+        groups.push_back(numbers.try_emplace(level, length(numbers)).first->second);
+    }
+    return groups;
+}
+
+}  // namespace
+
+Preconditioner::Preconditioner(const CenteredData& data, std::span<const linalg::Residual> curvatures,
+                               std::vector<std::vector<Index>> columns, double l2, double least_total,
+                               double allowance, Context& context)
+    : model_of_(curvatures.size()) {
+    const linalg::Design& design = *data.design;
+    const Index n_outputs = length(curvatures);
+    const bool is_sparse = design.is_sparse();
+    const double q = std::ranges::max(columns, {}, [](const auto& list) { return list.size(); }).size(),
+                 n_curved = std::ranges::count_if(curvatures[0].values, [](double h) { return h > 0; }),
+                 stored = design.column_cost() * design.cols(),
+                 in_row = q * design.column_cost() / design.rows();
+    const double step_cost =
+        2 * stored * (is_sparse ? streamed * n_outputs : std::max(streamed, 1.5 * n_outputs));
+    const double n_sampled = CurvatureModel::sample_size(q),
+                 gram_cost = is_sparse ? streamed * n_curved * in_row * (in_row + 4)
+                                       : (n_curved > 2 * n_sampled ? n_sampled : n_curved) * q * q / 2;
+    const auto cost_of = [&](Index n_factors) {
+        const double cost = n_factors * (gram_cost + q * q * q);
+        if (cost < negligible_cost || (n_outputs == 1 && q <= (is_sparse ? 128 : 256))) return 0.0;
+        // Each step also reads the factor twice, which must not cost much more than reading the matrix.
+        const bool fits = q <= 2000 && n_factors * q * q <= most_factor_entries && q * q <= 4 * stored;
+        return fits ? cost / step_cost : HUGE_VAL;
+    };
+
+    std::iota(model_of_.begin(), model_of_.end(), 0);
+    const bool may_share = n_outputs > 1 && std::ranges::count(columns, columns[0]) == n_outputs;
+    const std::vector<Index> groups = may_share ? group_by_curvature(curvatures) : model_of_;
+    const double own_cost = cost_of(n_outputs), shared_cost = cost_of(std::ranges::max(groups) + 1);
+    is_close_ = own_cost <= allowance;
+    const bool factored = shared_cost <= allowance;
+    next_cost_ = is_close_ ? HUGE_VAL : factored ? own_cost : shared_cost;
+    solve_cost_ = factored ? q * q : q;
+    // A word is rare in one class and common in another, so the diagonals of sparse data are not shared.
+    if (!is_close_ && (factored || !is_sparse)) model_of_ = groups;
+
+    models_.resize(std::ranges::max(model_of_) + 1);
+    context.parallel_for(length(models_), [&](Index m, int) {
+        const Index first = std::ranges::find(model_of_, m) - model_of_.begin(),
+                    count = std::ranges::count(model_of_, m);
+        std::vector<double> mean(count > 1 ? design.rows() : 0);
+        for (Index k = first; k < n_outputs && count > 1; ++k) {
+            if (model_of_[k] == m)
+                linalg::add_scaled(curvatures[k].values.data(), 1.0 / count, mean.data(), length(mean));
+        }
+        models_[m].emplace(data, count > 1 ? mean : curvatures[first].values, std::move(columns[first]), l2,
+                           least_total, factored, context);
+    });
+}
+
+void Preconditioner::solve(MatrixView<const double> gradient, MatrixView<double> out,
+                           Context& context) const {
+    context.parallel_chunks(out.rows, chunk_size(static_cast<Index>(solve_cost_) + 1, 1 << 16),
+                            [&](Index begin, Index end, int) {
+                                for (Index k = begin; k < end; ++k)
+                                    models_[model_of_[k]]->solve(gradient.row(k), out.row(k));
+                            });
+}
+
+}  // namespace statblitz::optim

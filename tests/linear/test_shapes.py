@@ -1,0 +1,68 @@
+"""Shapes of data for which the solvers take another route."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+from sklearn import linear_model
+from sklearn.preprocessing import OneHotEncoder
+
+from statblitz import linear
+
+
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, sp.csr_matrix])
+@pytest.mark.parametrize(("n_classes", "decay"), [(2, 0), (2, 1), (13, 0), (13, 1)])
+def test_the_gradient_vanishes_under_every_preconditioner(form, n_classes, decay, simd_level):
+    rng = np.random.default_rng(0)
+    y = (n_classes * rng.random(403) ** 3).astype(int)
+    X = rng.normal(size=(403, 301)) + 0.1 * rng.normal(size=(n_classes, 301))[y]
+    X = X / np.arange(1, 302) ** decay @ np.linalg.qr(rng.normal(size=(301, 301)))[0] * (1 + 30 * decay) + 1
+    model = linear.LogisticRegression(tol=1e-7).fit(form(X), y)
+    scores = X @ model.coef_.T + model.intercept_
+    errors = softmax(np.c_[np.zeros((403, int(n_classes == 2))), scores], axis=1) - np.eye(n_classes)[y]
+    assert_allclose(errors[:, -len(model.coef_) :].T @ X, -model.coef_, atol=1e-5)
+
+
+def indicators(income):
+    rng = np.random.default_rng(0)
+    X = OneHotEncoder().fit_transform((rng.random((3000, 3)) ** 2 * [3, 10, 40]).astype(int))
+    X = sp.hstack([X, income * (5 + rng.normal(size=(3000, 1)))], format="csr")
+    return X, X[:, :-1] @ rng.normal(size=53) + rng.normal(size=3000), 0.5 + rng.random(3000)
+
+
+@pytest.mark.parametrize("income", [1, 1e4])
+@pytest.mark.parametrize("is_sparse", [True, False])
+def test_full_sets_of_indicators_get_the_shortest_solution(income, is_sparse):
+    X, y, weights = indicators(income)
+    roots, dense = np.sqrt(weights), X.toarray()
+    centered = roots[:, None] * (dense - np.average(dense, axis=0, weights=weights))
+    coefs, _, rank, singular = np.linalg.lstsq(centered, roots * y, rcond=1e-11)
+    model = linear.LinearRegression().fit(X if is_sparse else dense, y, weights)
+    for fitted in (pickle.loads(pickle.dumps(model)), model):
+        assert_allclose(fitted.coef_, coefs, atol=1e-8)
+        assert fitted.rank_ == rank == 51
+        assert_allclose(fitted.singular_, singular, rtol=1e-6, atol=1e-8)
+    # Only the income's coefficient is identified, and its error is that of a fit with reference levels.
+    reduced = linear.LinearRegression().fit(np.delete(dense, [0, 3, 13], axis=1), y, weights)
+    assert_allclose(model.coef_table().stderr, [np.nan] * 54 + [reduced.coef_table().stderr[-1]])
+    assert_allclose(linear.Ridge(1e-10).fit(X, y, weights).coef_, coefs, atol=1e-8)
+
+
+def test_leave_one_out_over_indicators_and_several_blocks_of_targets():
+    X, y, weights = indicators(1)
+    Y = y[:, None] + np.random.default_rng(1).normal(size=(3000, 300)) * np.linspace(0, 30, 300)
+    settings = {"alphas": [0.1, 30, 1000], "alpha_per_target": True}
+    ours = linear.RidgeCV(**settings).fit(X, Y, weights)
+    theirs = linear_model.RidgeCV(**settings).fit(X.toarray(), Y, weights)
+    assert len(set(ours.alpha_)) == 3
+    assert_allclose(ours.best_score_, theirs.best_score_, rtol=1e-7)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+
+
+def test_a_large_subset_ends_and_beats_forward_selection():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(500, 6000)), rng.normal(size=500)
+    assert linear.BestSubset(250).fit(X, y).rss_ < linear.ForwardStepwise(250).fit(X, y).rss_

@@ -5,7 +5,7 @@ WERROR ?= OFF
 BASE ?= main
 CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' -o -name '*.h')
 
-.PHONY: demo test validate test-sklearn build lint format bench bench-compare race race-table ceilings \
+.PHONY: demo test validate test-sklearn build lint format bench bench-compare race race-table sweep ceilings \
 	check-packaging emulate sanitize docs clean
 
 demo: build
@@ -48,6 +48,9 @@ bench-compare: $(VENV)/group-bench
 
 race: build $(VENV)/group-peers $(VENV)-adelie/group-peers-adelie
 	$(BIN)/python -m asv_bench.peers $(ARGS)
+
+sweep: build $(VENV)/group-test
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m asv_bench.sweep $(ARGS)
 
 ceilings: build $(VENV)/group-test
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m asv_bench.ceilings

@@ -1,4 +1,4 @@
-"""Writes the recorded races into the table of docs/performance.md, and draws the README's chart."""
+"""Writes the recorded races into the tables of docs/performance.md and the README, and draws their chart."""
 
 import importlib.metadata
 import platform
@@ -15,33 +15,37 @@ from statblitz._runtime.context import simd_level
 
 DOCS = Path(__file__).parents[2] / "docs"
 WORK: dict[str, str] = tomllib.loads(Path(__file__).with_name("work.toml").read_text())
+#: The rows of the README's table, with the name of each race in them.
 HEADLINES = {
-    "lasso-wide": "Lasso path, wide",
-    "lasso-tall": "Lasso path, tall",
-    "lasso-sparse": "Lasso path, sparse",
-    "best-subset": "Best subset",
-    "kmeans-low": "k-means, 8 columns",
-    "kmeans-high": "k-means, 128 columns",
-    "kmeans-seeding": "k-means++ seeding",
-    "forest-classify": "Random forest, fit",
-    "forest-predict": "Random forest, predict",
-    "gram-rbf": "RBF Gram matrix",
-    "hsic-permutation": "HSIC test",
-    "mmd-permutation": "MMD test",
-    "hash-strings": "Hashing strings",
-    "hashed-pairs": "Hashed pairs",
-    "gibbs-ising": "Gibbs sampling",
-    "metropolis": "Metropolis",
-    "junction-tree": "Junction tree",
-    "logistic-l2": "Logistic regression",
-    "mm-regression": "MM regression",
-    "isomap-roll": "Isomap",
-    "kernel-pca-roll": "Kernel PCA",
-    "spline-gcv": "Smoothing spline",
-    "causal-forest": "Causal forest",
-    "mixed-logit": "Mixed logit",
-    "crf-chunking": "Chain CRF",
+    "Lasso path": {"lasso-wide": "wide", "lasso-tall": "tall", "lasso-sparse": "sparse"},
+    "Best subset": {"best-subset": "40 of 10,000 columns"},
+    "k-means": {"kmeans-low": "8 columns", "kmeans-high": "128 columns", "kmeans-seeding": "seeding"},
+    "Random forest": {"forest-classify": "fit", "forest-predict": "predict"},
+    "Kernels": {
+        "gram-rbf": "RBF Gram matrix",
+        "hsic-permutation": "HSIC test",
+        "mmd-permutation": "MMD test",
+    },
+    "Hashing": {"hash-strings": "strings", "hashed-pairs": "a model of pairs"},
+    "Sampling": {"gibbs-ising": "Gibbs", "metropolis": "Metropolis"},
+    "Exact inference": {"junction-tree": "junction tree"},
+    "Regression": {"logistic-l2": "logistic", "mm-regression": "MM", "spline-gcv": "smoothing spline"},
+    "Embedding": {"isomap-roll": "Isomap", "kernel-pca-roll": "kernel PCA"},
+    "Treatment effects": {"causal-forest": "causal forest"},
+    "Choice": {"mixed-logit": "mixed logit"},
+    "Sequences": {"crf-chunking": "chain CRF"},
 }
+_PEERS = {
+    "numpy": "NumPy",
+    "scipy": "SciPy",
+    "intelex": "scikit-learn-intelex",
+    "vowpal-wabbit": "Vowpal Wabbit",
+}
+
+
+def peer_name(outcome: record.Outcome) -> str:
+    name = outcome.rival.split(",")[0]
+    return _PEERS.get(name, name)
 
 
 def shown_ratio(ratio: float) -> str:
@@ -75,12 +79,23 @@ def write_table(recorded: dict[str, record.Outcome]) -> None:
     page.write_text(re.sub(r"Measured on two cores.*\n\n(\|.*\n)+", lambda _: table, page.read_text()))
 
 
+def write_headlines(recorded: dict[str, record.Outcome]) -> None:
+    table = "| Task | Fastest peer | Ratio |\n|---|---|---|\n"
+    for task, races in HEADLINES.items():
+        peers = [peer_name(recorded[name]) for name in races]
+        ratios = ", ".join(shown_ratio(recorded[name].ratio) for name in races)
+        table += f"| {task}: {', '.join(races.values())} | {', '.join(dict.fromkeys(peers))} | {ratios} |\n"
+    page = DOCS.parent / "README.md"
+    page.write_text(re.sub(r"\| Task \|.*\n(\|.*\n)+", lambda _: table, page.read_text()))
+
+
 def draw_chart(recorded: dict[str, record.Outcome]) -> None:
-    outcomes = [recorded[name] for name in HEADLINES]
+    names = {name: f"{task}: {part}" for task, races in HEADLINES.items() for name, part in races.items()}
+    outcomes = [recorded[name] for name in names]
     ratios = [outcome.ratio for outcome in outcomes]
     figure, ax = plt.subplots(figsize=(8, 6.5), layout="constrained")
-    bars = ax.barh(list(HEADLINES.values()), [ratio - 1 for ratio in ratios], left=1, color="#2a6f97")
-    labels = [f"{shown_ratio(o.ratio)} {o.rival.split(',')[0]}" for o in outcomes]
+    bars = ax.barh(list(names.values()), [ratio - 1 for ratio in ratios], left=1, color="#2a6f97")
+    labels = [f"{shown_ratio(o.ratio)} {peer_name(o)}" for o in outcomes]
     ax.bar_label(bars, labels, padding=4, fontsize=9)
     ax.set(xscale="log", xlim=(min(1, *ratios), 5 * max(ratios)), ylim=(len(ratios) - 0.4, -0.6))
     ax.set_xlabel("Time of the fastest Python peer over that of statblitz, on two cores (log scale)")
@@ -94,6 +109,7 @@ def main() -> None:
     if missing := [name for name in WORK if name not in recorded]:
         sys.exit(f'Run these races first: make race ARGS="{" ".join(missing)}"')
     write_table(recorded)
+    write_headlines(recorded)
     draw_chart(recorded)
 
 

@@ -31,7 +31,7 @@ class Twin:
     quality: Callable[[Any, Data, Data], float] = lambda model, train, test: 0.0
     #: For methods whose work grows faster than the data.
     most_rows: int = 10**9
-    #: Only where a default would ask for as many components as there are rows or columns.
+    #: For both, where their defaults do different jobs, or ask for a component for each row or column.
     settings: dict[str, Any] = field(default_factory=dict)
 
     def build(self, name: str, is_ours: bool) -> Any:
@@ -96,6 +96,6 @@ TWINS = {
     "Isomap": Twin("manifold", most_rows=2000),
     "LocallyLinearEmbedding": Twin("manifold", most_rows=2000),
     "SpectralEmbedding": Twin("manifold", most_rows=2000),
-    "LabelPropagation": Twin("semi_supervised", _few_labels, _transduction, 2000),
-    "LabelSpreading": Twin("semi_supervised", _few_labels, _transduction, 2000),
+    "LabelPropagation": Twin("semi_supervised", _few_labels, _transduction, 4000, {"kernel": "knn"}),
+    "LabelSpreading": Twin("semi_supervised", _few_labels, _transduction, 4000, {"kernel": "knn"}),
 }

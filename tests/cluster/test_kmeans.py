@@ -249,3 +249,10 @@ def test_sparse_rows_near_their_centres_keep_their_digits(offset):
     X[::7, 1:9] += 1e-4 * rng.random((29, 8))
     model = KMeans(4, init=messages).fit(sp.csr_matrix(X))
     assert model.inertia_ == pytest.approx(np.sum((X - model.cluster_centers_[model.labels_]) ** 2), rel=1e-6)
+
+
+def test_empty_columns_change_nothing():
+    X = np.insert(np.random.default_rng(0).normal(size=(500, 4)), [1] * 20, 0, axis=1)
+    dense, sparse = (KMeans(5, tol=0.01, random_state=0).fit(rows) for rows in (X, sp.csr_matrix(X)))
+    assert dense.n_iter_ == sparse.n_iter_
+    assert_allclose(sparse.cluster_centers_, dense.cluster_centers_, atol=1e-12)

@@ -10,13 +10,14 @@ from tests.sparse_text import documents
 
 
 def data(kind):
-    if kind == "text":
-        return documents()
+    if kind in ("text", "wide"):
+        X, y = documents()
+        return X if kind == "text" else X.toarray(), y
     X, y = load_wine(return_X_y=True)
     return scale(X)[:, :5] + 1, y if kind == "wine" else y == 1
 
 
-@pytest.mark.parametrize("kind", ["text", "wine", "two classes"])
+@pytest.mark.parametrize("kind", ["text", "wide", "wine", "two classes"])
 @pytest.mark.parametrize(
     "settings",
     [

@@ -11,6 +11,7 @@ from sklearn import linear_model
 from sklearn.preprocessing import OneHotEncoder
 
 from statblitz import linear
+from tests.sparse_text import documents
 
 
 @pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, sp.csr_matrix])
@@ -66,3 +67,44 @@ def test_a_large_subset_ends_and_beats_forward_selection():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(500, 6000)), rng.normal(size=500)
     assert linear.BestSubset(250).fit(X, y).rss_ < linear.ForwardStepwise(250).fit(X, y).rss_
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_targets", [1, 9])
+def test_wide_least_squares_is_the_shortest_exact_fit(fit_intercept, n_targets):
+    rng = np.random.default_rng(0)
+    X, Y, weights = rng.normal(size=(60, 200)) + 3, rng.normal(size=(60, n_targets)), rng.random(60)
+    weights[:5] = 0
+    ours = linear.LinearRegression(fit_intercept=fit_intercept).fit(X, Y, weights)
+    theirs = linear_model.LinearRegression(fit_intercept=fit_intercept).fit(X, Y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-10)
+    assert_allclose(ours.singular_, theirs.singular_, atol=1e-9)
+    assert ours.rank_ == 55 - fit_intercept
+    assert np.isnan(ours.coef_table().stderr).all()
+    assert "0 degrees of freedom" in ours.summary()
+
+
+@pytest.mark.parametrize("stamp", [0, 1.7e9])
+def test_leave_one_out_on_hashed_text_equals_the_dense_fit(stamp):
+    X, topics = documents(400, 4000)
+    X = sp.hstack([X, (stamp + np.sin(np.arange(400)))[:, None], sp.csr_matrix((400, 9000))], format="csr")
+    X = sp.hstack([X, sp.random(400, 3000, 0.003, random_state=0)], format="csr")
+    ours = linear.RidgeCV().fit(X, topics)
+    dense = X.toarray()
+    theirs = linear_model.RidgeCV().fit(dense - dense.mean(axis=0), topics)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_, rel=1e-6)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda X: sp.csr_matrix(np.insert(X, [3] * 200, 0, axis=1))])
+@pytest.mark.parametrize(("n_classes", "fit_intercept"), [(2, True), (3, True), (3, False)])
+def test_wide_or_mostly_empty_logistic_regression(form, n_classes, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, y, weights = form(rng.normal(size=(50, 300)) + 1), np.arange(50) % n_classes, np.arange(50) % 4
+    settings = {"fit_intercept": fit_intercept, "tol": 1e-10, "C": 0.1}
+    theirs = linear_model.LogisticRegression(**settings, solver="newton-cg").fit(X, y, weights)
+    ours = linear.LogisticRegression(**settings, warm_start=True).fit(X, y, weights)
+    for _ in range(2):
+        assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+        assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-7)
+        assert ours.fit(X, y, weights).n_iter_ <= 2

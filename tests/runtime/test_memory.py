@@ -1,6 +1,7 @@
 """Narrow types, impossible outputs, and the lifetime of what a fit allocates."""
 
 import gc
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from statblitz import cluster, forest, hashing, linear, manifold, semi_supervised
+from statblitz import _statblitz, cluster, forest, hashing, kernels, linear, manifold, semi_supervised
+from statblitz._runtime.context import native_context
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(2000, 16))
@@ -111,3 +113,15 @@ def test_impossible_outputs_are_refused_with_their_size_and_an_alternative():
     ]:
         with pytest.raises(MemoryError, match=rf"needs [\d,.]+ GB.*{alternative}"):
             call()
+
+
+def test_a_cap_from_ulimit_is_known_before_the_work(monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda kind: (10**9, resource.RLIM_INFINITY))
+    with pytest.raises(MemoryError, match=r"needs 3.2 GB, but the limit is 1.0 GB"):
+        kernels.gram(np.zeros((20_000, 1)))
+
+
+def test_an_allocation_that_fails_in_the_core_names_the_limit():
+    empty = sp.csr_array((10**7, 1))
+    with pytest.raises(MemoryError, match=r"under a limit of [\d,.]+ GB"), native_context() as context:
+        _statblitz.geometry.sparse_products(empty, empty, context)

@@ -1,7 +1,7 @@
 """Upper triangular factors. SciPy's routines hold the GIL, so they get only matrices that take an instant."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dlange, dpocon, dpotrf, dtrtri
 
 from statblitz._base.typing import FloatArray
 from statblitz._numerics.lapack import interruptibly, lapack
@@ -25,6 +25,14 @@ def cholesky_triangle(matrix: FloatArray) -> FloatArray | None:
         return factorization(len(matrix), lambda: np.linalg.cholesky(matrix)).T
     except np.linalg.LinAlgError:
         return None
+
+
+def conditioned_cholesky(matrix: FloatArray, least: float) -> tuple[FloatArray, float] | None:
+    """That R and the reciprocal condition of a symmetric matrix; None if the condition is below ``least``."""
+    if (triangle := cholesky_triangle(matrix.T)) is None:
+        return None
+    condition = dpocon(triangle, dlange("1", matrix.T))[0]
+    return (triangle, condition) if condition >= least else None
 
 
 def triangle_inverse(triangle: FloatArray) -> FloatArray:

@@ -16,6 +16,7 @@ import threadpoolctl
 from statblitz import _statblitz
 from statblitz._base.parameters import check_int
 from statblitz._runtime.cgroups import cpu_quota
+from statblitz._runtime.memory import memory_limit
 
 _Value = TypeVar("_Value")
 _SIMD_LEVELS = ("baseline", "avx2", "avx512")
@@ -226,7 +227,15 @@ def native_context(
             stack.enter_context(serial_blas)
         update = stack.enter_context(_progress_bar(progress)) if progress else None
         context = _statblitz.Context(thread_count(n_jobs), update)
-        yield context
+        try:
+            yield context
+        except MemoryError as error:
+            if "bad_alloc" not in str(error):
+                raise
+            raise MemoryError(
+                f"The solver's working arrays do not fit beside what the process holds, under a limit "
+                f"of {memory_limit() / 1e9:,.1f} GB. Use less data or fewer threads, or free some memory."
+            ) from error
         context.report()
 
 

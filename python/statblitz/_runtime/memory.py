@@ -1,6 +1,7 @@
 """Refuses an allocation that cannot fit, before it is tried."""
 
 import os
+import resource
 
 from statblitz._runtime.cgroups import memory_quota
 
@@ -8,13 +9,15 @@ _ALWAYS_FITS = 2**26
 
 
 def memory_limit() -> int:
-    """The bytes that this process could ever hold: the machine's memory, or its control group's if less."""
-    return int(min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), memory_quota()))
+    """The bytes that this process could ever hold: the least of the machine's, its cgroup's and ulimit's."""
+    caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return int(min(machine, memory_quota(), *(cap for cap in caps if cap != resource.RLIM_INFINITY)))
 
 
 def require_memory(n_bytes: float, what: str, alternative: str) -> None:
     """Raise MemoryError, naming ``what``, its size and the ``alternative``, if it cannot fit."""
     if n_bytes > _ALWAYS_FITS and n_bytes > (limit := memory_limit()):
         raise MemoryError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB, but this machine has {limit / 1e9:,.1f} GB. {alternative}"
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, but the limit is {limit / 1e9:,.1f} GB. {alternative}"
         )

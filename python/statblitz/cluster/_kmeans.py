@@ -18,7 +18,9 @@ from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLi
 from statblitz._base.warnings import warn
 from statblitz._geometry.points import Points, check_start, warn_if_clusters_are_missing
 from statblitz._input import as_table, check_sample_weight
+from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._runtime.context import native_context
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz.cluster._base import CenterModel
 from statblitz.cluster._seeding import SEEDINGS
@@ -103,6 +105,9 @@ class KMeans(CenterModel):
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         with self._unchanged_on_failure():
             source, X = X, self._check_features(X, reset=True)
+            n_features = X.shape[1]
+            X, used = without_empty_columns(X) if isinstance(self.init, str) else (X, None)
+            tol *= X.shape[1] / n_features  # it is relative to the mean variance of all columns
             points = Points(X, check_sample_weight(sample_weight, X.shape[0]))
             points.require_room_for(k)
             points.limit_copies(source)
@@ -113,6 +118,14 @@ class KMeans(CenterModel):
                 if points.kept is not None:
                     labels = Points(X, reference=best.centers).native.assign(best.centers, context)
             self.cluster_centers_ = best.centers
+            if used is not None:
+                require_memory(
+                    X.dtype.itemsize * k * n_features,
+                    f"Holding {k} dense centres",
+                    "Use fewer clusters or fewer features.",
+                )
+                self.cluster_centers_ = np.zeros((k, n_features), X.dtype)
+                self.cluster_centers_[:, used] = best.centers
             self.labels_ = labels
             self.inertia_ = points.inertia(best)
             self.n_iter_ = best.n_iter

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.typing import FloatArray, Matrix
 from statblitz._base.warnings import warn
-from statblitz._geometry.arrays import inverse, row_sums, submatrix
+from statblitz._geometry.arrays import dense, inverse, row_sums, submatrix
 from statblitz._geometry.factorization import factorize, graph_shape
 from statblitz._numerics.conjugate_gradients import ConjugateGradients
 from statblitz._runtime.context import native_context
@@ -16,6 +16,7 @@ from statblitz._statblitz import geometry as core
 
 _FIRST_TRY = 40  # iterations before the graph's shape is worth a look
 _STAGES_BEFORE_FACTOR = 10
+_FEW_ROWS = 300  # for which a dense factor costs less than the calls of a few iterations
 _SLOWEST_DECAY_TO_RELAX, _MOST_SWEEPS = 0.9, 300
 
 
@@ -72,6 +73,8 @@ class Solver:
         the rows that are resolved become the boundary of the others, which are solved again at their own
         scale. ``decay`` bounds the factor by which they fall in a step; if it is small, sweeps are quickest.
         """
+        if len(right) <= _FEW_ROWS and self.max_iter > _FIRST_TRY:
+            matrix, self._factored = dense(matrix), True
         relaxes = decay <= _SLOWEST_DECAY_TO_RELAX and sp.issparse(matrix)
         result, rows, stage = np.zeros(right.shape), np.arange(len(right)), 0
         while rows.size and (largest := right.max()) > 1e-300:

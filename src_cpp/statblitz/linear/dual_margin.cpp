@@ -6,17 +6,66 @@
 #include <cmath>
 
 #include "statblitz/core/random.hpp"
+#include "statblitz/linalg/vectors.hpp"
 
 namespace statblitz::linear {
 namespace {
 
 template <Real T>
+struct SparseRows {
+    const SparseView<T>& matrix;
+
+    Index size() const { return matrix.lines(); }
+    Index width() const { return matrix.line_length; }
+    std::span<const T> values(Index i) const {
+        return matrix.values.subspan(matrix.starts[i], matrix.count(i));
+    }
+
+    double dot(Index i, const double* coefs) const {
+        double sum = 0;
+        for (Index k = matrix.starts[i]; k < matrix.starts[i + 1]; ++k)
+            sum += matrix.values[k] * coefs[matrix.indices[k]];
+        return sum;
+    }
+
+    void add(Index i, double factor, double* coefs) const {
+        for (Index k = matrix.starts[i]; k < matrix.starts[i + 1]; ++k)
+            coefs[matrix.indices[k]] += factor * matrix.values[k];
+    }
+};
+
+template <Real T>
+struct DenseRows {
+    MatrixView<const T> matrix;
+
+    Index size() const { return matrix.rows; }
+    Index width() const { return matrix.cols; }
+    std::span<const T> values(Index i) const { return matrix.row_span(i); }
+    double dot(Index i, const double* coefs) const { return linalg::dot(matrix.row(i), coefs, width()); }
+    void add(Index i, double factor, double* coefs) const {
+        linalg::add_scaled(matrix.row(i), factor, coefs, width());
+    }
+};
+
+template <Real T>
+SparseRows<T> rows_of(const SparseView<T>& source) {
+    source.validate();
+    return {source};
+}
+
+template <Real T>
+DenseRows<T> rows_of(const linalg::DenseSource<T>& source) {
+    require(source.column_major, "expected the transpose of a row-major matrix");
+    return {source.storage};
+}
+
+template <class Rows>
 class DualAscent {
 public:
-    DualAscent(const SparseView<T>& rows, std::span<const double> squared_norms,
-               std::span<const double> signs, const MarginOptions& options)
+    DualAscent(const Rows& rows, std::span<const double> squared_norms, std::span<const double> signs,
+               const MarginOptions& options)
         : rows_(rows), squared_norms_(squared_norms), signs_(signs), options_(options) {
-        fit_.coefs.resize(rows.line_length + 1);
+        fit_.coefs.resize(rows.width() + 1);
         fit_.multipliers.resize(signs.size());
         double total = 0;
         for (Index i = 0; i < length(signs); ++i) {
@@ -49,10 +98,7 @@ public:
 
 private:
     double shortfall(Index i) const {
-        double score = fit_.coefs.back();
-        for (Index k = rows_.starts[i]; k < rows_.starts[i + 1]; ++k)
-            score += rows_.values[k] * fit_.coefs[rows_.indices[k]];
-        return options_.thresholds[i] - signs_[i] * score;
+        return options_.thresholds[i] - signs_[i] * (fit_.coefs.back() + rows_.dot(i, fit_.coefs.data()));
     }
 
     double cost(Index i) const { return options_.cost * options_.weights[i]; }
@@ -91,8 +137,7 @@ private:
             if (step == 0) continue;
             multiplier = next;
             largest = std::max(largest, std::abs(slope));
-            for (Index k = rows_.starts[i]; k < rows_.starts[i + 1]; ++k)
-                fit_.coefs[rows_.indices[k]] += step * rows_.values[k];
+            rows_.add(i, step, fit_.coefs.data());
             imbalance_ += step;
             fit_.coefs.back() += coupling_ * step;
         }
@@ -109,7 +154,7 @@ private:
     /// Sets the gap, lists the rows that can move, and returns the objective.
     double check_all_rows() {
         double objective = 0;
-        for (Index j = 0; j < rows_.line_length; ++j) objective += fit_.coefs[j] * fit_.coefs[j] / 2;
+        for (Index j = 0; j < rows_.width(); ++j) objective += fit_.coefs[j] * fit_.coefs[j] / 2;
         fit_.gap = imbalance_gap();
         active_.clear();
         for (Index i = 0; i < length(signs_); ++i) {
@@ -122,7 +167,7 @@ private:
         return objective;
     }
 
-    const SparseView<T>& rows_;
+    const Rows& rows_;
     std::span<const double> squared_norms_, signs_;
     const MarginOptions& options_;
     MarginFit fit_;
@@ -131,22 +176,20 @@ private:
     double coupling_ = 0, imbalance_ = 0, reach_ = std::numeric_limits<double>::infinity();
 };
 
-template <Real T>
-std::vector<MarginFit> ascend(const SparseView<T>& rows, MatrixView<const double> signs,
-                              const MarginOptions& options, Context& context) {
-    rows.validate();
-    require(rows.lines() == signs.cols && length(options.weights) == signs.cols &&
+template <class Rows>
+std::vector<MarginFit> ascend(const Rows& rows, MatrixView<const double> signs, const MarginOptions& options,
+                              Context& context) {
+    require(rows.size() == signs.cols && length(options.weights) == signs.cols &&
                 length(options.thresholds) == signs.cols && std::isfinite(options.cost) && !options.l1,
             "there must be a finite cost, and one sign, weight and threshold for each row");
-    std::vector<double> squared_norms(rows.lines());
-    for (Index i = 0; i < rows.lines(); ++i) {
-        for (Index k = rows.starts[i]; k < rows.starts[i + 1]; ++k)
-            squared_norms[i] += double(rows.values[k]) * rows.values[k];
+    std::vector<double> squared_norms(rows.size());
+    for (Index i = 0; i < rows.size(); ++i) {
+        for (const double value : rows.values(i)) squared_norms[i] += value * value;
     }
     std::vector<MarginFit> fits(signs.rows);
     context.plan(signs.rows);
     context.parallel_for(signs.rows, [&](Index k, int) {
-        fits[k] = DualAscent<T>(rows, squared_norms, signs.row_span(k), options).run(context);
+        fits[k] = DualAscent(rows, squared_norms, signs.row_span(k), options).run(context);
         context.advance();
     });
     return fits;
@@ -156,10 +199,8 @@ std::vector<MarginFit> ascend(const SparseView<T>& rows, MatrixView<const double
 
 std::vector<MarginFit> ascend_dual_margins(const linalg::MatrixSource& rows, MatrixView<const double> signs,
                                            const MarginOptions& options, Context& context) {
-    if (const auto* narrow = std::get_if<SparseView<float>>(&rows))
-        return ascend(*narrow, signs, options, context);
-    require(std::holds_alternative<SparseView<double>>(rows), "expected sparse rows");
-    return ascend(std::get<SparseView<double>>(rows), signs, options, context);
+    return std::visit([&](const auto& source) { return ascend(rows_of(source), signs, options, context); },
+                      rows);
 }
 
 }  // namespace statblitz::linear

@@ -50,7 +50,7 @@ class LinearSVC(LinearClassifier):
     verbose : bool, default=False
         Show a progress bar.
     max_iter : int, default=1000
-        The most Newton steps for each plane, or passes of dual coordinate ascent over sparse rows.
+        The most Newton steps for each plane, or passes of dual coordinate ascent over sparse or wide rows.
     dual, random_state
         Hints for scikit-learn's solvers. They are accepted and have no effect.
 

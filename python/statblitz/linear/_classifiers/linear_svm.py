@@ -52,7 +52,7 @@ class LinearSVM(LinearClassifier):
     tol : float, default=1e-6
         On the duality gap, relative to the objective; for a hard margin also on the constraints.
     max_iter : int, default=1000
-        The most Newton steps for each plane, or passes of dual coordinate ascent over sparse rows.
+        The most Newton steps for each plane, or passes of dual coordinate ascent over sparse or wide rows.
     n_jobs : int, optional
         The number of threads; all cores by default.
 

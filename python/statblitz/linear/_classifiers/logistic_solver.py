@@ -12,10 +12,12 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._base.parameters import check_bool, check_float, check_int
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._base.warnings import warn
+from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import logistic as _core
 from statblitz.linear._classifiers.base import Labels
+from statblitz.linear._classifiers.row_space import RowSpace
 
 
 def check_cost(C: Any) -> float:
@@ -86,9 +88,15 @@ class LogisticSolver:
                 raise ValueError("C times the largest weight is too small to divide by; rescale them.")
             penalties = [(ratio / (C * unit), (1 - ratio) / (C * unit)) for C in Cs[order]]
             native.append(_core.Task(codes, weights / unit, count, penalties))
-        start = initial if presents[0].all() else None
+        start = initial.reshape(-1, width) if initial is not None and presents[0].all() else None
+        X, used = without_empty_columns(X)
+        kept: Any = slice(None) if used is None else np.append(used, -1)
+        is_ridge = all(task.l1_ratio == 0 and np.isfinite(task.Cs).all() for task in tasks)
+        space = RowSpace.of(X, self.fit_intercept, sum(len(task.Cs) for task in tasks)) if is_ridge else None
+        if start is not None:
+            start = space.reduce(start) if space else start[:, kept]
         paths = _core.logistic_paths(
-            X,
+            space.matrix if space else X,
             native,
             initial=start,
             fit_intercept=self.fit_intercept,
@@ -99,7 +107,14 @@ class LogisticSolver:
         self._warn(all(path.converged.all() for path in paths), any(path.separated for path in paths))
         fits = []
         for path, present, order in zip(paths, presents, orders, strict=True):
-            coefs = path.coefs.reshape(len(order), -1, width)
+            if space:
+                coefs = space.restore(path.coefs.reshape(-1, X.shape[0] + 1))
+            elif used is None:
+                coefs = path.coefs
+            else:
+                coefs = np.zeros((path.coefs.size // len(kept), width))
+                coefs[:, kept] = path.coefs.reshape(len(coefs), -1)
+            coefs = coefs.reshape(len(order), -1, width)
             if not present.all():
                 full = np.zeros((len(order), n_classes, width))
                 full[:, ~present, -1] = -np.inf

@@ -1,5 +1,6 @@
 """The bridge to the core's two solvers of linear support vector machines."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -17,7 +18,10 @@ _FEW = 100
 
 def _suits_the_dual(X: Matrix, largest_cost: float) -> bool:
     """Its sweeps grow in number with the cost of a long row, and with the rows for each column."""
-    if not sp.issparse(X) or min(X.shape) < _FEW or X.shape[0] > _MOST_ROWS_A_COLUMN * X.shape[1]:
+    if not sp.issparse(X):
+        # A wide matrix is separable, so a large cost has no effect on it.
+        return X.shape[1] >= max(X.shape[0], _FEW) and math.isfinite(largest_cost)
+    if min(X.shape) < _FEW or X.shape[0] > _MOST_ROWS_A_COLUMN * X.shape[1]:
         return False
     with np.errstate(over="ignore"):
         return bool(largest_cost * float(X.data @ X.data) < _MOST_DUAL_COST * X.shape[0])
@@ -42,7 +46,8 @@ class MarginSolver:
         fits: dict[int, _core.MarginFit] = {}
         if not self.l1 and _suits_the_dual(X, self.cost * float(weights.max())):
             limit: dict[str, Any] = {"max_iter": min(self.max_iter, _MOST_PASSES)}
-            tried = _core.ascend_dual_margins(X.tocsr().T, signs, **options | limit, context=context)
+            rows = X.tocsr() if sp.issparse(X) else np.ascontiguousarray(X)
+            tried = _core.ascend_dual_margins(rows.T, signs, **options | limit, context=context)
             fits = {k: fit for k, fit in enumerate(tried) if fit.converged}
         if left := [k for k in range(len(signs)) if k not in fits]:
             # Short rows waste the vector lanes, and a fit makes many passes.

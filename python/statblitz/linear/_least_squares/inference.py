@@ -24,7 +24,6 @@ class Terms:
     _root: Callable[[], FloatArray]
     intercept: FloatArray  # no row, or one
     identified: BoolArray
-    rank: int
 
     @cached_property
     def regression(self) -> Regression:
@@ -52,9 +51,7 @@ class Terms:
             outside <= 1e-8 * (1 + np.linalg.norm(means)), problem.expand(shares, 1.0) < 1e-9
         )
         intercept = np.append(-problem.x_means * scales, 1)[None][:has_intercept]
-        return cls(
-            rootless, problem.covariance_root(), intercept, identified[1 - has_intercept :], problem.rank
-        )
+        return cls(rootless, problem.covariance_root(), intercept, identified[1 - has_intercept :])
 
     def _arranged(self, values: FloatArray, scales: Any) -> FloatArray:
         """From values for the regression's coefficients and then the intercept."""
@@ -85,18 +82,22 @@ def infer(
     n_jobs: int | None,
 ) -> dict[str, Any]:
     """The ``errors`` are targets x terms, with their degrees of freedom; or a function that gives them."""
-    terms, total = Terms.of(problem, coefs), float(problem.weights.sum())
+    total = float(problem.weights.sum())
     n_rows = len(problem.rows) if counts is None else problem.unit * total
-    df = max(0.0, float(n_rows - terms.rank - problem.fit_intercept))
-    residuals = terms.residuals
+    df = max(0.0, float(n_rows - problem.rank - problem.fit_intercept))
+    terms = None if counts is None and problem.interpolates else Terms.of(problem, coefs)
+    residuals = terms.residuals if terms else np.zeros((len(coefs), 0))
     squares, totals = (np.einsum("ti,ti->t", values, values) for values in (residuals, problem.targets))
     noise = np.sqrt(squares / (df or np.nan))
+    method = "classical" if classical else method_name(None if groups is None else groups[problem.rows])
     errors: Any
-    if classical:
-        errors, method = (np.outer(noise, terms.unit_errors()), df), "classical"
+    if terms is None:  # no residual tells of the noise
+        unknown = np.full((len(coefs), coefs.shape[1] + problem.fit_intercept), np.nan)
+        errors = unknown, df if classical else unknown[0]
+    elif classical:
+        errors = np.outer(noise, terms.unit_errors()), df
     else:
         errors = partial(terms.sandwich, groups, None if counts is None else counts.copy(), n_jobs)
-        method = method_name(None if groups is None else groups[problem.rows])
         # The pass over a sparse X can cost many times its fit, so it waits until the errors are wanted.
         errors = errors if sp.issparse(problem.data.X) else errors()
     # The scale is that of a row of average weight, or of one copy.
@@ -105,7 +106,6 @@ def infer(
         "method": method,
         "scales": noise * np.sqrt(n_rows / total),
         "df": df,
-        "rank": terms.rank,
         # The share of the variation that is left, which keeps its digits where R-squared is nearly 1.
         "unexplained": np.minimum(squares / np.where(totals > 0, totals, np.nan), 1),
         "n_rows": float(n_rows),

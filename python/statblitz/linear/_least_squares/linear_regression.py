@@ -4,7 +4,6 @@ import functools
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
@@ -118,11 +117,7 @@ class LinearRegression(LinearRegressor):
                 coefs = problem.solve_nonnegative(alphas) if positive else problem.solve(alphas, tol)
                 if has_table:
                     self._inference = infer(problem, coefs, classical, clusters, counts, self.n_jobs)
-                    self.rank_, singular = self._inference.pop("rank"), problem.singular_values()
-                    if sp.issparse(data.X):
-                        self._inference["singular"] = singular
-                    else:
-                        self.singular_ = singular()
+                    self.rank_, self._inference["singular"] = problem.rank, problem.singular_values()
             self._store(data, coefs, problem.x_means, problem.y_means)
             if not data.y_is_vector:
                 self.coef_ = np.atleast_2d(self.coef_)
@@ -130,7 +125,7 @@ class LinearRegression(LinearRegressor):
 
     @functools.cached_property
     def singular_(self) -> FloatArray:
-        """For a sparse X they can cost many times the fit, so they wait until they are wanted."""
+        """They can cost many times the fit, so they wait until they are wanted."""
         if "singular" not in vars(self).get("_inference", ()):
             raise AttributeError("singular_ is set only by a fit that factorises X.")
         values: FloatArray = self._inference["singular"]()

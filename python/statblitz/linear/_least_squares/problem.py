@@ -13,14 +13,16 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._base.linear import BLOCK_ENTRIES, MANY_TARGETS, TrainingData
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._base.warnings import warn
+from statblitz._numerics.centered import Centered
 from statblitz._numerics.chunks import chunks
 from statblitz._numerics.elastic_net import Grid, Solver, dense_coefs
+from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._numerics.lapack import lapack
-from statblitz._numerics.large_squares import row_products
-from statblitz._numerics.triangles import cholesky_triangle, qr_triangle, triangle_inverse
+from statblitz._numerics.triangles import conditioned_cholesky, qr_triangle
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import design as _core
+from statblitz.linear._least_squares.factors import GramFactor, near_null_space, roots_of_eigenvalues
 
 #: Least reciprocal conditions of a Gram matrix: for a plain solve, and for one with a step of refinement.
 _WELL_POSED, _SOLVABLE = 1e-4, 1e-9
@@ -38,42 +40,6 @@ class Decomposition(NamedTuple):
     projections: FloatArray
 
 
-class GramFactor(NamedTuple):
-    """The Cholesky factor of a Gram matrix over the products of ``scales``, with any null space penalised."""
-
-    triangle: FloatArray
-    scales: FloatArray
-    condition: float
-    #: Orthonormal columns that span the null space of X / norms.
-    null: FloatArray
-
-    @classmethod
-    def of(
-        cls, matrix: FloatArray, scales: FloatArray, null: FloatArray, least: float
-    ) -> "GramFactor | None":
-        """None unless the scaled ``matrix`` has at least this reciprocal condition."""
-        if (triangle := cholesky_triangle(matrix.T)) is None or triangle.diagonal().min() ** 2 < least:
-            return None
-        condition = scipy.linalg.lapack.dpocon(triangle, scipy.linalg.lapack.dlange("1", matrix.T))[0]
-        return cls(triangle, scales, condition, null) if condition >= least else None
-
-    def solve(self, rows: FloatArray) -> FloatArray:
-        return scipy.linalg.lapack.dpotrs(self.triangle, (rows / self.scales).T)[0].T / self.scales
-
-    def inverse_root(self) -> FloatArray:
-        return triangle_inverse(self.triangle) / self.scales[:, None]
-
-
-def _roots_of_eigenvalues(gram: FloatArray, unit: float, rank: int, count: int) -> FloatArray:
-    squares = lapack(gram.size, lambda: np.linalg.eigvalsh(gram))[::-1][:rank]
-    return np.concatenate([np.sqrt(unit) * np.sqrt(np.abs(squares)), np.zeros(count - rank)])
-
-
-def _singular_values(matrix: FloatArray, unit: float, rank: int, count: int) -> FloatArray:
-    values = lapack(matrix.size, lambda: np.linalg.svd(matrix, compute_uv=False))[:rank]
-    return np.concatenate([np.sqrt(unit) * values, np.zeros(count - len(values))])
-
-
 class LeastSquares:
     """The centred, weighted problem on varying columns. Weights are divided by ``unit``, their largest.
 
@@ -84,12 +50,17 @@ class LeastSquares:
         self, data: TrainingData, fit_intercept: bool, context: Context, shortest: bool = True
     ) -> None:
         self._shortest = shortest
+        #: That of a wide matrix, once `left_spectrum` has found it.
+        self._known_spectrum: tuple[FloatArray, FloatArray] | None = None
         self.data, self.fit_intercept, self._context = data, fit_intercept, context
-        self._design = _core.Design(data.X, data.weights, fit_intercept, context)
-        self.x_means = self._design.means()
-        squares = self._design.squared_norms()
-        self.varying = np.flatnonzero(squares)
-        self.norms = np.sqrt(squares[self.varying])
+        X, used = without_empty_columns(data.X)
+        self._design, self._width = _core.Design(X, data.weights, fit_intercept, context), X.shape[1]
+        self.x_means, squares = np.zeros(data.X.shape[1]), self._design.squared_norms()
+        self.x_means[slice(None) if used is None else used] = self._design.means()
+        #: The varying columns, as the design numbers them and as X does.
+        self._places = np.flatnonzero(squares)
+        self.varying = self._places if used is None else used[self._places]
+        self.norms = np.sqrt(squares[self._places])
         weights = np.ones(data.X.shape[0]) if data.weights is None else data.weights
         self.unit = float(weights.max())
         self.weights = weights / self.unit
@@ -126,15 +97,18 @@ class LeastSquares:
         return result
 
     def times(self, coefs: FloatArray) -> FloatArray:
-        return self._design.combine(self.expand(coefs), self._context)
+        if len(coefs) < self._width:
+            coefs = np.bincount(self._places, coefs, self._width)
+        return self._design.combine(coefs, self._context)
 
     def correlate(self, vector: FloatArray) -> FloatArray:
-        return self._design.correlate(vector, self._context)[self.varying]
+        products = self._design.correlate(vector, self._context)
+        return products if len(self._places) == self._width else products[self._places]
 
     @functools.cached_property
     def gram(self) -> FloatArray:
         require_memory(24 * len(self.varying) ** 2, "The Gram matrix of X", "Use fewer columns.")
-        return self._design.gram(self.varying, self._context)
+        return self._design.gram(self._places, self._context)
 
     def blocks(self, height: int) -> Iterator[tuple[FloatArray, FloatArray]]:
         """The rows that have weight, dense, with their targets."""
@@ -149,6 +123,10 @@ class LeastSquares:
                     rows=rows if len(self.rows) < X.shape[0] else slice(start, start + height)
                 ).T,
             )
+
+    @property
+    def _block_height(self) -> int:
+        return max(256, BLOCK_ENTRIES // max(len(self.x_means), len(self.y_means)))
 
     def dense(self) -> FloatArray:
         require_memory(
@@ -183,30 +161,20 @@ class LeastSquares:
     def _has_like_norms(self) -> bool:
         return bool(self.norms.max() < 100 * self.norms.min())
 
-    def _scaled_gram(self, scales: FloatArray, diagonal: float) -> FloatArray:
+    def _scaled_gram(self, scales: FloatArray) -> FloatArray:
         matrix = self.gram / scales
         matrix /= scales[:, None]
-        np.fill_diagonal(matrix, diagonal)
+        np.fill_diagonal(matrix, 1)
         return matrix
 
     @functools.cached_property
     def _dependencies(self) -> FloatArray | None:
         """Orthonormal columns that span the null space of X / norms, if the dependencies are few and exact,
         as in a full set of indicators."""
-        p = len(self.varying)
-        if (
-            len(self.rows) * p < 2**16
-            or (factor := cholesky_triangle(self._scaled_gram(self.norms, 1 + 1e-12).T)) is None
-        ):
+        if len(self.rows) * len(self.varying) < 2**16:
             return None
-        dependent = np.flatnonzero(factor.diagonal() < 1e-3)
-        if not 0 < 8 * len(dependent) <= p + 64:
+        if (null := near_null_space(self._scaled_gram(self.norms))) is None:
             return None
-        null = np.zeros((p, len(dependent)))
-        null[dependent, np.arange(len(dependent))] = 1
-        for _ in range(3):  # inverse iteration
-            null = np.linalg.qr(scipy.linalg.cho_solve((factor, False), null, check_finite=False))[0]
-        null[np.linalg.norm(null, axis=1) < 1e-9] = 0
         # The Gram matrix cannot tell a small singular value from none, but a pass over X can.
         is_exact = all(np.linalg.norm(self.times(vector / self.norms)) <= 1e-11 for vector in null.T)
         return null if is_exact else None
@@ -215,11 +183,8 @@ class LeastSquares:
         """Targets x columns. Many targets share one product with a dense X."""
         if len(targets) < MANY_TARGETS or sp.issparse(self.data.X):
             return np.array([self.correlate(self.targets[target]) for target in targets])
-        total, height = (
-            np.zeros((len(self.y_means), len(self.varying))),
-            max(256, BLOCK_ENTRIES // max(len(self.x_means), len(self.y_means))),
-        )
-        for block, values in self.blocks(height):
+        total = np.zeros((len(self.y_means), len(self.varying)))
+        for block, values in self.blocks(self._block_height):
             total += values.T @ block
         return total[targets]
 
@@ -231,21 +196,45 @@ class LeastSquares:
             null = np.sqrt(self.weights[self.rows] / self.weights.sum())
             kernel += np.outer(null * kernel.diagonal().mean(), null)
         kernel[np.diag_indices(len(kernel))] += alpha
-        if (factor := cholesky_triangle(kernel)) is None:
-            return None
-        condition = scipy.linalg.lapack.dpocon(factor, np.abs(kernel).sum(axis=0).max())[0]
-        return factor if condition > _CLEAR_OF_ROUNDING else None
+        found = conditioned_cholesky(kernel, _CLEAR_OF_ROUNDING)
+        return found[0] if found else None
 
     @functools.cached_property
     def _row_products(self) -> FloatArray:
-        return row_products(self.reduced[0])
+        require_memory(32 * len(self.rows) ** 2, "The Gram matrix of the rows of X", "Pass cv to use folds.")
+        X = self.data.X if len(self.rows) == len(self.weights) else self.data.X[self.rows]
+        products = Centered(X, self.x_means).row_products()
+        if self.data.weights is not None:
+            roots = np.sqrt(self.weights[self.rows])
+            products *= np.outer(roots, roots)
+        return products
+
+    @functools.cached_property
+    def _plain_row_factor(self) -> FloatArray | None:
+        return None if self.is_tall or not self.is_direct or len(self.rows) < 32 else self._row_factor(0.0)
+
+    @property
+    def interpolates(self) -> bool:
+        """Whether the rows are clearly independent, so that any targets are fitted exactly."""
+        return self._plain_row_factor is not None
+
+    def _combine_rows(self, shares: FloatArray) -> FloatArray:
+        """``shares @ X``, from shares for the rows that have weight."""
+        vectors = np.zeros((len(shares), len(self.weights)))
+        vectors[:, self.rows] = shares
+        if self.fit_intercept:
+            roots = np.sqrt(self.weights / self.weights.sum())
+            vectors -= np.outer(vectors @ roots, roots)
+        if len(shares) >= MANY_TARGETS and not sp.issparse(self.data.X):
+            return vectors[:, self.rows] @ self.dense()
+        return np.array([self.correlate(vector) for vector in vectors])
 
     def _factor(self, alpha: float) -> GramFactor | None:
         """Of X'X + alpha I, if that is safe."""
         if not (self.is_tall and self.is_direct and len(self.varying)):
             return None
         scales = np.sqrt(self.norms**2 + alpha)
-        matrix = self._scaled_gram(scales, 1)
+        matrix = self._scaled_gram(scales)
         # Sparse columns are often full sets of indicators.
         if alpha or not sp.issparse(self.data.X) or self._dependencies is None:
             factor = GramFactor.of(matrix, scales, np.empty((len(scales), 0)), _SOLVABLE)
@@ -274,13 +263,21 @@ class LeastSquares:
         return self.expand(coefs)
 
     def _solve(self, targets: IntArray, alpha: float, tol: float, max_iter: int | None) -> FloatArray:
+        if alpha and (spectrum := self._known_spectrum) and alpha > _CLEAR_OF_ROUNDING * spectrum[1][-1]:
+            left, squares = spectrum
+            return self._combine_rows(
+                self.centered_targets(targets, self.rows) @ left / (squares + alpha) @ left.T
+            )
         if not self.is_direct:
             return np.array([self._iterate(target, alpha, tol, max_iter) for target in targets])
         if factor := self._factor(alpha) if alpha else self._plain_factor:
             return self._normal_equations(targets, alpha, factor)
-        if alpha > 0 and not self.is_tall and (triangle := self._row_factor(alpha)) is not None:
-            matrix, values = self.reduced
-            return scipy.linalg.cho_solve((triangle, False), values[targets].T).T @ matrix
+        if (
+            not self.is_tall
+            and (triangle := self._row_factor(alpha) if alpha else self._plain_row_factor) is not None
+        ):
+            values = self.centered_targets(targets, self.rows).T
+            return self._combine_rows(scipy.linalg.cho_solve((triangle, False), values, check_finite=False).T)
         return self._within_row_space(targets, alpha)
 
     def _normal_equations(self, targets: IntArray, alpha: float, factor: GramFactor) -> FloatArray:
@@ -319,13 +316,16 @@ class LeastSquares:
             # is far smaller than another, so those in other units than the rest are scaled all the same.
             scales *= np.median(self.norms)
             scales[(scales > 1 / _OTHER_UNITS) & (scales < _OTHER_UNITS)] = 1
-        operator = LinearOperator(
-            (n + p, p),
-            matvec=lambda z: np.concatenate([self.times(scales * z), np.sqrt(alpha) * scales * z]),
-            rmatvec=lambda r: scales * (self.correlate(r[:n]) + np.sqrt(alpha) * r[n:]),
-            dtype=np.float64,
-        )
-        y = np.concatenate([self.targets[target], np.zeros(p)])
+        ridge = np.sqrt(alpha) * scales[: p if alpha else 0]
+
+        def multiply(z: FloatArray) -> FloatArray:
+            return np.concatenate([self.times(scales * z), ridge * z[: len(ridge)]])
+
+        def multiply_transposed(r: FloatArray) -> FloatArray:
+            return scales * self.correlate(r[:n]) + (ridge * r[n:] if alpha else 0)
+
+        operator = LinearOperator((n + len(ridge), p), multiply, multiply_transposed, dtype=np.float64)
+        y = np.concatenate([self.targets[target], np.zeros(len(ridge))])
         size = float(np.linalg.norm(y)) or 1.0
         limit = max_iter or 10 * p
         solution, stop, self.iterations[target] = lsqr(
@@ -351,6 +351,12 @@ class LeastSquares:
 
     def residuals(self, coefs: FloatArray) -> FloatArray:
         """For each target's coefficients, times the roots of the weights."""
+        if len(coefs) >= MANY_TARGETS and not sp.issparse(self.data.X):
+            residuals, start, slopes = np.zeros(self.data.targets.shape), 0, coefs[:, self.varying]
+            for block, values in self.blocks(self._block_height):
+                residuals[:, self.rows[start : start + len(block)]] = values.T - slopes @ block.T
+                start += len(block)
+            return residuals
         return np.array([y - self.times(b[self.varying]) for y, b in zip(self.targets, coefs, strict=True)])
 
     def residual_squares(self, coefs: FloatArray) -> FloatArray:
@@ -359,6 +365,8 @@ class LeastSquares:
 
     @property
     def rank(self) -> int:
+        if self.interpolates:
+            return len(self.rows) - self.fit_intercept
         factor = self._plain_factor
         return len(self.norms) - factor.null.shape[1] if factor else len(self.decomposition.values)
 
@@ -379,8 +387,9 @@ class LeastSquares:
     def singular_values(self) -> Callable[[], FloatArray]:
         """Gives those of the weighted, centred X, as many as its shorter side."""
         factor, count = self._plain_factor, min(self.data.X.shape)
-        if factor and self._has_like_norms:
-            return functools.partial(_roots_of_eigenvalues, self.gram, self.unit, self.rank, count)
+        if self.interpolates or (factor and self._has_like_norms):
+            products = self.gram if factor else self._row_products
+            return functools.partial(roots_of_eigenvalues, products, self.unit, self.rank, count)
         if factor:
             # This is a root of X'X and of the penalty on the null space, which is projected out.
             matrix: FloatArray = factor.triangle * factor.scales
@@ -389,7 +398,10 @@ class LeastSquares:
             matrix -= images @ (images.T @ matrix)
         else:
             matrix = self.reduced[0]
-        return functools.partial(_singular_values, matrix, self.unit, self.rank if factor else count, count)
+        values = lapack(matrix.size, lambda: np.linalg.svd(matrix, compute_uv=False))[
+            : self.rank if factor else count
+        ]
+        return np.concatenate([np.sqrt(self.unit) * values, np.zeros(count - len(values))]).copy
 
     def left_spectrum(self) -> tuple[FloatArray, FloatArray]:
         """The left singular vectors, on the rows that have weight, and their squared non-zero values."""
@@ -409,22 +421,16 @@ class LeastSquares:
                 return np.concatenate([block @ right for block, _ in self.blocks(height)]), squares
         most = min(len(self.rows) - self.fit_intercept, len(self.varying))
         if not self.is_tall:
-            kernel = self._kernel()
+            kernel = self._row_products
             squares, left = lapack(kernel.size, lambda: np.linalg.eigh(kernel))
             kept = np.arange(len(squares)) >= len(squares) - most
             if not self.is_direct:
                 kept &= squares > 1e-12 * squares[-1]
             if not self.is_direct or (squares[kept] > 1e-7 * squares[-1]).all():
-                return left[:, kept], squares[kept]
+                spectrum = left[:, kept], squares[kept]
+                self._known_spectrum = spectrum if kept.any() else None
+                return spectrum
         matrix = self.dense()
         left, values, _ = lapack(matrix.size, lambda: np.linalg.svd(matrix, full_matrices=False))
         rank = min(most, int(np.sum(values > 1e-15 * values.max(initial=0))))
         return left[:, :rank], values[:rank] ** 2
-
-    def _kernel(self) -> FloatArray:
-        require_memory(32 * len(self.rows) ** 2, "The Gram matrix of the rows of X", "Pass cv to use folds.")
-        if self.is_direct:
-            return row_products(self.dense())
-        X = self.data.X[self.rows].astype(np.float64)
-        shifts, roots = X @ self.x_means - self.x_means @ self.x_means / 2, np.sqrt(self.weights[self.rows])
-        return ((X @ X.T).toarray() - shifts - shifts[:, None]) * np.outer(roots, roots)

@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=float, choices=(0.1, 1), default=[0.1, 1])
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--limit", type=float, default=8, help="the seconds after which a fit is stopped")
+    parser.add_argument("--limit", type=float, default=5, help="the seconds after which a fit is stopped")
     parser.add_argument("--publish", action="store_true", help="fit nothing, and draw the recorded cells")
     options = parser.parse_args()
     if not (names := [name for name in TWINS if re.fullmatch(options.pattern, name)]):

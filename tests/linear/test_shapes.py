@@ -108,3 +108,21 @@ def test_wide_or_mostly_empty_logistic_regression(form, n_classes, fit_intercept
         assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
         assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-7)
         assert ours.fit(X, y, weights).n_iter_ <= 2
+
+
+def test_nearly_dependent_rows_keep_the_digits_of_an_svd():
+    rng = np.random.default_rng(0)
+    X, y = np.logspace(0, -4.5, 50)[:, None] * rng.normal(size=(50, 120)), rng.normal(size=50)
+    X = np.linalg.qr(rng.normal(size=(50, 50)))[0] @ X
+    left, values, right = np.linalg.svd(X, full_matrices=False)
+    for alpha in (0, 1e-8):
+        expected = (y @ left * values / (values**2 + alpha)) @ right
+        assert_allclose(
+            linear.Ridge(alpha, fit_intercept=False).fit(X, y).coef_,
+            expected,
+            atol=1e-9 * abs(expected).max(),
+        )
+    for rows, target in ((X, y), (X.T, X[0] + rng.normal(size=120))):
+        ours = linear.RidgeCV([0.01], store_cv_results=True).fit(rows, target)
+        theirs = linear_model.RidgeCV([0.01], store_cv_results=True, gcv_mode="svd").fit(rows, target)
+        assert_allclose(ours.cv_results_, theirs.cv_results_, rtol=1e-6)

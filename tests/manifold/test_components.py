@@ -113,12 +113,14 @@ def test_landmarks_approach_the_exact_components():
 
 
 def test_size_picks_the_solver():
-    model = KernelPCA(2)
+    model = KernelPCA(2, kernel="rbf")
     solvers = [model._choose_solver(n, 2, is_cheap=False) for n in (12_000, 40_000, 40_001)]
     assert solvers == ["dense", "matrix_free", "landmark"]
     assert [model.fit(normal(3001, d)).eigen_solver_ for d in (16, 17)] == ["matrix_free", "dense"]
     X = normal(50_000, 3)
-    assert_same_columns(KernelPCA(2, n_landmarks=20).fit_transform(X), PCA(2).fit_transform(X))
+    for linear in (KernelPCA(2), KernelPCA(2, kernel="poly", degree=1, gamma=1, n_landmarks=20)):
+        assert_same_columns(linear.fit_transform(X), PCA(2).fit_transform(X))
+    assert linear.eigen_solver_ == "landmark"
     with pytest.warns(UserWarning, match="landmarks miss"):
         KernelPCA(2, kernel="rbf", n_landmarks=20).fit(X)
 

@@ -12,7 +12,7 @@ from statblitz._base.parameters import check_choice, check_float
 from statblitz._base.typing import FloatArray, Matrix
 from statblitz._geometry.arrays import dense, inverse, row_sums, scaled
 from statblitz._gram.kernel import STATIONARY, as_kernel, fitted_gamma, has_gamma
-from statblitz._gram.matrix import sample_matrix
+from statblitz._gram.matrix import require_finite, sample_matrix
 from statblitz._gram.samples import Sample
 from statblitz._gram.sparse_rows import sparse_kernel
 from statblitz._numerics.large_squares import safe_threads
@@ -79,6 +79,10 @@ class FeatureSpace:
     def is_tiled(self) -> bool:
         return isinstance(self.kernel, Kernel)
 
+    @property
+    def is_linear(self) -> bool:
+        return (_OURS.get(self.kernel) if self._is_sparse else self._name()) == "linear"
+
     def _name(self) -> str | None:
         return self.kernel.name if isinstance(self.kernel, Kernel) else None
 
@@ -106,6 +110,10 @@ class FeatureSpace:
 
     def operator(self, X: Matrix, Y: Matrix = None) -> Callable[[FloatArray], FloatArray]:
         """Multiplies by `gram` without storing it."""
+        if self.is_linear:
+            left = self._placed(X)
+            right = left if Y is None else self._placed(Y)
+            return lambda block: left @ (right.T @ block)
         if Y is None and self._name() == "rbf" and X.shape[1] <= _MOST_BOXED_COLUMNS:
             return _local_operator(X, self.kernel)
         if self.is_tiled:
@@ -116,6 +124,10 @@ class FeatureSpace:
     def diagonal(self, X: Matrix) -> FloatArray:
         if self.kernel == "precomputed":
             return X.diagonal()
+        if self.is_linear:
+            placed = self._placed(X)
+            with np.errstate(over="ignore"):
+                return require_finite(row_sums(placed * placed))
         if self._name() in STATIONARY:
             return np.ones(len(X))
         return np.concatenate(

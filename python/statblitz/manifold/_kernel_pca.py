@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
 
 from statblitz._base.idle import refuse_idle
@@ -174,6 +175,9 @@ class KernelPCA(Embedding):
         # A precomputed matrix holds the rounding of its own type.
         precision = float(np.finfo(dtype).eps) if self._takes_pairs() else _EPSILON
         self.eigen_solver_ = self._choose_solver(n, count, space.is_tiled and X.shape[1] <= _FEW_COLUMNS)
+        is_thin = space.is_linear and (sp.issparse(X) or 2 * X.shape[1] < n)
+        if self.eigen_solver == "auto" and is_thin and not suits_lapack(n, count):
+            self.eigen_solver_ = "matrix_free"  # two products with X cost less than one with the Gram matrix
         if self.eigen_solver_ == "landmark":
             found = _in_span_of(X[choose_landmarks(n, self.n_landmarks, rng)], X, space, count)
         else:
@@ -311,7 +315,11 @@ def _exactly(
         width = 8 * (count // 8 + 1) if n > 3000 else max(count, 8)
         start, rounding = rng.normal(size=(n, width)), n * _EPSILON * np.abs(means).max()
         # BLAS's idle threads spin, which would take cores from the tiles.
-        with serial_blas if gram is None and space.is_tiled else contextlib.nullcontext():
+        with (
+            serial_blas
+            if gram is None and space.is_tiled and not space.is_linear
+            else contextlib.nullcontext()
+        ):
             values, vectors = largest_eigenpairs(centered, start, count, tol, max_iter, rounding).checked()
     if values[-1] < -1e-5 * values[0] - 1e-6 * n * np.abs(means).max():
         message = "The kernel is not positive semidefinite; components of negative eigenvalue are set to 0."

@@ -1,3 +1,5 @@
+#include <mutex>
+
 #include "statblitz/cluster/points.hpp"
 
 namespace statblitz::cluster {
@@ -31,14 +33,13 @@ public:
           scale_(scale),
           norms_(centers.rows),
           exact_norms_(centers.rows),
+          summed_(centers.rows),
           padded_(round_up(centers.rows, simd::product_padding)) {
         const Index k = centers.rows, d = centers.cols;
+        const std::vector<T> zero(d);
         context.parallel_chunks(k, chunk_size(d), [&](Index begin, Index end, int) {
             for (Index j = begin; j < end; ++j) {
-                CompensatedSum norm;
-                for (const T value : centers.row_span(j)) norm.add_square(value * scale);
-                norms_[j] = norm.sum + norm.error;
-                exact_norms_[j] = norm;
+                norms_[j] = kernels_.squared_distance(centers.row(j), zero.data(), d, scale);
             }
         });
         if (query == Query::squared) return;
@@ -67,7 +68,10 @@ public:
         // The subtraction cancelled, as it does for each copy of a repeated row.
         CompensatedSum part;
         for (Index e = begin; e < end; ++e) part.add_square(center[points_.indices[e]] * scale_);
-        const CompensatedSum& whole = exact_norms_[j];
+        CompensatedSum& whole = exact_norms_[j];
+        std::call_once(summed_[j], [&] {
+            for (const T value : centers_.row_span(j)) whole.add_square(value * scale_);
+        });
         if (part.terms == whole.terms) return stored;
         const double rest = (whole.sum - part.sum) + (whole.error - part.error);
         if (stored + rest > 1e-14 * norms_[j]) return stored + rest;
@@ -128,7 +132,8 @@ private:
     MatrixView<const T> centers_;
     double scale_;
     std::vector<double> norms_;
-    std::vector<CompensatedSum> exact_norms_;
+    mutable std::vector<CompensatedSum> exact_norms_;  // each summed when it is first needed
+    mutable std::vector<std::once_flag> summed_;
     Index padded_;
     Buffer<T> transposed_;
 };

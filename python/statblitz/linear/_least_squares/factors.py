@@ -1,13 +1,44 @@
-"""Cholesky factors of the products of a matrix's columns, and what they tell of its rank."""
+"""Factorisations for least squares, and what they tell of the rank."""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
-from statblitz._base.typing import FloatArray
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._numerics.lapack import lapack
 from statblitz._numerics.triangles import cholesky_triangle, conditioned_cholesky, triangle_inverse
+
+
+class Decomposition(NamedTuple):
+    """X = U diag(values) basis diag(norms), cut to the rank, with ``projections`` = targets U."""
+
+    values: FloatArray
+    basis: FloatArray
+    projections: FloatArray
+
+    def solve(self, norms: FloatArray, targets: IntArray, alpha: float) -> FloatArray:
+        """The ridge solutions within the row space."""
+        values, basis, projections = self
+        # Only the columns that depend on others have a choice, and rounding must not spread it to the rest.
+        tied = np.flatnonzero(np.sum(basis**2, axis=0) < 1 - 1e-13)
+        free = np.setdiff1d(np.arange(len(norms)), tied)
+        span = np.zeros(basis.T.shape)
+        span[free, np.arange(len(free))] = 1
+        if len(values) > len(free):
+            tied = tied[np.argsort(-norms[tied])]  # Householder's QR is then accurate in each row
+            rows = basis[:, tied]
+            if len(free):
+                rows = lapack(rows.size, lambda: np.linalg.svd(rows, full_matrices=False))[2][
+                    : len(values) - len(free)
+                ]
+            span[tied, len(free) :] = lapack(
+                rows.size,
+                lambda: scipy.linalg.qr((rows * norms[tied]).T, mode="economic", pivoting=True),
+            )[0]
+        design, penalty = (values[:, None] * basis * norms) @ span, np.sqrt(alpha) * np.eye(len(values))
+        q, r = lapack(design.size, lambda: np.linalg.qr(np.vstack([design, penalty]) if alpha else design))
+        return (span @ scipy.linalg.solve_triangular(r, (projections[targets] @ q[: len(values)]).T)).T
 
 
 class GramFactor(NamedTuple):

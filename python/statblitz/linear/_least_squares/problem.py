@@ -2,17 +2,14 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
-from scipy.sparse.linalg import LinearOperator, lsqr
-from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.linear import BLOCK_ENTRIES, MANY_TARGETS, TrainingData
 from statblitz._base.typing import FloatArray, IntArray
-from statblitz._base.warnings import warn
 from statblitz._numerics.centered import Centered
 from statblitz._numerics.chunks import chunks
 from statblitz._numerics.elastic_net import Grid, Solver, dense_coefs
@@ -22,22 +19,22 @@ from statblitz._numerics.triangles import conditioned_cholesky, qr_triangle
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import design as _core
-from statblitz.linear._least_squares.factors import GramFactor, near_null_space, roots_of_eigenvalues
+from statblitz.linear._least_squares.factors import (
+    Decomposition,
+    GramFactor,
+    near_null_space,
+    roots_of_eigenvalues,
+)
+from statblitz.linear._least_squares.lsqr import Columns
 
 #: Least reciprocal conditions of a Gram matrix: for a plain solve, and for one with a step of refinement.
 _WELL_POSED, _SOLVABLE = 1e-4, 1e-9
 #: A solve with a matrix of products whose reciprocal condition is above this keeps nine digits.
 _CLEAR_OF_ROUNDING = 1e-7
+#: Above this, it keeps five, and so do the eigenvalues.
+_RESOLVED = 1e-11
 _LARGEST_TARGET = 1e140
-_LARGEST_SPARSE_FACTOR, _OTHER_UNITS = 1000, 100
-
-
-class Decomposition(NamedTuple):
-    """X = U diag(values) basis diag(norms), cut to the rank, with ``projections`` = targets U."""
-
-    values: FloatArray
-    basis: FloatArray
-    projections: FloatArray
+_LARGEST_SPARSE_FACTOR = 1000
 
 
 class LeastSquares:
@@ -188,16 +185,18 @@ class LeastSquares:
             total += values.T @ block
         return total[targets]
 
-    def _row_factor(self, alpha: float) -> FloatArray | None:
-        """The Cholesky factor of X X' + alpha I, if that is well enough conditioned."""
+    def _row_factor(self, alpha: float) -> tuple[FloatArray, float] | None:
+        """The Cholesky factor of X X' + alpha I and the reciprocal condition, if that is high enough."""
         kernel = self._row_products.copy()
         if self.fit_intercept:
             # Centring leaves a null vector. The targets have no part along it, so it may get any eigenvalue.
             null = np.sqrt(self.weights[self.rows] / self.weights.sum())
             kernel += np.outer(null * kernel.diagonal().mean(), null)
         kernel[np.diag_indices(len(kernel))] += alpha
-        found = conditioned_cholesky(kernel, _CLEAR_OF_ROUNDING)
-        return found[0] if found else None
+        # Float32 rows that differ only by their rounding must count as dependent.
+        return conditioned_cholesky(
+            kernel, _RESOLVED if self.data.X.dtype == np.float64 else _CLEAR_OF_ROUNDING
+        )
 
     @functools.cached_property
     def _row_products(self) -> FloatArray:
@@ -210,7 +209,7 @@ class LeastSquares:
         return products
 
     @functools.cached_property
-    def _plain_row_factor(self) -> FloatArray | None:
+    def _plain_row_factor(self) -> tuple[FloatArray, float] | None:
         return None if self.is_tall or not self.is_direct or len(self.rows) < 32 else self._row_factor(0.0)
 
     @property
@@ -269,16 +268,15 @@ class LeastSquares:
                 self.centered_targets(targets, self.rows) @ left / (squares + alpha) @ left.T
             )
         if not self.is_direct:
-            return np.array([self._iterate(target, alpha, tol, max_iter) for target in targets])
+            columns = Columns(self.times, self.correlate, self.norms)
+            runs = [columns.solve(self.targets[k], alpha, self._shortest, tol, max_iter) for k in targets]
+            self.iterations[targets] = [n_iter for _, n_iter in runs]
+            return np.array([coefs for coefs, _ in runs])
         if factor := self._factor(alpha) if alpha else self._plain_factor:
             return self._normal_equations(targets, alpha, factor)
-        if (
-            not self.is_tall
-            and (triangle := self._row_factor(alpha) if alpha else self._plain_row_factor) is not None
-        ):
-            values = self.centered_targets(targets, self.rows).T
-            return self._combine_rows(scipy.linalg.cho_solve((triangle, False), values, check_finite=False).T)
-        return self._within_row_space(targets, alpha)
+        if not self.is_tall and (found := self._row_factor(alpha) if alpha else self._plain_row_factor):
+            return self._by_rows(targets, alpha, *found)
+        return self.decomposition.solve(self.norms, targets, alpha)
 
     def _normal_equations(self, targets: IntArray, alpha: float, factor: GramFactor) -> FloatArray:
         coefs = factor.solve(self._correlations(targets))
@@ -286,57 +284,15 @@ class LeastSquares:
             own += factor.solve(self.correlate(self.targets[target] - self.times(own)) - alpha * own)
         return coefs
 
-    def _within_row_space(self, targets: IntArray, alpha: float) -> FloatArray:
-        values, basis, projections = self.decomposition
-        # Only the columns that depend on others have a choice, and rounding must not spread it to the rest.
-        tied = np.flatnonzero(np.sum(basis**2, axis=0) < 1 - 1e-13)
-        free = np.setdiff1d(np.arange(len(self.norms)), tied)
-        span = np.zeros(basis.T.shape)
-        span[free, np.arange(len(free))] = 1
-        if len(values) > len(free):
-            tied = tied[np.argsort(-self.norms[tied])]  # Householder's QR is then accurate in each row
-            rows = basis[:, tied]
-            if len(free):
-                rows = lapack(rows.size, lambda: np.linalg.svd(rows, full_matrices=False))[2][
-                    : len(values) - len(free)
-                ]
-            span[tied, len(free) :] = lapack(
-                rows.size,
-                lambda: scipy.linalg.qr((rows * self.norms[tied]).T, mode="economic", pivoting=True),
-            )[0]
-        design, penalty = (values[:, None] * basis * self.norms) @ span, np.sqrt(alpha) * np.eye(len(values))
-        q, r = lapack(design.size, lambda: np.linalg.qr(np.vstack([design, penalty]) if alpha else design))
-        return (span @ scipy.linalg.solve_triangular(r, (projections[targets] @ q[: len(values)]).T)).T
-
-    def _iterate(self, target: int, alpha: float, tol: float, max_iter: int | None) -> FloatArray:
-        n, p = self.targets.shape[1], len(self.varying)
-        scales = 1 / np.sqrt(self.norms**2 + alpha)
-        if not alpha and self._shortest:
-            # Scaling would change which solution is shortest. But LSQR stops before it has seen a column that
-            # is far smaller than another, so those in other units than the rest are scaled all the same.
-            scales *= np.median(self.norms)
-            scales[(scales > 1 / _OTHER_UNITS) & (scales < _OTHER_UNITS)] = 1
-        ridge = np.sqrt(alpha) * scales[: p if alpha else 0]
-
-        def multiply(z: FloatArray) -> FloatArray:
-            return np.concatenate([self.times(scales * z), ridge * z[: len(ridge)]])
-
-        def multiply_transposed(r: FloatArray) -> FloatArray:
-            return scales * self.correlate(r[:n]) + (ridge * r[n:] if alpha else 0)
-
-        operator = LinearOperator((n + len(ridge), p), multiply, multiply_transposed, dtype=np.float64)
-        y = np.concatenate([self.targets[target], np.zeros(len(ridge))])
-        size = float(np.linalg.norm(y)) or 1.0
-        limit = max_iter or 10 * p
-        solution, stop, self.iterations[target] = lsqr(
-            operator, y / size, atol=tol, btol=tol, conlim=0, iter_lim=limit
-        )[:3]
-        if stop == 7:
-            message = (
-                f"LSQR did not converge in {limit} iterations. Rescale the columns, or raise max_iter or tol."
-            )
-            warn(message, ConvergenceWarning)
-        return size * scales * solution
+    def _by_rows(self, targets: IntArray, alpha: float, triangle: FloatArray, condition: float) -> FloatArray:
+        left = values = self.centered_targets(targets, self.rows)
+        coefs, shares = np.zeros((len(values), len(self.varying))), np.zeros(values.shape)
+        for refinements in reversed(range(1 if condition > _CLEAR_OF_ROUNDING else 3)):
+            step = scipy.linalg.cho_solve((triangle, False), left.T, check_finite=False).T
+            coefs, shares = coefs + self._combine_rows(step), shares + step
+            if refinements:
+                left = values - np.array([self.times(own)[self.rows] for own in coefs]) - alpha * shares
+        return coefs
 
     def solve_nonnegative(self, alphas: FloatArray, max_iter: int | None = None) -> FloatArray:
         """As `solve`, with no negative coefficient."""
@@ -403,12 +359,22 @@ class LeastSquares:
         ]
         return np.concatenate([np.sqrt(self.unit) * values, np.zeros(count - len(values))]).copy
 
-    def left_spectrum(self) -> tuple[FloatArray, FloatArray]:
-        """The left singular vectors, on the rows that have weight, and their squared non-zero values."""
+    def left_spectrum(self, least_alpha: float) -> tuple[FloatArray, FloatArray]:
+        """The left singular vectors, on the rows that have weight, and their squared non-zero values.
+
+        They are accurate enough for ridge regression with at least that alpha.
+        """
+
+        def is_accurate(squares: FloatArray) -> bool:
+            least, largest = squares.min(initial=np.inf), squares.max(initial=0)
+            return bool(
+                least > _RESOLVED * largest and least + least_alpha / self.unit > _CLEAR_OF_ROUNDING * largest
+            )
+
         if self._plain_factor:
             squares, right = lapack(self.gram.size, lambda: np.linalg.eigh(self.gram))
             squares, right = squares[-self.rank :], right[:, -self.rank :]
-            if squares[0] > _CLEAR_OF_ROUNDING * squares[-1]:
+            if is_accurate(squares):
                 right /= np.sqrt(squares)
                 # Centring after the product cancels digits if a mean is far beyond its spread.
                 offsets = np.abs(self.x_means[self.varying]) * np.sqrt(self.weights.sum()) / self.norms
@@ -426,7 +392,7 @@ class LeastSquares:
             kept = np.arange(len(squares)) >= len(squares) - most
             if not self.is_direct:
                 kept &= squares > 1e-12 * squares[-1]
-            if not self.is_direct or (squares[kept] > 1e-7 * squares[-1]).all():
+            if not self.is_direct or is_accurate(squares[kept]):
                 spectrum = left[:, kept], squares[kept]
                 self._known_spectrum = spectrum if kept.any() else None
                 return spectrum

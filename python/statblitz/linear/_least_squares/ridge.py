@@ -123,7 +123,7 @@ def _leave_one_out_residuals(
     """Each weighted residual over 1 - leverage, in blocks of alphas x targets x the rows with weight."""
     if len(problem.rows) < 2:
         raise ValueError("Leave-one-out needs at least 2 rows with weight, got 1 sample.")
-    left, squares = problem.left_spectrum()
+    left, squares = problem.left_spectrum(alphas.min())
     weights = problem.weights[problem.rows]
     # Both are sums of a part outside the column space and a shrunken part within it, so small alphas cancel
     # nothing.

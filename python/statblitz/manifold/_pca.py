@@ -10,8 +10,9 @@ from statblitz._base.parameters import check_bool, check_choice, check_float, ch
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import inverse, read_rows, with_fixed_signs
 from statblitz._input import check_features, check_matrix
+from statblitz._numerics.centered import Centered
 from statblitz.manifold._base import Embedding, check_iterated_power
-from statblitz.manifold._principal_axes import Centered, principal_axes
+from statblitz.manifold._principal_axes import principal_axes
 
 _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 

@@ -95,7 +95,8 @@ class LeastSquares:
 
     def times(self, coefs: FloatArray) -> FloatArray:
         if len(coefs) < self._width:
-            coefs = np.bincount(self._places, coefs, self._width)
+            coefs, given = np.zeros(self._width), coefs
+            coefs[self._places] = given
         return self._design.combine(coefs, self._context)
 
     def correlate(self, vector: FloatArray) -> FloatArray:

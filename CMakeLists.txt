@@ -25,6 +25,10 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS src_cpp/statblitz/simd/kernels/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS src_cpp/bindings/*.cpp)
 list(REMOVE_ITEM core_sources ${kernel_sources})
 
+# Without this GCC keeps the branches of a loss, and does not vectorise its loop.
+file(GLOB_RECURSE loss_sources src_cpp/statblitz/optim/loss*.cpp src_cpp/statblitz/optim/losses/*.cpp)
+set_source_files_properties(${loss_sources} PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+
 find_package(Threads REQUIRED)
 add_library(statblitz_core STATIC ${core_sources})
 target_link_libraries(statblitz_core PUBLIC Threads::Threads)

@@ -18,6 +18,7 @@ WORK: dict[str, str] = tomllib.loads(Path(__file__).with_name("work.toml").read_
 #: The rows of the README's table, with the name of each race in them.
 HEADLINES = {
     "Lasso path": {"lasso-wide": "wide", "lasso-tall": "tall", "lasso-sparse": "sparse"},
+    "GLM paths": {"logistic-path": "logistic", "poisson-path": "Poisson", "cox-path": "Cox"},
     "Best subset": {"best-subset": "40 of 10,000 columns"},
     "k-means": {"kmeans-low": "8 columns", "kmeans-high": "128 columns", "kmeans-seeding": "seeding"},
     "Random forest": {"forest-classify": "fit", "forest-predict": "predict"},

@@ -53,6 +53,15 @@ def _regressor(family: str = "linear", **options: Any) -> Twin:
     return Twin(family, lambda data: data.response, _held_out_score, **options)
 
 
+def _positive_regressor(rounded: Callable[[Any], Any] = np.asarray, **options: Any) -> Twin:
+    def target(data: Data) -> Any:
+        return rounded(np.exp(1 + 0.7 * (data.response - data.response.mean()) / data.response.std()))
+
+    return Twin(
+        "linear", target, lambda model, train, test: float(model.score(test.X, target(test))), **options
+    )
+
+
 def _classifier(family: str = "linear", **options: Any) -> Twin:
     return Twin(family, lambda data: data.labels, _held_out_score, **options)
 
@@ -70,6 +79,9 @@ TWINS = {
     "ElasticNet": _regressor(),
     "ElasticNetCV": _regressor(),
     "OrthogonalMatchingPursuit": _regressor(),
+    "PoissonRegressor": _positive_regressor(np.floor),
+    "GammaRegressor": _positive_regressor(),
+    "TweedieRegressor": _positive_regressor(np.floor, settings={"power": 1.5}),
     "LogisticRegression": _classifier(),
     "LogisticRegressionCV": _classifier(most_rows=5000),
     "LinearSVC": _classifier(),

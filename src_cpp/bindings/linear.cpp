@@ -1,68 +1,14 @@
 #include "bindings/matrix_source.hpp"
 #include "bindings/named_tuple.hpp"
-#include "statblitz/linear/elastic_net.hpp"
 #include "statblitz/linear/sparse_methods.hpp"
 
 namespace statblitz::bindings {
 namespace {
 
 using Doubles = Array<double>;
-using Grid = std::tuple<double, std::vector<double>, bool>;  // the named tuple of _numerics/elastic_net.py
 
-NamedTuple sparse_path("Path", "alphas", "values", "columns", "starts", "gaps", "iterations", "converged");
-NamedTuple path_fit("Fit", "x_means", "y_means", "paths");
 NamedTuple sparse_solution("SparseSolution", "support", "coefs", "rss", "iterations", "converged", "step");
 NamedTuple sparse_fit("SparseFit", "x_means", "y_means", "solutions");
-
-MatrixView<const double> optional_matrix(const std::optional<Doubles>& array) {
-    return array ? matrix_view(*array) : MatrixView<const double>();
-}
-
-py::tuple path_to_python(optim::Path& path) {
-    return sparse_path(to_numpy(std::move(path.alphas)), to_numpy(std::move(path.coefs)),
-                       to_numpy(std::move(path.columns)), to_numpy(std::move(path.starts)),
-                       to_numpy(std::move(path.gaps)), to_numpy(std::move(path.iterations)),
-                       to_numpy(std::move(path.converged)));
-}
-
-py::list elastic_net(const py::object& x, const Doubles& targets,
-                     const std::vector<std::optional<Doubles>>& weightings,
-                     const std::vector<Grid>& grid_tuples, const std::optional<Doubles>& initial,
-                     bool fit_intercept, const std::optional<Doubles>& penalty_factors, bool standardize,
-                     bool positive, double tol, Index max_iter, Context& context) {
-    std::vector<std::span<const double>> weights;
-    for (const auto& weighting : weightings) weights.push_back(view(weighting));
-    std::vector<optim::PenaltyGrid> grids;
-    for (const auto& [l1_ratio, alphas, relative] : grid_tuples)
-        grids.push_back({l1_ratio, alphas, relative});
-    const optim::PathOptions options{view(penalty_factors), standardize, positive, tol, max_iter};
-    const auto y = matrix_view(targets), start = optional_matrix(initial);
-    auto results = with_source(x, [&](const linalg::MatrixSource& source) {
-        return linear::elastic_net(source, y, weights, fit_intercept, grids, options, start, context);
-    });
-    py::list output;
-    for (linear::ElasticNetResult& result : results) {
-        py::list paths;
-        for (optim::Path& path : result.paths) paths.append(path_to_python(path));
-        output.append(path_fit(to_numpy(std::move(result.column_means)),
-                               to_numpy(std::move(result.target_means)), paths));
-    }
-    return output;
-}
-
-py::tuple multitask_elastic_net(const py::object& x, const Doubles& targets,
-                                const std::optional<Doubles>& weights, const Grid& grid,
-                                const std::optional<Doubles>& initial, double tol, Index max_iter,
-                                Context& context) {
-    const auto y = matrix_view(targets), start = optional_matrix(initial);
-    const auto row_weights = view(weights);
-    optim::Path path = with_source(x, [&](const linalg::MatrixSource& source) {
-        return linear::multitask_elastic_net(source, y, row_weights,
-                                             std::make_from_tuple<optim::PenaltyGrid>(grid),
-                                             {{}, false, false, tol, max_iter}, start, context);
-    });
-    return path_to_python(path);
-}
 
 /// A sparse method with its options chosen.
 struct SparseMethod {
@@ -129,11 +75,7 @@ Array<Index> largest_magnitudes(const py::array& values, Index k) {
 }
 
 const Submodule registration("linear", [](py::module_& module) {
-    add_types(module, sparse_path, path_fit, sparse_solution, sparse_fit);
-    module.def("elastic_net", &elastic_net, "X"_a, "targets"_a, "weightings"_a, "grids"_a, "initial"_a,
-               "fit_intercept"_a, "penalty_factor"_a, "standardize"_a, "positive"_a, "tol"_a, "max_iter"_a,
-               "context"_a);
-    module.def("multitask_elastic_net", &multitask_elastic_net);
+    add_types(module, sparse_solution, sparse_fit);
     py::class_<SparseMethod>(module, "SparseMethod");
     module.def("greedy", &greedy, "by_gain"_a, "size"_a, "target_rss"_a);
     module.def("thresholding", &thresholding, "size"_a, "line_search"_a, "step"_a, "standardize"_a, "refit"_a,

@@ -1,7 +1,6 @@
 #include <pybind11/native_enum.h>
 
 #include "bindings/named_tuple.hpp"
-#include "statblitz/smoothing/additive.hpp"
 #include "statblitz/smoothing/natural_basis.hpp"
 #include "statblitz/smoothing/screening.hpp"
 #include "statblitz/smoothing/spline.hpp"
@@ -16,24 +15,12 @@ struct SplineArrays {
     Values gaps, rho, weights, y;
 };
 
-struct AdditiveArrays {
-    Values basis;
-    Array<Index> starts;
-    Values stiffness, y;
-};
-
 NamedTuple spline_fit("SplineFit", "derivatives", "terms", "variances", "roughness", "df", "objective",
                       "log_determinant");
-NamedTuple additive_result("AdditiveResult", "theta", "gap", "mean_square", "n_iter");
 
 smoothing::SplineProblem spline_problem(const SplineArrays& arrays) {
     const auto& [order, gaps, rho, weights, y] = arrays;
     return {order, view(gaps), view(rho), view(weights), view(y)};
-}
-
-smoothing::AdditiveProblem additive_problem(const AdditiveArrays& arrays) {
-    const auto& [basis, starts, stiffness, y] = arrays;
-    return {matrix_view(basis), view(starts), view(stiffness), view(y)};
 }
 
 Values score_penalties(const SplineArrays& arrays, const Values& penalties, Context& context) {
@@ -90,20 +77,6 @@ Values screen(const Array<T>& X, bool transposed, const Values& y, smoothing::Sc
         without_gil([&] { return smoothing::screen(matrix, transposed, response, options, context); }));
 }
 
-double largest_alpha(const AdditiveArrays& arrays, Context& context) {
-    const auto problem = additive_problem(arrays);
-    return without_gil([&] { return smoothing::largest_alpha(problem, context); });
-}
-
-py::tuple solve_additive(const AdditiveArrays& arrays, Values theta, double alpha, double tol, Index max_iter,
-                         Context& context) {
-    const auto problem = additive_problem(arrays);
-    const auto start = mutable_view(theta);
-    const auto result = without_gil(
-        [&] { return smoothing::solve_additive(problem, start, {alpha, tol, max_iter}, context); });
-    return additive_result(theta, result.gap, result.residual_square, result.n_iter);
-}
-
 const Submodule registration("smoothing", [](py::module_& module) {
     py::native_enum<smoothing::Score>(module, "Score", "enum.Enum")
         .value("pearson", smoothing::Score::pearson)
@@ -115,17 +88,13 @@ const Submodule registration("smoothing", [](py::module_& module) {
     py::class_<SplineArrays>(module, "SplineArrays")
         .def(py::init<int, Values, Values, Values, Values>(), "order"_a, "gaps"_a, "rho"_a, "weights"_a,
              "y"_a);
-    py::class_<AdditiveArrays>(module, "AdditiveArrays")
-        .def(py::init<Values, Array<Index>, Values, Values>(), "basis"_a, "starts"_a, "stiffness"_a, "y"_a);
-    add_types(module, spline_fit, additive_result);
+    add_types(module, spline_fit);
     module.def("score_penalties", &score_penalties);
     module.def("fit_spline", &fit_spline);
     module.def("place_knots", &place_knots);
     module.def("natural_bases", &natural_bases);
     module.def("screen", &screen<double>);
     module.def("screen", &screen<float>);
-    module.def("largest_alpha", &largest_alpha);
-    module.def("solve_additive", &solve_additive);
 });
 
 }  // namespace

@@ -124,6 +124,8 @@ RULES = {
     r"linear.logistic_path": {"Cs": weights[:3]},
     r"linear.plot_path": {"alphas": weights[:3], "coefs": X[:3]},
     r"linear.CoefficientTable": {"made by": "linear.LinearRegression.coef_table"},
+    r"linear.GLMPath": {"made by": "linear.glm_path", "alpha": 1.0},
+    r"linear.(Gamma|Poisson)Regressor": {"y": 1 + np.abs(y)},
     r"linear.TradeoffCurve": {"made by": "linear.tradeoff_curve"},
     r"cluster": {"labels": label, "other": cluster.StreamingKMeans(3, random_state=0).fit(other)},
     r"cluster.\w+_cut|semi_supervised.graph_kernel": {"affinity": affinity},

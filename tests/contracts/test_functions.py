@@ -19,6 +19,9 @@ WEIGHTED = {
     "enet_path": lambda X, y, **more: linear.enet_path(X, y, alphas=5, tol=1e-12, fit_intercept=True, **more)[
         1
     ],
+    "glm_path": lambda X, y, **more: (
+        linear.glm_path(X, y > 1, "binomial", alphas=5, eps=0.1, tol=1e-8, **more).coefs
+    ),
     "logistic_path": lambda X, y, **more: linear.logistic_path(X, y > 1, Cs=[0.1, 1], tol=1e-9, **more)[1],
     "tradeoff_curve": lambda X, y, **more: linear.tradeoff_curve(X, y, n_points=5, **more).rss,
     "kmeans_plusplus": lambda X, y, **more: cluster.kmeans_plusplus(X, 4, random_state=0, **more)[0],

@@ -23,7 +23,9 @@ def test_a_number_of_folds_keeps_groups_whole(subject, cv):
     X, y = subject.data()
     splitter = (StratifiedGroupKFold if is_classifier(subject.make()) else GroupKFold)(cv or 5)
     found, expected = (subject.make(cv=given).fit(X, y, groups=GROUPS) for given in (cv, splitter))
-    name = next(name for name in ("mse_path_", "best_score_", "scores_") if hasattr(found, name))
+    name = next(
+        name for name in ("mse_path_", "deviance_path_", "best_score_", "scores_") if hasattr(found, name)
+    )
     found, expected = getattr(found, name), getattr(expected, name)
     assert_allclose(*((found[0], expected[0]) if isinstance(found, dict) else (found, expected)))
 

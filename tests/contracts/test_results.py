@@ -142,6 +142,7 @@ RESULTS = NAMED | {
     "test": lambda: kernels.hsic_test(y[:30], y[30:60], n_permutations=9, random_state=0),
     "lasso bound": lambda: linear.lasso_oracle_bound(array, [1, 0], sigma=1.0),
     "iht bound": lambda: linear.iht_error_bound(array, n_nonzero_coefs=2, sparsity=1, sigma=1.0),
+    "glm path": lambda: linear.glm_path(array, y, alphas=4),
     "tradeoff": lambda: linear.tradeoff_curve(array, y),
     "sparse eigenvalues": lambda: linear.sparse_eigenvalues(array, 1),
     "restricted eigenvalue": lambda: linear.restricted_eigenvalue(array, [0]),

@@ -9,6 +9,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn.base import is_classifier
 from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.utils import get_tags
 
 from statblitz import causal, choice, kernels, smoothing, transfer
 from statblitz.forest import RandomForestRegressor
@@ -37,7 +38,8 @@ def quick(cls, **more):
 
 
 def standard(subject):
-    return subject.make, lambda X: (np.digitize(Y, [0.3]) if is_classifier(subject.make()) else Y, {})
+    y = np.exp(Y / 4) if get_tags(subject.make()).target_tags.positive_only else Y
+    return subject.make, lambda X: (np.digitize(Y, [0.3]) if is_classifier(subject.make()) else y, {})
 
 
 def with_domains(cls, *names, **more):
@@ -116,7 +118,8 @@ def test_each_library_gives_the_same_answer_or_names_the_column(name):
 
 @pytest.mark.parametrize("name", [name for name in ESTIMATORS if not name.startswith("Hashed")])
 def test_times_are_microseconds_and_keep_their_kind(name):
-    needs_one_unit = ESTIMATORS[name][0]()._needs_one_unit or name.endswith("NetCV") or name == "LassoCV"
+    spares_times = name in ("LassoCV", "ElasticNetCV", "GLMCV", "CoxRegressionCV")  # from their penalty
+    needs_one_unit = ESTIMATORS[name][0]()._needs_one_unit or spares_times
     frame = FRAME[["stamp", "wait"] + ["amount"] * (not needs_one_unit)]
     model, numbers = fitted(name, frame), pd.DataFrame(as_numbers(frame), columns=frame.columns)
     assert_allclose(answer(model, frame), answer(fitted(name, numbers), numbers), 1e-6, 1e-9)

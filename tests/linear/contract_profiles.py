@@ -1,5 +1,7 @@
 from functools import partial
 
+import numpy as np
+
 from statblitz import linear
 from tests.contracts.discovery import Profile
 
@@ -67,4 +69,36 @@ PROFILES |= {
     ),
     linear.LinearSVM: Profile({"tol": 1e-11}, rescaled=scaled_cost),
     linear.SVC: Profile({"tol": 1e-10}),
+}
+
+
+def positive_data():
+    rng = np.random.default_rng(0)
+    X = np.round(16 * rng.normal(size=(90, 6))) / 16
+    return X, 1.0 + rng.poisson(np.exp(1 + X @ [0.5, 0, -0.3, 0, 0, 0.2]))
+
+
+def scaled_ridge(estimator, factor):
+    return {"alpha": estimator.alpha * factor**2}
+
+
+POSITIVE_Y = {
+    "test_offset_and_units_of_y_do_not_matter": "y must be positive, and its units scale the loss",
+    "test_a_constant_response_is_predicted": "0 is out of range; tested apart",
+}
+RISKS = {"test_a_large_offset_does_not_matter": "risk scores shift with X; tested on survival curves"}
+PRECISE_CV = {"alphas": 8, "eps": 0.01, "tol": 1e-8}
+
+PROFILES |= {
+    linear.GLM: Profile({"alpha": 0.05, "tol": 1e-9}, rescaled=scaled_alpha, rescaled_y=scaled_alpha),
+    linear.GLMCV: Profile(PRECISE_CV, CONSECUTIVE_FOLDS),
+    linear.CoxRegression: Profile(
+        {"alpha": 0.02, "tol": 1e-9, "ties": "breslow"}, RISKS, scaled_alpha, data=positive_data
+    ),
+    linear.CoxRegressionCV: Profile(
+        PRECISE_CV | {"ties": "breslow", "cv": 3}, CONSECUTIVE_FOLDS | RISKS, data=positive_data
+    ),
+    linear.PoissonRegressor: Profile({"tol": 1e-9}, POSITIVE_Y, scaled_ridge, data=positive_data),
+    linear.GammaRegressor: Profile({"tol": 1e-9}, POSITIVE_Y, scaled_ridge, data=positive_data),
+    linear.TweedieRegressor: Profile({"tol": 1e-9}, rescaled=scaled_ridge),
 }

@@ -243,7 +243,6 @@ def test_ctrl_c_stops_a_path():
         (lambda X, y: enet_path(X, y, l1_ratio=0), "give a list of alphas"),
         (lambda X, y: lasso_path(X, y, alphas=[]), "alphas"),
         (lambda X, y: lasso_path(X, y, coef_init=[1]), "coef_init"),
-        (lambda X, y: lasso_path(X, X, positive=True), "multi-task"),
     ],
 )
 def test_errors_name_their_cause(call, message):

@@ -13,7 +13,8 @@ from statblitz._base.estimator import Estimator
 #: (scikit-learn's module, our family) -> the names that are replaced.
 TWINS = {
     ("linear_model", "linear"): "Lasso ElasticNet LassoCV ElasticNetCV lasso_path enet_path "
-    "OrthogonalMatchingPursuit LinearRegression Ridge RidgeCV LogisticRegression LogisticRegressionCV",
+    "OrthogonalMatchingPursuit LinearRegression Ridge RidgeCV LogisticRegression LogisticRegressionCV "
+    "PoissonRegressor GammaRegressor TweedieRegressor",
     ("svm", "linear"): "SVC LinearSVC",
     ("cluster", "cluster"): "KMeans kmeans_plusplus SpectralClustering",
     ("ensemble", "forest"): "RandomForestClassifier RandomForestRegressor",

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
+from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold, PredefinedSplit, cross_val_score
 
@@ -126,3 +127,21 @@ def test_bad_pairs_are_named(pairs):
 def test_screening_refuses_weights_that_it_would_ignore():
     with pytest.raises(ValueError, match="sample_weight"):
         SparseAdditiveRegressor(screening=FeatureScreening()).fit(*additive(n=50, p=5), np.arange(50))
+
+
+def test_the_binomial_family_minimises_its_objective():
+    rng = np.random.default_rng(0)
+    X, weights = rng.uniform(-2, 2, (300, 4)), rng.integers(1, 4, 300)
+    y = rng.random(300) < expit(X[:, 0] ** 2 - 1 + np.sin(2 * X[:, 1]))
+    model = SparseAdditiveRegressor(0.03, n_basis=5, family="binomial", tol=1e-10).fit(X, y, weights)
+    problem = model._problem_of(X, 1.0 * y, weights / 3)
+    theta, intercept = cp.Variable((4, 5)), cp.Variable()
+    scores = intercept + sum(theta[j] @ problem._functions[j] for j in range(4))
+    norms = cp.norm(theta, axis=1) + 0.1 * cp.norm(cp.multiply(problem._splines.stiffness, theta), axis=1)
+    loss = problem.weights @ (cp.logistic(scores) - cp.multiply(y, scores))
+    cp.Problem(cp.Minimize(loss + 0.03 * cp.sum(norms))).solve("CLARABEL")
+    assert_allclose(model.predict(X), expit(scores.value), atol=1e-4)
+    tuned = SparseAdditiveRegressorCV(family="binomial", alphas=12, rule="1se", interactions=1).fit(X, y)
+    assert tuned.support_[:2].all()
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        model.fit(X, 2 * y)

@@ -57,11 +57,18 @@ def subset(seed: int = 0, scale: float = 1) -> Problem:
 
 
 def sparse(seed: int = 0, scale: float = 1) -> Problem:
+    """The columns' counts are log-normal, and their norms equal."""
     rng = np.random.default_rng(seed)
     n, p, entries = 20_000, int(100_000 * scale), int(3_000_000 * scale)
-    positions = rng.integers(n, size=entries, dtype=np.int32), rng.integers(p, size=entries, dtype=np.int32)
+    shares = rng.lognormal(size=p)
+    positions = rng.integers(n, size=entries, dtype=np.int32), rng.choice(p, entries, p=shares / shares.sum())
     X = sp.csc_matrix((rng.normal(size=entries), positions), shape=(n, p))
+    X.data /= np.repeat(sp.linalg.norm(X, axis=0), np.diff(X.indptr))
     return _with_path(X, _response(X, 1000, rng), 0.02)
+
+
+def folds(seed: int = 0, scale: float = 1) -> Problem:
+    return autoregressive(2000, 5000 * scale, 0.7, 50, 0.01, seed)
 
 
 def riboflavin(seed: int = 0, scale: float = 1) -> Problem:

@@ -69,7 +69,7 @@ SVC = twins("SVC", "sklearn.svm")
 MM = {"statblitz": statblitz_mm, "pylmrob": pylmrob_mm}
 
 RACES = [
-    Race("logistic-l2", workloads.logistic, LOGISTIC, logistic_loss, slack=1e-5, target=3),
+    Race("logistic-l2", workloads.logistic, LOGISTIC, logistic_loss, slack=1e-5, target=5),
     Race("logistic-spambase", workloads.spambase, LOGISTIC, logistic_loss, slack=1e-5, target=1),
     Race("logistic-letter", workloads.letter, LOGISTIC, logistic_loss, slack=1e-5, target=1),
     Race("logistic-tiny", workloads.tiny, LOGISTIC, logistic_loss, slack=1e-5, target=1),

@@ -102,6 +102,18 @@ def single_loss(data, model):
     return model_loss(data, model) + 2 * data.alphas[50] * np.abs(model.coef_).sum()
 
 
+def cross_validation(module):
+    def prepare(data):
+        model = __import__(module, fromlist=["LassoCV"]).LassoCV(alphas=data.alphas, cv=10, n_jobs=threads())
+        return lambda: model.fit(data.X, data.y)
+
+    return prepare
+
+
+def held_out_loss(data, model):
+    return model.mse_path_.mean(axis=1).min()
+
+
 def by_rows(workload):
     """The same problem in NumPy's default order, which most peers must copy."""
 
@@ -121,12 +133,17 @@ PATHS = {
     "scikit-learn": sklearn_path,
 }
 SINGLE = {"statblitz": single_fit("statblitz.linear"), "scikit-learn": single_fit("sklearn.linear_model")}
+FOLDS = {
+    "statblitz": cross_validation("statblitz.linear"),
+    "scikit-learn": cross_validation("sklearn.linear_model"),
+}
 SUBSETS = {"statblitz": statblitz_subset, "abess": abess_subset}
 
 RACES = [
-    Race("lasso-wide", workloads.wide, PATHS, path_loss, slack=2e-5, target=2),
-    Race("lasso-tall", workloads.tall, PATHS, path_loss, slack=2e-5, target=1.3),
-    Race("lasso-sparse", workloads.sparse, PATHS, path_loss, slack=2e-5, target=1.5),
+    Race("lasso-wide", workloads.wide, PATHS, path_loss, slack=2e-5, target=5),
+    Race("lasso-tall", workloads.tall, PATHS, path_loss, slack=2e-5, target=2.2),
+    Race("lasso-sparse", workloads.sparse, PATHS, path_loss, slack=2e-5, target=3),
+    Race("lasso-cv", workloads.folds, FOLDS, held_out_loss, slack=1e-4, target=15),
     Race("lasso-riboflavin", workloads.riboflavin, PATHS, path_loss, slack=2e-5, target=1),
     Race("lasso-by-rows", by_rows(workloads.wide), PATHS, path_loss, slack=2e-5, target=2),
     Race(

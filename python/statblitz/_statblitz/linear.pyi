@@ -1,27 +1,7 @@
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._statblitz import Context
-
-# l1_ratio, alphas, whether they are relative
-_Grid: TypeAlias = tuple[float, FloatArray, bool]
-
-class Path(NamedTuple):
-    #: One solution for each alpha, stored as the rows of a CSR matrix.
-    alphas: FloatArray
-    values: FloatArray
-    columns: IntArray
-    starts: IntArray
-    gaps: FloatArray
-    iterations: IntArray
-    converged: IntArray
-
-class Fit(NamedTuple):
-    x_means: FloatArray
-    y_means: FloatArray
-    #: For each target, for each grid.
-    paths: list[Path]
 
 class SparseSolution(NamedTuple):
     support: IntArray
@@ -38,31 +18,6 @@ class SparseFit(NamedTuple):
 
 class SparseMethod: ...
 
-def elastic_net(
-    X: Matrix,
-    targets: FloatArray,
-    weightings: Sequence[FloatArray | None],
-    grids: Sequence[_Grid],
-    initial: FloatArray | None,
-    fit_intercept: bool,
-    penalty_factor: FloatArray | None,
-    standardize: bool,
-    positive: bool,
-    tol: float,
-    max_iter: int,
-    context: Context,
-) -> list[Fit]: ...
-def multitask_elastic_net(
-    X: Matrix,
-    targets: FloatArray,
-    weights: FloatArray | None,
-    grid: _Grid,
-    initial: FloatArray | None,
-    tol: float,
-    max_iter: int,
-    context: Context,
-    /,
-) -> Path: ...
 def greedy(by_gain: bool, size: int, target_rss: float) -> SparseMethod: ...
 def thresholding(
     size: int,

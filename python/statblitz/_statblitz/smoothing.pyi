@@ -1,7 +1,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from statblitz._base.typing import FloatArray, IntArray
+from statblitz._base.typing import FloatArray
 from statblitz._statblitz import Context
 
 class Score(Enum):
@@ -16,9 +16,6 @@ class SplineArrays:
         self, order: int, gaps: FloatArray, rho: FloatArray, weights: FloatArray, y: FloatArray
     ) -> None: ...
 
-class AdditiveArrays:
-    def __init__(self, basis: FloatArray, starts: IntArray, stiffness: FloatArray, y: FloatArray) -> None: ...
-
 class SplineFit(NamedTuple):
     derivatives: FloatArray
     terms: FloatArray
@@ -28,12 +25,6 @@ class SplineFit(NamedTuple):
     objective: float
     log_determinant: float
 
-class AdditiveResult(NamedTuple):
-    theta: FloatArray
-    gap: float
-    mean_square: float
-    n_iter: int
-
 def score_penalties(problem: SplineArrays, penalties: FloatArray, context: Context, /) -> FloatArray: ...
 def fit_spline(problem: SplineArrays, penalty: float, context: Context, /) -> SplineFit: ...
 def place_knots(sorted_columns: FloatArray, count: int, /) -> FloatArray: ...
@@ -41,7 +32,3 @@ def natural_bases(columns: FloatArray, knots: FloatArray, context: Context, /) -
 def screen(
     X: FloatArray, transposed: bool, y: FloatArray, score: Score, spline_df: int, context: Context, /
 ) -> FloatArray: ...
-def largest_alpha(problem: AdditiveArrays, context: Context, /) -> float: ...
-def solve_additive(
-    problem: AdditiveArrays, theta: FloatArray, alpha: float, tol: float, max_iter: int, context: Context, /
-) -> AdditiveResult: ...

@@ -92,6 +92,21 @@ def _classical_errors(model: Any) -> None:
         model._inference = {"errors": errors, "method": "classical", "scales": scales, "df": df}
 
 
+@to_format(2, "linear.LogisticRegression", "linear.LogisticRegressionCV")
+def _plain_logistic_penalty(model: Any) -> None:
+    model.penalty_factor, model.standardize, model.positive = None, False, False
+
+
+@to_format(2, "linear.LogisticRegressionCV")
+def _best_mean_score(model: Any) -> None:
+    model.rule = "min"
+
+
+@to_format(2, "smoothing.SparseAdditiveRegressor", "smoothing.SparseAdditiveRegressorCV")
+def _gaussian_additive_model(model: Any) -> None:
+    model.family = "gaussian"
+
+
 @to_format(2, "policy.REINFORCE", "policy.ActorCritic", "policy.NaturalPolicyGradient", "policy.TRPO")
 def _unscaled_actions(model: Any) -> None:
     if hasattr(model, "_networks"):

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
+from statblitz._numerics import penalized
 from statblitz._numerics.large_squares import safe_threads
+from statblitz._runtime.context import native_context
 from statblitz.choice._mixing import Simulator
 
 
@@ -38,24 +40,27 @@ class Penalty:
     def minimize(
         self, params: FloatArray, gradient: FloatArray, hessian: FloatArray, free: BoolArray
     ) -> FloatArray:
-        """The step to the least of the penalty plus a quadratic, by FISTA with restarts."""
+        """The step to the least of the penalty plus a quadratic, which is least squares on a root of it."""
         gradient, hessian = gradient / self.units, hessian / self.units / self.units[:, None]
-        sizes = np.zeros(len(self.grouped))
-        np.maximum.at(sizes, self.groups, hessian.diagonal())
-        roots = np.sqrt(sizes[self.groups])
-        steps = 1 / (np.maximum(sizes, 1e-300) * np.linalg.eigvalsh(hessian / roots / roots[:, None])[-1])
-        start: FloatArray = self.units * params
-        t = ahead = start
-        momentum = 0.0
-        for _ in range(2000):
-            moved = self.shrink(
-                free * (ahead - steps[self.groups] * (gradient + hessian @ (ahead - start))), steps
+        start, sizes = self.units * params, np.sqrt(hessian.diagonal())
+        with safe_threads(len(params)):
+            values, vectors = np.linalg.eigh(hessian / sizes / sizes[:, None])
+        roots = np.sqrt(values.clip(1e-14))
+        X = roots[:, None] * vectors.T * sizes
+        y = X @ start - vectors.T @ (gradient / sizes) / roots
+        used, groups = np.unique(self.groups, return_inverse=True)
+        terms = penalized.Penalty(
+            np.where(free, self.singles, np.inf),
+            groups=groups,
+            sparse_ratio=1.0,
+            group_weights=np.resize(self.grouped[used], len(params)),
+        )
+        task = penalized.Loss("gaussian", y[None]), [penalized.Grid(1.0, np.array([1 / len(y)]))]
+        with native_context() as context:
+            (fit,) = penalized.Solver(False, terms, 1e-13, 200).fit(
+                X, [task], context, np.append(start, 0)[None]
             )
-            push = (moved - ahead) * roots
-            if push @ push <= 1e-8 * np.sum(((moved - start) * roots) ** 2):
-                break
-            momentum = momentum + 1 if push @ ((moved - t) * roots) > 0 else 0.0
-            t, ahead = moved, moved + momentum / (momentum + 3) * (moved - t)
+        moved = penalized.dense_coefs(fit.paths[0], len(params))[0]
         return np.where(moved == 0, -params, (moved - start) / self.units)
 
 

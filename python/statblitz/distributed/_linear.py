@@ -8,8 +8,8 @@ from sklearn.model_selection import PredefinedSplit
 
 from statblitz._base.parameters import check_choice, check_int
 from statblitz._base.typing import FloatArray
-from statblitz._numerics.elastic_net import Solver, check_grid
 from statblitz._numerics.moments import Moments
+from statblitz._numerics.penalized import Solver, check_grid
 from statblitz.distributed import _wide
 from statblitz.distributed._partitions import Partitions, Shard, add
 from statblitz.distributed._regression import Layout, SurrogateData, fold_moments, pooled
@@ -104,7 +104,7 @@ def fit(model: Any, data: Partitions) -> Any:
     if is_wide and (leaves_one_out or (is_ridge and getattr(model, "positive", False))):
         raise ValueError(f"With over {_MOST_TALL_COLUMNS} features, a ridge needs cv=k and positive=False.")
     if not is_ridge:
-        small.penalty_factor = Solver.check(vars(model), model._schema).penalty_factor
+        small.penalty_factor = Solver.check(vars(model), model._schema).penalty.factors
     layout = _layout(model, data, p)
     basis: Any = None
     folds = fold_moments(data, layout, None, diagonal=is_wide)

@@ -7,6 +7,10 @@ from statblitz.linear._classifiers.linear_svm import LinearSVM
 from statblitz.linear._classifiers.logistic import LogisticRegression, logistic_path
 from statblitz.linear._classifiers.logistic_cv import LogisticRegressionCV
 from statblitz.linear._classifiers.svc import SVC
+from statblitz.linear._glm.cox import CoxRegression, CoxRegressionCV
+from statblitz.linear._glm.glm import GLM, GLMCV
+from statblitz.linear._glm.path import GLMPath, glm_path
+from statblitz.linear._glm.twins import GammaRegressor, PoissonRegressor, TweedieRegressor
 from statblitz.linear._least_squares.constrained import ConstrainedLeastSquares, TradeoffCurve, tradeoff_curve
 from statblitz.linear._least_squares.linear_regression import LinearRegression
 from statblitz.linear._least_squares.map import MAPRegression
@@ -36,14 +40,20 @@ from statblitz.linear._theory.eigenvalues import (
 )
 
 __all__ = [
+    "GLM",
+    "GLMCV",
     "SVC",
     "BestSubset",
     "CoefficientTable",
     "ConstrainedLeastSquares",
+    "CoxRegression",
+    "CoxRegressionCV",
     "DantzigSelector",
     "ElasticNet",
     "ElasticNetCV",
     "ForwardStepwise",
+    "GLMPath",
+    "GammaRegressor",
     "IterativeHardThresholding",
     "Lasso",
     "LassoBound",
@@ -55,13 +65,16 @@ __all__ = [
     "LogisticRegressionCV",
     "MAPRegression",
     "OrthogonalMatchingPursuit",
+    "PoissonRegressor",
     "RestrictedEigenvalue",
     "Ridge",
     "RidgeCV",
     "SparseEigenvalues",
     "ThresholdingBound",
     "TradeoffCurve",
+    "TweedieRegressor",
     "enet_path",
+    "glm_path",
     "hard_threshold",
     "iht_error_bound",
     "lasso_oracle_bound",

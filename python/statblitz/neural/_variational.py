@@ -77,7 +77,8 @@ class VariationalInference(Estimator):
 
     Attributes
     ----------
-    mean_, std_ : ndarray of shape (n_dimensions,)
+    mean_ : ndarray of shape (n_dimensions,)
+    std_ : ndarray of shape (n_dimensions,)
     covariance_ : ndarray of shape (n_dimensions, n_dimensions)
         Those of q: exact for a Gaussian, and otherwise from 32,768 draws.
     elbo_ : float

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 from sklearn.base import RegressorMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.estimator import Estimator
-from statblitz._base.parameters import ParameterTypeError, check_float, check_int
+from statblitz._base.parameters import ParameterTypeError, check_choice, check_float, check_int
 from statblitz._base.plotting import get_axes
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike
 from statblitz._base.warnings import warn
@@ -39,6 +40,7 @@ Interactions = int | Sequence[tuple[int | str, int | str]] | None
 class AdditiveModel(TermInput, RegressorMixin, Estimator):
     """What the sparse additive regressor and its cross-validated twin share."""
 
+    family: str
     n_basis: int
     interactions: Interactions
     screening: FeatureScreening | None
@@ -53,6 +55,12 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
             check_numeric_target(y, len(matrix)),
             check_sample_weight(sample_weight, len(matrix)),
         )
+        if check_choice("family", self.family, ("gaussian", "binomial")) == "binomial":
+            row = int(np.abs(target - 0.5).argmax())
+            if not 0 <= target[row] <= 1:
+                raise ValueError(
+                    f"The binomial family needs y from 0 to 1, but row {row} has {target[row]:g}."
+                )
         if not (self.screening is None or isinstance(self.screening, FeatureScreening)):
             raise ParameterTypeError(f"screening must be a FeatureScreening or None, got {self.screening!r}.")
         if self.screening is not None and weights is not None and np.ptp(weights[weights > 0]) > 0:
@@ -89,7 +97,7 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
         columns = np.arange(X.shape[1])
         if self.screening is not None:
             columns = np.union1d(clone(self.screening).fit(X, y).get_support(indices=True), pairs)
-        problem = AdditiveProblem(X, y, weights, columns, n_basis)
+        problem = AdditiveProblem(X, y, weights, columns, n_basis, self.family)
         if len(pairs):
             problem.set_pairs(np.searchsorted(columns, pairs))
         elif isinstance(self.interactions, numbers.Integral):
@@ -104,10 +112,10 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
     def _solve(self, problem: AdditiveProblem, alpha: float, smoothness: float) -> None:
         warm_up = problem.alphas(smoothness, 1e-6, 21)
         *_, step = self._path(problem, np.r_[warm_up[warm_up > alpha], alpha], smoothness)
-        if step.gap > self.tol:
+        if not step.converged:
             message = f"The duality gap is {step.gap:.2g}, above tol={self.tol}. Raise max_iter or alpha."
             warn(message, ConvergenceWarning)
-        self._function = function = problem.function(step.theta)
+        self._function = function = problem.function(step)
         self.dual_gap_, self.n_iter_, self.intercept_ = step.gap, max(step.n_iter, 1), function.intercept
         places = [*function.singles[:, None], *function.pairs]
         self.components_ = [tuple(function.columns[place].tolist()) for place in places]
@@ -116,9 +124,12 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
         self.support_ = np.isin(np.arange(self.n_features_in_), term_columns(self._schema)[function.columns])
 
     def predict(self, X: MatrixLike) -> FloatArray:
-        """The intercept plus the components, which are linear in a column beyond its training range."""
+        """The mean of y. The components are linear in a column beyond its training range."""
         matrix = check_features(self, X, reset=False)
-        return self._function.predict(matrix)
+        return self._mean(self._function.predict(matrix))
+
+    def _mean(self, sums: FloatArray) -> FloatArray:
+        return expit(sums) if self.family == "binomial" else sums
 
     def predict_components(self, X: MatrixLike) -> FloatArray:
         """The value of each of ``components_`` at each row, with shape (n_samples, n_components)."""
@@ -175,9 +186,11 @@ class SparseAdditiveRegressor(AdditiveModel):
     screening : FeatureScreening, optional
         Fit only the columns that it keeps.
     tol : float, default=1e-5
-        On the duality gap, as a share of the null model's objective.
+        On the duality gap, as a share of the null model's objective. For the binomial, an estimate.
     max_iter : int, default=10000
-        Sweeps of block coordinate descent, at each alpha on the path down to ``alpha``.
+        Iterations of the solver, at each alpha on the path down to ``alpha``.
+    family : {"gaussian", "binomial"}, default="gaussian"
+        With "binomial", y is from 0 to 1, the sum is the log odds and the loss is the log loss.
 
     Attributes
     ----------
@@ -209,6 +222,7 @@ class SparseAdditiveRegressor(AdditiveModel):
         screening: FeatureScreening | None = None,
         tol: float = 1e-5,
         max_iter: int = 10_000,
+        family: str = "gaussian",
     ) -> None:
         self.alpha = alpha
         self.smoothness = smoothness
@@ -217,6 +231,7 @@ class SparseAdditiveRegressor(AdditiveModel):
         self.screening = screening
         self.tol = tol
         self.max_iter = max_iter
+        self.family = family
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to a dense ``X``."""

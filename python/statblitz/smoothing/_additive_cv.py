@@ -33,7 +33,7 @@ class SparseAdditiveRegressorCV(AdditiveModel):
         As in scikit-learn; five consecutive folds by default.
     rule : {"min", "1se"}, default="min"
         Take the alpha of least error, or the largest within one standard error of it, which selects fewer.
-    n_basis, interactions, screening, tol, max_iter
+    n_basis, interactions, screening, tol, max_iter, family
         As in `SparseAdditiveRegressor`.
 
     Attributes
@@ -43,7 +43,7 @@ class SparseAdditiveRegressorCV(AdditiveModel):
         The held-out R^2 of that choice.
     alphas_ : ndarray of shape (n_smoothness, n_alphas)
     mse_path_ : ndarray of shape (n_smoothness, n_alphas, n_folds)
-        Held-out errors. A fold's path stops once its error keeps rising, and is infinite from there on.
+        Held-out squared errors. A fold's path stops once its error keeps rising, and is infinite from there.
     components_, component_norms_, support_, intercept_, dual_gap_, n_iter_
         As in `SparseAdditiveRegressor`.
 
@@ -71,6 +71,7 @@ class SparseAdditiveRegressorCV(AdditiveModel):
         screening: FeatureScreening | None = None,
         tol: float = 1e-5,
         max_iter: int = 10_000,
+        family: str = "gaussian",
     ) -> None:
         self.alphas = alphas
         self.eps = eps
@@ -82,6 +83,7 @@ class SparseAdditiveRegressorCV(AdditiveModel):
         self.screening = screening
         self.tol = tol
         self.max_iter = max_iter
+        self.family = family
 
     def _fold_errors(
         self, X: FloatArray, y: FloatArray, train: FloatArray, test: FloatArray, levels: FloatArray
@@ -90,7 +92,7 @@ class SparseAdditiveRegressorCV(AdditiveModel):
         problem, held_out = self._problem_of(X, y, train), X[rows]
         for level, alphas, curve in zip(levels, self.alphas_, errors, strict=True):
             for index, step in enumerate(self._path(problem, alphas, level)):
-                residual = y[rows] - problem.function(step.theta).predict(held_out)
+                residual = y[rows] - self._mean(problem.function(step).predict(held_out))
                 with np.errstate(over="ignore"):
                     curve[index] = np.average(residual**2, weights=test[rows])
                 if index >= _PATIENCE and curve[index + 1 - _PATIENCE :].min() > _WORSE * curve.min():

@@ -9,8 +9,8 @@
 #include "statblitz/hashing/functions.hpp"
 #include "statblitz/kernels/reductions.hpp"
 #include "statblitz/linalg/vectors.hpp"
-#include "statblitz/linear/elastic_net.hpp"
 #include "statblitz/linear/sparse_methods.hpp"
+#include "statblitz/optim/fit_path.hpp"
 
 struct statblitz_forest {
     statblitz::forest::Trees arrays;
@@ -76,15 +76,13 @@ int lasso(const double* X, const double* y, int64_t n, int64_t p, double alpha, 
         require(tol >= 0 && max_iter > 0, "tol must be at least 0, and max_iter at least 1");
         const linalg::DenseSource<double> source{finite(X, n, p, "X", context)};
         const auto out = vector(coef, p, "coef");
-        const std::span<const double> unweighted[1];
-        const optim::PenaltyGrid grid[1] = {{1, {alpha}, false}};
+        const optim::PathTask task{optim::gaussian, {finite(y, 1, n, "y", context), {}, {}}, {{1, {alpha}}}};
         const auto fit =
-            linear::elastic_net(source, finite(y, 1, n, "y", context), unweighted, intercept != nullptr, grid,
-                                {{}, false, false, tol, max_iter}, {}, context)[0];
+            optim::fit_paths(source, {&task, 1}, intercept != nullptr, {}, {tol, max_iter}, {}, context)[0];
         const optim::Path& path = fit.paths[0];
         std::ranges::fill(out, 0);
         for (Index e = 0; e < length(path.coefs); ++e) out[path.columns[e]] = path.coefs[e];
-        if (intercept) *intercept = fit.target_means[0] - linalg::dot(coef, fit.column_means.data(), p);
+        if (intercept) *intercept = path.intercepts[0] - linalg::dot(coef, fit.column_means.data(), p);
         if (!path.converged[0]) throw NotConverged("the Lasso did not converge; raise max_iter or tol");
     });
 }

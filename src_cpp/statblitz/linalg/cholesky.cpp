@@ -19,9 +19,9 @@ bool cholesky(MatrixView<double> a, Index n, double tolerance, Context* context)
     return definite;
 }
 
-void UpdatableCholesky::solve_lower(double* x) const {
+void UpdatableCholesky::solve_lower(double* x, Index first) const {
     const auto& kernels = simd::basic_kernels().float64;
-    for (Index j = 0; j < size(); ++j) {
+    for (Index j = first; j < size(); ++j) {
         if (x[j] == 0) continue;
         x[j] /= columns_[j][0];
         kernels.add_scaled(columns_[j].data() + 1, -x[j], x + j + 1, size() - j - 1);
@@ -30,6 +30,46 @@ void UpdatableCholesky::solve_lower(double* x) const {
 
 double UpdatableCholesky::append(std::span<double> row, double least_pivot) {
     solve_lower(row.data());
+    return finish_row(row, least_pivot);
+}
+
+void UpdatableCholesky::append(MatrixView<double> rows, std::span<const double> least_pivots,
+                               Context& context) {
+    constexpr Index batch = 16, band = 32;
+    const auto& kernels = simd::basic_kernels().float64;
+    for (Index first = 0; first < rows.rows; first += batch) {
+        const Index old_size = size(), count = std::min(batch, rows.rows - first);
+        // A band of the factor's columns stays in the cache while every row passes it, four columns at a
+        // time.
+        const Index fours = old_size / 4 * 4;
+        for (Index begin = 0; begin < fours; begin += band) {
+            for (Index a = first; a < first + count; ++a) {
+                double* x = rows.row(a);
+                for (Index j = begin; j < std::min(fours, begin + band); j += 4) {
+                    const double* tails[4];
+                    double factors[4];
+                    for (Index c = 0; c < 4; ++c) {
+                        const double* column = columns_[j + c].data();
+                        factors[c] = -(x[j + c] /= column[0]);
+                        for (Index i = c + 1; i < 4; ++i) x[j + i] += factors[c] * column[i - c];
+                        tails[c] = column + 4 - c;
+                    }
+                    kernels.add_four(tails, factors, x + j + 4, old_size - j - 4);
+                }
+            }
+        }
+        for (Index a = first; a < first + count; ++a) {
+            double* x = rows.row(a);
+            // What the old columns add to the new rows' entries is a product of two solved rows.
+            for (Index b = first; b < a; ++b) x[old_size + b - first] -= dot(x, rows.row(b), fours);
+            solve_lower(x, fours);
+            finish_row({x, x + size() + 1}, least_pivots[a]);
+        }
+        context.checkpoint();
+    }
+}
+
+double UpdatableCholesky::finish_row(std::span<double> row, double least_pivot) {
     const double pivot = row.back() - squared_norm(row.first(size()));
     for (Index j = 0; j < size(); ++j) {
         std::vector<double>& column = columns_[j];

@@ -14,12 +14,16 @@ bool cholesky(MatrixView<double> a, Index n, double tolerance = 0, Context* cont
 class UpdatableCholesky {
 public:
     Index size() const { return length(columns_); }
+    double pivot(Index j) const { return columns_[j][0] * columns_[j][0]; }
     void clear() { columns_.clear(); }
 
     /// Borders A with `row`, whose size() + 1 entries end on the diagonal, and overwrites `row`. The new
     /// pivot (the squared diagonal of L) is raised to `least_pivot`; the return value is the pivot before
     /// that.
     double append(std::span<double> row, double least_pivot);
+
+    /// As that for each of `rows`, whose last ends on the diagonal. The old factor is read once for several.
+    void append(MatrixView<double> rows, std::span<const double> least_pivots, Context& context);
 
     /// Deletes one row and column of A.
     void remove(Index position);
@@ -28,7 +32,8 @@ public:
     void solve(std::span<double> x) const;
 
 private:
-    void solve_lower(double* x) const;
+    void solve_lower(double* x, Index first = 0) const;
+    double finish_row(std::span<double> row, double least_pivot);
 
     std::vector<std::vector<double>> columns_;  // of L, each from the diagonal down
 };

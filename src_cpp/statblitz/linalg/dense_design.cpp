@@ -1,4 +1,5 @@
 #include "statblitz/linalg/cholesky.hpp"
+#include "statblitz/linalg/coarse_columns.hpp"
 #include "statblitz/linalg/design.hpp"
 #include "statblitz/linalg/vectors.hpp"
 #include "statblitz/simd/design.hpp"
@@ -52,17 +53,24 @@ public:
                  source.column_major ? source.storage.rows : source.storage.cols, weights, center),
           storage_(source.storage),
           column_major_(source.column_major),
-          columns_(cols()) {
-        std::vector<double> pivots(cols());
-        for (Index j = 0; j < cols(); ++j) {
-            if (center) pivots[j] = *address(heaviest_row_, j);
-            if (column_major_) columns_[j] = storage_.row(j);
-        }
-        Buffer<double> moments(2 * cols());
-        sum_blocks(pivots, moments.matrix(2, cols()), context, [&](auto block, Index row, auto sums) {
-            kernels_.moments(block, scale() ? scale() + row : nullptr, sums.row(0), sums.row(1));
+          loaded_(std::make_shared<Loaded>(std::vector<const T*>(cols()))),
+          columns_(loaded_->starts) {
+        for (Index j = 0; j < cols() && column_major_; ++j) columns_[j] = storage_.row(j);
+        measure_all(context);
+    }
+
+    std::unique_ptr<Design> clone() const override { return std::make_unique<DenseDesign>(*this); }
+
+    void measure(std::span<const Index> columns, Context& context) override {
+        if (!reweighed_) return;
+        if (!are_loaded(columns)) return measure_all(context);
+        context.parallel_chunks(length(columns), chunk_size(rows()), [&](Index begin, Index end, int) {
+            for (const Index j : columns.subspan(begin, end - begin)) {
+                double pivot = center_ ? columns_[j][heaviest_row_] : 0, sum = 0, squares = 0;
+                kernels_.moments({columns_[j], rows(), 1, 64, true, &pivot}, scale(), &sum, &squares);
+                set_moments(j, pivot, sum, squares);
+            }
         });
-        for (Index j = 0; j < cols(); ++j) set_moments(j, pivots[j], moments[j], moments[cols() + j]);
     }
 
     // The columns of a row-major matrix are copied as they are needed.
@@ -72,7 +80,7 @@ public:
         if (missing.empty()) return;
         std::ranges::sort(missing);
         const MatrixView<T> copy =
-            copies_.emplace_back(length(missing) * rows()).matrix(length(missing), rows());
+            loaded_->copies.emplace_back(length(missing) * rows()).matrix(length(missing), rows());
         context.parallel_chunks(rows(), round_up(chunk_size(copy.rows, 1 << 14), 16),
                                 [&](Index begin, Index end, int) {
                                     for (Index band = begin; band < end; band += 16) {
@@ -115,6 +123,23 @@ public:
         });
     }
 
+    // A matrix that stays in the cache gains nothing, and the error grows with the root of the rows.
+    void overstate(std::span<const Residual> residuals, MatrixView<double> out, Context& context) override {
+        if (sizeof(T) * rows() * cols() < 8e6 || rows() < 64 || rows() > 100'000 || cols() < 256)
+            return correlate(residuals, out, context);
+        const auto read = [&](Index row, Index n_rows, Index col, Index n_cols, double* panels) {
+            const T* starts[CoarseColumns::width];
+            Index offsets[CoarseColumns::height];
+            double scales[CoarseColumns::height];
+            for (Index c = 0; c < n_cols; ++c) starts[c] = address(row, col + c);
+            for (Index i = 0; i < n_rows; ++i)
+                offsets[i] = column_major_ ? i : i * storage_.stride, scales[i] = scale_at(row + i);
+            kernels_.gram.pack({starts, &means()[col], n_cols, offsets, scales, n_rows}, panels);
+        };
+        if (!coarse_) coarse_ = std::make_shared<CoarseColumns>(rows(), squared_norms(), read, context);
+        coarse_->overstate(residuals, out, context);
+    }
+
     void combine(MatrixView<const double> coefs, std::span<Residual> out, Context& context) const override {
         for (Residual& result : out) {
             result.values.resize(rows());
@@ -141,6 +166,63 @@ public:
                 }
                 context.checkpoint();
             }
+        });
+    }
+
+    void correlate(std::span<const Index> columns, const Residual& residual, double* out,
+                   Context& context) const override {
+        const Index count = length(columns);
+        if (!are_loaded(columns)) {
+            std::vector<double> all(cols());
+            correlate({&residual, 1}, {all.data(), 1, cols()}, context);
+            std::ranges::transform(columns, out, [&](Index j) { return all[j]; });
+            return;
+        }
+        const Listed listed(*this, columns);
+        const Index width = 64, strips = ceil_div(count, width);
+        SlabSums sums({out, 1, count}, rows(), rows() * std::min(count, width) >> 18);
+        context.parallel_for(strips * sums.count(), [&](Index task, int) {
+            const Index slab = task % sums.count(), first = task / sums.count() * width;
+            const MatrixView<double> part = sums.start(slab, 0, first, 1, std::min(width, count - first));
+            for (Index row = sums.begin(slab); row < sums.end(slab); row += column_rows) {
+                const Index height = std::min(column_rows, sums.end(slab) - row);
+                const double* u = residual.values.data() + row;
+                double scaled[column_rows];
+                if (scale()) std::transform(u, u + height, scale() + row, scaled, std::multiplies());
+                kernels_.correlate_columns(listed.part(first, part.cols, row, height), scale() ? scaled : u,
+                                           part.data);
+            }
+        });
+        sums.merge_row(0, count);
+    }
+
+    void add(std::span<const Index> columns, const double* coefs, Residual& residual,
+             Context& context) const override {
+        const Index count = length(columns);
+        if (count == 0) return;
+        const bool loaded = are_loaded(columns);
+        if (!loaded && 16 * count > cols()) {
+            std::vector<double> all(cols());
+            for (Index a = 0; a < count; ++a) all[columns[a]] = coefs[a];
+            Residual sum;
+            combine({all.data(), 1, cols()}, {&sum, 1}, context);
+            return add_scaled(sum.values.data(), 1.0, residual.values.data(), rows());
+        }
+        const Listed listed(*this, columns);
+        const Index parts = 2 * ceil_div(rows(), 2 * column_rows),
+                    height = rows() * count < 1 << 16 ? column_rows : round_up(ceil_div(rows(), parts), 8);
+        context.parallel_chunks(rows(), height, [&](Index begin, Index end, int) {
+            double sums[column_rows];
+            std::fill_n(sums, end - begin, 0.0);
+            if (loaded) kernels_.add_columns(listed.part(0, count, begin, end - begin), coefs, sums);
+            for (Index i = begin; i < end && !loaded; ++i) {
+                for (Index a = 0; a < count; ++a)
+                    sums[i - begin] += (storage_(i, columns[a]) - listed.centers[a]) * coefs[a];
+            }
+            double* values = residual.values.data() + begin;
+            if (!scale()) return add_scaled(sums, 1.0, values, end - begin);
+            for (Index i = 0; i < end - begin; ++i)
+                values[i] += scale()[begin + i] > 0 ? sums[i] * scale()[begin + i] : 0;
         });
     }
 
@@ -185,17 +267,49 @@ public:
     bool is_sparse() const override { return false; }
     double column_cost() const override { return rows(); }
     double spare_bytes(Index n_loaded) const override {
-        return std::max(least_spare_bytes,
-                        double(sizeof(T)) * rows() * (cols() - (column_major_ ? 0 : n_loaded)));
+        const double coarse_bytes = coarse_ ? 2.0 * rows() * cols() : 0;
+        return std::max(
+            least_spare_bytes,
+            double(sizeof(T)) * rows() * (cols() - (column_major_ ? 0 : n_loaded)) - coarse_bytes);
     }
 
 private:
-    static constexpr Index block_rows = 1024;  // of a pass over the matrix
-    static constexpr Index band_rows = 192;    // of a Gram product, whose packed band stays in the L2 cache
+    static constexpr Index block_rows = 1024;   // of a pass over the matrix
+    static constexpr Index column_rows = 4096;  // of a pass over some columns
+    static constexpr Index band_rows = 192;     // of a Gram product, whose packed band stays in the L2 cache
     static constexpr double least_eigenvalue =
         1e-3;  // of the columns' correlations, in a rounded Gram matrix
 
     const T* address(Index i, Index j) const { return column_major_ ? &storage_(j, i) : &storage_(i, j); }
+
+    bool are_loaded(std::span<const Index> columns) const {
+        return std::ranges::all_of(columns, [&](Index j) { return columns_[j] != nullptr; });
+    }
+
+    struct Listed {
+        Listed(const DenseDesign& design, std::span<const Index> columns) {
+            for (const Index j : columns) {
+                starts.push_back(design.columns_[j]);
+                centers.push_back(design.means()[j]);
+            }
+        }
+        simd::DesignColumns<T> part(Index first, Index count, Index row, Index n_rows) const {
+            return {&starts[first], &centers[first], count, row, n_rows};
+        }
+
+        std::vector<const T*> starts;
+        std::vector<double> centers;
+    };
+
+    void measure_all(Context& context) {
+        std::vector<double> pivots(cols());
+        for (Index j = 0; j < cols() && center_; ++j) pivots[j] = *address(heaviest_row_, j);
+        Buffer<double> moments(2 * cols());
+        sum_blocks(pivots, moments.matrix(2, cols()), context, [&](auto block, Index row, auto sums) {
+            kernels_.moments(block, scale() ? scale() + row : nullptr, sums.row(0), sums.row(1));
+        });
+        for (Index j = 0; j < cols(); ++j) set_moments(j, pivots[j], moments[j], moments[cols() + j]);
+    }
 
     /// Zeroes `out` (any rows x cols()), then calls add_block(block, its first row, its columns of the sums)
     /// over the whole matrix.
@@ -224,8 +338,7 @@ private:
     public:
         Packer(const DenseDesign& design, std::span<const Index> columns, Index depth)
             : design_(design), panels_(round_up(length(columns), simd::gram_panel_width<P>) * depth) {
-            const bool loaded =
-                std::ranges::all_of(columns, [&](Index j) { return design.columns_[j] != nullptr; });
+            const bool loaded = design.are_loaded(columns);
             row_stride_ = loaded ? 1 : design.storage_.stride;
             for (const Index j : columns) {
                 starts_.push_back(loaded ? design.columns_[j] : design.address(0, j));
@@ -318,8 +431,14 @@ private:
     const simd::DesignKernels<T>& kernels_ = simd::design_kernels().of<T>();
     MatrixView<const T> storage_;
     bool column_major_;
-    std::vector<const T*> columns_;  // null until loaded
-    std::vector<Buffer<T>> copies_;
+    struct Loaded {
+        explicit Loaded(std::vector<const T*> starts) : starts(std::move(starts)) {}
+        std::vector<const T*> starts;  // null until loaded
+        std::vector<Buffer<T>> copies;
+    };
+    std::shared_ptr<Loaded> loaded_;
+    std::span<const T*> columns_;
+    std::shared_ptr<const CoarseColumns> coarse_;
 };
 
 }  // namespace

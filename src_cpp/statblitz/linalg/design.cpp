@@ -24,6 +24,16 @@ Design::Design(Index rows, Index cols, std::span<const double> weights, bool cen
     total_weight_ = linalg::squared_norm(root_weights_);
 }
 
+void Design::reweigh(std::span<const double> weights) {
+    reweighed_ = true;
+    root_weights_.resize(rows_);
+    for (Index i = 0; i < rows_; ++i) root_weights_[i] = std::sqrt(weights[i]);
+    total_weight_ = linalg::squared_norm(root_weights_);
+    // Any row of at least the mean weight serves as the pivot.
+    if (weights[heaviest_row_] * rows_ < total_weight_)
+        heaviest_row_ = std::ranges::max_element(weights) - weights.begin();
+}
+
 void Design::set_moments(Index column, double pivot, double sum, double squares) {
     require(squares <= largest_squared_norm, "column ", column, " of X is too large to square; rescale it");
     const double shift = center_ ? sum / total_weight_ : 0;

@@ -40,6 +40,7 @@ public:
 
     Index rows() const { return rows_; }
     Index cols() const { return length(means_); }
+    bool is_centered() const { return center_; }
     /// The sum of the weights, which are rescaled so that the largest is 1.
     double total_weight() const { return total_weight_; }
     std::span<const double> means() const { return means_; }
@@ -51,6 +52,13 @@ public:
     Residual zero() const { return {std::vector<double>(rows_)}; }
     double squared_norm(const Residual& residual) const;
 
+    /// A copy whose weights reweigh() can change. It shares the loaded columns.
+    virtual std::unique_ptr<Design> clone() const = 0;
+    /// Takes weights as they are, without rescaling. A column's mean and norm follow at its next measure().
+    void reweigh(std::span<const double> weights);
+    /// Does nothing unless the design has been reweighed.
+    virtual void measure(std::span<const Index> columns, Context& context) = 0;
+
     /// Makes `columns` available to dot() and add().
     virtual void load(std::span<const Index> columns, Context& context) = 0;
     virtual double dot(Index column, const Residual& residual) const = 0;
@@ -61,8 +69,19 @@ public:
     /// out(k, j) = column j . residuals[k], for every column, in one pass over the matrix.
     virtual void correlate(std::span<const Residual> residuals, MatrixView<double> out,
                            Context& context) const = 0;
+    /// As correlate(), but the results may be too large in size by some 1e-4 of the two norms' product. It is
+    /// quicker if called often.
+    virtual void overstate(std::span<const Residual> residuals, MatrixView<double> out, Context& context) {
+        correlate(residuals, out, context);
+    }
     /// out[k] = sum_j coefs(k, j) column j, with nothing pending. The columns need not be loaded.
     virtual void combine(MatrixView<const double> coefs, std::span<Residual> out, Context& context) const = 0;
+    /// As dot() and add() on several columns, in parallel. They need not be loaded, and nothing more is left
+    /// pending.
+    virtual void correlate(std::span<const Index> columns, const Residual& residual, double* out,
+                           Context& context) const = 0;
+    virtual void add(std::span<const Index> columns, const double* coefs, Residual& residual,
+                     Context& context) const = 0;
     /// The number of residuals that correlate() takes for little more than the cost of one.
     virtual Index batch_size() const = 0;
     /// out(a, b) = column left[a] . column right[b]. The list `right` must end with the list `left`.
@@ -78,6 +97,7 @@ public:
     virtual bool is_sparse() const = 0;
     /// The mean number of values stored in a column.
     virtual double column_cost() const = 0;
+    virtual double column_cost(Index /*column*/) const { return rows_; }
     /// The bytes that a solver may use for caches once it has loaded so many columns. The total then stays
     /// within one copy of the matrix, or a small constant.
     virtual double spare_bytes(Index n_loaded) const = 0;
@@ -91,7 +111,7 @@ protected:
     void set_moments(Index column, double pivot, double sum, double squares);
 
     static constexpr double least_spare_bytes = 64e6;
-    bool center_;
+    bool center_, reweighed_ = false;
     Index heaviest_row_ = 0;  // its values are the pivots, so that a constant column gives exact zeros
 
 private:

@@ -16,26 +16,58 @@ public:
         : Design(matrix.line_length, matrix.lines(), weights, center),
           matrix_(matrix),
           dense_slot_(cols(), -1) {
-        for_columns(context, [&](Index j) {
-            double sum = 0, squares = 0;
-            for (Index k = matrix_.starts[j]; k < matrix_.starts[j + 1]; ++k) {
-                const double row_scale = scale_at(matrix_.indices[k]), value = matrix_.values[k] * row_scale;
-                sum += value * row_scale;
-                squares += value * value;
-            }
-            set_moments(j, 0, sum, squares);
-        });
-        // Pending centring cancels if a mean exceeds its spread, as a timestamp's does. Most of such a column
-        // is stored anyway, so it is kept dense and centred.
-        for (Index j = 0; j < cols(); ++j) {
-            if (means()[j] * means()[j] * total_weight() > 2 * squared_norms()[j]) densify(j);
-        }
+        for_columns(context, [&](Index j) { measure(j); });
+        for (Index j = 0; j < cols(); ++j) densify_if_far(j);
     }
 
-    void load(std::span<const Index>, Context&) override {}
+    std::unique_ptr<Design> clone() const override {
+        auto copy = std::make_unique<SparseDesign>(*this);
+        copy->run_slot_.clear();
+        copy->runs_.clear();
+        return copy;
+    }
+
+    void measure(std::span<const Index> columns, Context& context) override {
+        if (!reweighed_) return;
+        for_listed(columns, context, [&](Index a) { measure(columns[a]); });
+        for (const Index j : columns) densify_if_far(j);
+    }
+
+    // Sweeps visit the columns in about the order of their loading. So copies, already weighted, are read in
+    // one stream, where the matrix itself would miss the cache at each column. They take up to half of its
+    // memory.
+    void load(std::span<const Index> columns, Context& context) override {
+        run_slot_.resize(cols(), -1);
+        const double room = std::max(least_spare_bytes, (sizeof(T) + 4) * 0.5 * matrix_.starts.back()) / 12;
+        std::vector<Index> missing;
+        Index size = 0;
+        for (const Index j : columns) {
+            if (run_slot_[j] >= 0 || dense_slot_[j] >= 0 || n_copied_ + size + matrix_.count(j) > room)
+                continue;
+            missing.push_back(j);
+            size += matrix_.count(j);
+        }
+        if (missing.empty()) return;
+        n_copied_ += size;
+        Copies& copies = *copies_.emplace_back(new Copies{Buffer<std::int32_t>(size), Buffer<double>(size)});
+        for (Index at = 0; const Index j : missing) {
+            run_slot_[j] = static_cast<std::int32_t>(runs_.size());
+            runs_.push_back(
+                {copies.indices.data() + at, copies.values.data() + at, matrix_.count(j), means()[j]});
+            at += matrix_.count(j);
+        }
+        for_listed(missing, context, [&](Index a) {
+            const Run& run = runs_[run_slot_[missing[a]]];
+            const Index begin = matrix_.starts[missing[a]];
+            std::copy_n(matrix_.indices.data() + begin, run.count, run.indices);
+            for (Index k = 0; k < run.count; ++k)
+                run.values[k] = matrix_.values[begin + k] * scale_at(run.indices[k]);
+        });
+    }
 
     double dot(Index j, const Residual& residual) const override {
         const double* r = residual.values.data();
+        if (const Run* run = run_of(j)) return run->dot(r) - run->mean * residual.pending;
         if (dense_slot_[j] >= 0) return linalg::dot(dense_[dense_slot_[j]].data(), r, rows());
         const double sum = scale() ? stored_dot(j, [&](Index i) { return scale()[i] * r[i]; })
                                    : stored_dot(j, [&](Index i) { return r[i]; });
@@ -44,6 +76,10 @@ public:
 
     void add(Index j, double factor, Residual& residual) const override {
         double* r = residual.values.data();
+        if (const Run* run = run_of(j)) {
+            residual.pending += factor * run->mean * total_weight();
+            return run->add(factor, r);
+        }
         if (dense_slot_[j] >= 0) return add_scaled(dense_[dense_slot_[j]].data(), factor, r, rows());
         const T* values = matrix_.values.data();
         const std::int32_t* indices = matrix_.indices.data();
@@ -57,6 +93,11 @@ public:
     }
 
     void prefetch(Index j) const override {
+        if (const Run* run = run_of(j)) {
+            for (Index k = 0; k < 32; k += 8) __builtin_prefetch(run->values + k);
+            for (Index k = 0; k < 32; k += 16) __builtin_prefetch(run->indices + k);
+            return;
+        }
         const Index begin = matrix_.starts[j];
         for (Index k = 0; k < 32; k += 8) __builtin_prefetch(matrix_.values.data() + begin + k);
         for (Index k = 0; k <= 32; k += 16) __builtin_prefetch(matrix_.indices.data() + begin + k);
@@ -83,6 +124,44 @@ public:
             }
             const double shift = std::exchange(result.pending, 0) / total_weight();
             for (Index i = 0; i < rows(); ++i) result.values[i] -= shift * scale_at(i);
+        });
+    }
+
+    void correlate(std::span<const Index> columns, const Residual& residual, double* out,
+                   Context& context) const override {
+        for_listed(columns, context, [&](Index a) { out[a] = dot(columns[a], residual); });
+    }
+
+    // Each thread takes a range of rows, so the order of a row's terms is always the same.
+    void add(std::span<const Index> columns, const double* coefs, Residual& residual,
+             Context& context) const override {
+        double shift = 0, stored = 0;
+        for (Index a = 0; a < length(columns); ++a) {
+            if (dense_slot_[columns[a]] < 0) shift += coefs[a] * means()[columns[a]];
+            stored += column_cost(columns[a]);
+        }
+        if (stored == 0) return;
+        const Index parts = stored > 2e4 + 50.0 * length(columns) ? context.n_threads() : 1;
+        Buffer<double> sums(rows());
+        context.parallel_chunks(rows(), ceil_div(rows(), parts), [&](Index begin, Index end, int) {
+            double* values = residual.values.data();
+            std::fill(&sums[begin], sums.data() + end, -shift);
+            for (Index a = 0; a < length(columns); ++a) {
+                if (a % 1024 == 0) context.checkpoint();
+                if (a + 4 < length(columns)) prefetch(columns[a + 4]);
+                const Index j = columns[a];
+                if (dense_slot_[j] >= 0) {
+                    for (Index i = begin; i < end; ++i) values[i] += coefs[a] * dense_[dense_slot_[j]][i];
+                    continue;
+                }
+                const std::int32_t *indices = matrix_.indices.data(), *first = indices + matrix_.starts[j],
+                                   *last = indices + matrix_.starts[j + 1];
+                if (begin > 0) first = std::lower_bound(first, last, begin);
+                if (end < rows()) last = std::lower_bound(first, last, end);
+                const T* entry = matrix_.values.data() + (first - indices);
+                for (const double coef = coefs[a]; first < last; ++first) sums[*first] += coef * *entry++;
+            }
+            for (Index i = begin; i < end; ++i) values[i] += scale_at(i) > 0 ? sums[i] * scale_at(i) : 0;
         });
     }
 
@@ -123,11 +202,43 @@ public:
 
     bool is_sparse() const override { return true; }
     double column_cost() const override { return 1 + double(matrix_.starts.back()) / cols(); }
+    double column_cost(Index j) const override { return 1 + matrix_.count(j); }
     // A CSR matrix has already been copied once, into columns.
     double spare_bytes(Index) const override { return least_spare_bytes; }
 
 private:
     static constexpr Index batch = 4;
+
+    /// A loaded column's stored values, times the roots of the weights.
+    struct Run {
+        std::int32_t* indices;
+        double* values;
+        Index count;
+        double mean;
+
+        double dot(const double* r) const {
+            double sums[4] = {};
+            Index k = 0;
+            for (; k + 4 <= count; k += 4) {
+                for (int c = 0; c < 4; ++c) sums[c] += values[k + c] * r[indices[k + c]];
+            }
+            for (; k < count; ++k) sums[0] += values[k] * r[indices[k]];
+            return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        }
+        void add(double factor, double* __restrict r) const {
+#pragma GCC unroll 4
+            for (Index k = 0; k < count; ++k) r[indices[k]] += factor * values[k];
+        }
+    };
+
+    struct Copies {
+        Buffer<std::int32_t> indices;
+        Buffer<double> values;
+    };
+
+    const Run* run_of(Index j) const {
+        return run_slot_.empty() || run_slot_[j] < 0 ? nullptr : &runs_[run_slot_[j]];
+    }
 
     /// Some columns by rows. An entry's place is that of its column in their list.
     struct Rows {
@@ -209,6 +320,36 @@ private:
                                 });
     }
 
+    /// Calls body(a) for each place in `columns`, in tasks of about equal numbers of stored values.
+    template <class Body>
+    void for_listed(std::span<const Index> columns, Context& context, Body body) const {
+        std::vector<Index> starts = {0};
+        for (Index a = 0, stored = 0; a < length(columns); ++a) {
+            stored += 8 + matrix_.count(columns[a]);
+            if (stored > 1 << 15 || a + 1 == length(columns)) starts.push_back(a + 1), stored = 0;
+        }
+        context.parallel_for(length(starts) - 1, [&](Index task, int) {
+            for (Index a = starts[task]; a < starts[task + 1]; ++a) {
+                if (a + 4 < length(columns)) prefetch(columns[a + 4]);
+                body(a);
+            }
+        });
+    }
+
+    void measure(Index j) {
+        double sum = 0, squares = 0;
+        const Index begin = matrix_.starts[j], end = matrix_.starts[j + 1];
+        double* copy = run_of(j) ? run_of(j)->values : nullptr;
+        for (Index k = begin; k < end; ++k) {
+            const double row_scale = scale_at(matrix_.indices[k]), value = matrix_.values[k] * row_scale;
+            sum += value * row_scale;
+            squares += value * value;
+            if (copy) copy[k - begin] = value;
+        }
+        set_moments(j, 0, sum, squares);
+        if (copy) runs_[run_slot_[j]].mean = means()[j];
+    }
+
     template <class Weight>
     double stored_dot(Index j, Weight weight) const {
         const T* values = matrix_.values.data();
@@ -224,7 +365,10 @@ private:
         return even + odd;
     }
 
-    void densify(Index j) {
+    // Pending centring cancels if a mean exceeds its spread, as a timestamp's does. Most of such a column is
+    // stored anyway, so it is kept dense and centred.
+    void densify_if_far(Index j) {
+        if (dense_slot_[j] < 0 && means()[j] * means()[j] * total_weight() <= 2 * squared_norms()[j]) return;
         std::vector<double> raw(rows());
         for (Index k = matrix_.starts[j]; k < matrix_.starts[j + 1]; ++k)
             raw[matrix_.indices[k]] = matrix_.values[k];
@@ -234,12 +378,19 @@ private:
             column.centered.values[i] -= scale_at(i) * column.centered.pending / total_weight();
         }
         set_moments(j, column.mean, 0, column.squared_norm);
-        dense_slot_[j] = static_cast<std::int32_t>(dense_.size());
-        dense_.push_back(std::move(column.centered.values));
+        if (dense_slot_[j] < 0) {
+            if (run_of(j)) run_slot_[j] = -1;
+            dense_slot_[j] = static_cast<std::int32_t>(dense_.size());
+            dense_.emplace_back();
+        }
+        dense_[dense_slot_[j]] = std::move(column.centered.values);
     }
 
     SparseView<T> matrix_;
-    std::vector<std::int32_t> dense_slot_;
+    std::vector<std::int32_t> dense_slot_, run_slot_;
+    std::vector<Run> runs_;
+    std::vector<std::shared_ptr<Copies>> copies_;
+    Index n_copied_ = 0;
     std::vector<std::vector<double>> dense_;
 };
 

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "statblitz/linalg/vectors.hpp"
+#include "statblitz/optim/fit_path.hpp"
 #include "statblitz/optim/newton.hpp"
 #include "statblitz/simd/margin.hpp"
 
@@ -17,10 +18,10 @@ using optim::Scores;
 
 constexpr double score_rounding = 16 * std::numeric_limits<double>::epsilon();
 
-class RoundedHinge final : public optim::ScoreLoss {
+class RoundedHinge final : public optim::Loss {
 public:
     RoundedHinge(std::span<const double> signs, const MarginOptions& options)
-        : ScoreLoss(1, length(signs)),
+        : Loss(1, length(signs)),
           multipliers(signs.size()),
           signs_(signs),
           options_(options),
@@ -74,10 +75,10 @@ private:
     double lightest_;
 };
 
-class SquaredHinge final : public optim::ScoreLoss {
+class SquaredHinge final : public optim::Loss {
 public:
     SquaredHinge(std::span<const double> signs, const MarginOptions& options)
-        : ScoreLoss(1, length(signs)), signs_(signs), options_(options) {}
+        : Loss(1, length(signs)), signs_(signs), options_(options) {}
 
     double evaluate(const Scores& scores, double step, const Scores& direction, Context& context) override {
         context.checkpoint();
@@ -98,20 +99,29 @@ private:
     const MarginOptions& options_;
 };
 
+/// Moves the last of `coefs`, the intercept, from the centred columns to the given ones.
+std::vector<double> uncentered(std::vector<double> coefs, const linalg::Design& design) {
+    coefs.back() -= linalg::dot(coefs.data(), design.means().data(), design.cols());
+    return coefs;
+}
+
 /// The loss has a gradient everywhere, so it needs no multipliers.
 MarginFit minimize_squared_hinge(const optim::CenteredData& data, std::span<const double> signs,
                                  const MarginOptions& options, Context& context) {
     SquaredHinge loss(signs, options);
-    optim::NewtonSolver solver(data, loss, context);
-    const auto outcome =
-        solver.minimize(options.l1, !options.l1, options.tol * options.tol, 0, options.max_iter);
-    return {solver.coefs(), {}, 0, outcome.iterations, outcome.converged};
+    const optim::Grid grid{options.l1 ? 1.0 : 0.0, {1 / data.total_weight}};
+    const optim::Path path =
+        optim::fit_path(data, loss, {}, grid, {options.tol, options.max_iter}, {}, context);
+    std::vector<double> coefs(data.design->cols() + 1);
+    for (Index e = 0; e < length(path.coefs); ++e) coefs[path.columns[e]] = path.coefs[e];
+    coefs.back() = path.intercepts[0];
+    return {uncentered(coefs, *data.design), {}, 0, path.iterations[0], path.converged[0] != 0};
 }
 
 MarginFit maximize_margin(const optim::CenteredData& data, std::span<const double> signs,
                           const MarginOptions& options, Context& context) {
     RoundedHinge loss(signs, options);
-    optim::NewtonSolver solver(data, loss, context);
+    optim::NewtonSolver solver(data, loss, {}, context);
     double spread = 0, reach = 1;
     for (const double squares : data.design->squared_norms()) spread += squares / data.design->total_weight();
     for (const double threshold : options.thresholds) reach = std::max(reach, std::abs(threshold));
@@ -122,7 +132,7 @@ MarginFit maximize_margin(const optim::CenteredData& data, std::span<const doubl
     double share = 1;  // the last gap over the objective
     while (fit.iterations < options.max_iter && !fit.converged && loss.stiffness < 1e30 * initial_stiffness) {
         const double accuracy = 0.01 * std::max(tol, 0.1 * share);
-        const auto outcome = solver.minimize(0, 1, share <= tol ? 1e-4 * tol : accuracy, 0,
+        const auto outcome = solver.minimize(1, share <= tol ? 1e-4 * tol : accuracy, 0,
                                              std::min<Index>(50, options.max_iter - fit.iterations));
         fit.iterations += outcome.iterations;
         if (!outcome.converged) continue;
@@ -136,7 +146,9 @@ MarginFit maximize_margin(const optim::CenteredData& data, std::span<const doubl
         // Beyond this, rounding of the scores would show in the multipliers.
         if (loss.stiffness < 1e6 * standing.largest_multiplier) loss.stiffness *= 4;
     }
-    fit.coefs = solver.coefs();
+    const std::span<const double> coefs = solver.centered_coefs().row_span(0);
+    fit.coefs = uncentered({coefs.begin(), coefs.end()}, *data.design);
+    context.advance();
     fit.multipliers = std::move(loss.multipliers);
     std::ranges::transform(fit.multipliers, options.weights, fit.multipliers.begin(), std::multiplies());
     return fit;
@@ -150,13 +162,15 @@ std::vector<MarginFit> maximize_margins(const linalg::MatrixSource& x, MatrixVie
             "there must be one weight and one threshold for each row");
     require(options.squared ? std::isfinite(options.cost) : !options.l1,
             "the loss does not suit the other options");
-    const optim::CenteredData data(x, options.weights, options.fit_intercept, context);
+    std::vector<double> shares(options.weights.begin(), options.weights.end());
+    const double largest = std::ranges::max(shares);
+    for (double& share : shares) share /= largest;
+    const optim::CenteredData data(x, shares, options.fit_intercept, context);
     std::vector<MarginFit> fits(signs.rows);
     context.plan(signs.rows);
     const auto fit = [&](Index k, int) {
         fits[k] = (options.squared ? minimize_squared_hinge : maximize_margin)(data, signs.row_span(k),
                                                                                options, context);
-        context.advance();
     };
     context.parallel_for(signs.rows, fit);
     return fits;

@@ -22,18 +22,19 @@ std::vector<double> sample_rows(std::span<const double> h, double total, Index s
 
 CenteredData::CenteredData(const linalg::MatrixSource& source, std::span<const double> weights,
                            bool intercept, Context& context)
-    : source(source), intercept(intercept) {
+    : source(source), weights(weights), intercept(intercept) {
     std::vector<double> mask;
     if (std::ranges::count(weights, 0.0) > 0) {
         for (const double weight : weights) mask.push_back(weight > 0);
     }
     design = linalg::make_design(source, mask, intercept, context);
     require(weights.empty() || length(weights) == design->rows(), "there must be one weight for each row");
+    total_weight = weights.empty() ? design->rows() : std::reduce(weights.begin(), weights.end());
 }
 
 CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double> h,
-                               std::vector<Index> columns, double l2, double least_total, bool factored,
-                               Context& context)
+                               std::vector<Index> columns, std::span<const double> l2, double least_total,
+                               bool factored, Context& context)
     : columns_(std::move(columns)),
       n_cols_(data.design->cols()),
       intercept_(data.intercept),
@@ -59,9 +60,9 @@ CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double>
     for (Index a = 0; a < q; ++a) {
         const Index j = columns_[a];
         double squares = weighted ? unit * weighted->squared_norms()[j] : 0;
-        if (squares == 0 && l2 == 0) squares = total_ * whole.squared_norms()[j] / whole.total_weight();
+        if (squares == 0 && l2[j] == 0) squares = total_ * whole.squared_norms()[j] / whole.total_weight();
         if (weighted) shifts_[a] = weighted->means()[j] - whole.means()[j];
-        diagonal[a] = std::max(squares + l2, 1e-300);
+        diagonal[a] = std::max(squares + l2[j], 1e-300);
     }
     if (!factored) {
         diagonal_ = std::move(diagonal);

@@ -10,17 +10,21 @@ struct CenteredData {
     CenteredData(const linalg::MatrixSource& source, std::span<const double> weights, bool intercept,
                  Context& context);
 
+    double weight(Index i) const { return weights.empty() ? 1 : weights[i]; }
+
     const linalg::MatrixSource& source;
+    std::span<const double> weights;  // the largest is 1; empty if all are
+    double total_weight;
     bool intercept;
     std::unique_ptr<linalg::Design> design;
 };
 
-/// Stands in for [X 1]' diag(h) [X 1] + l2 I on some columns: if `factored`, the matrix itself or that of
+/// Stands in for [X 1]' diag(h) [X 1] + diag(l2) on some columns: if `factored`, the matrix itself or that of
 /// a sample of the rows, and otherwise its diagonal.
 class CurvatureModel {
 public:
-    CurvatureModel(const CenteredData& data, std::span<const double> h, std::vector<Index> columns, double l2,
-                   double least_total, bool factored, Context& context);
+    CurvatureModel(const CenteredData& data, std::span<const double> h, std::vector<Index> columns,
+                   std::span<const double> l2, double least_total, bool factored, Context& context);
 
     /// The rows that stand for a dense matrix with more than twice as many.
     static Index sample_size(Index n_columns) { return 2000 + 50 * n_columns; }

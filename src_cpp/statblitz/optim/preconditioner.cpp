@@ -30,13 +30,13 @@ std::vector<Index> group_by_curvature(std::span<const linalg::Residual> curvatur
 }  // namespace
 
 Preconditioner::Preconditioner(const CenteredData& data, std::span<const linalg::Residual> curvatures,
-                               std::vector<std::vector<Index>> columns, double l2, double least_total,
-                               double allowance, Context& context)
+                               const std::vector<Index>& columns, std::span<const double> l2,
+                               double least_total, double allowance, Context& context)
     : model_of_(curvatures.size()) {
     const linalg::Design& design = *data.design;
     const Index n_outputs = length(curvatures);
     const bool is_sparse = design.is_sparse();
-    const double q = std::ranges::max(columns, {}, [](const auto& list) { return list.size(); }).size(),
+    const double q = length(columns),
                  n_curved = std::ranges::count_if(curvatures[0].values, [](double h) { return h > 0; }),
                  stored = design.column_cost() * design.cols(),
                  in_row = q * design.column_cost() / design.rows();
@@ -54,8 +54,7 @@ Preconditioner::Preconditioner(const CenteredData& data, std::span<const linalg:
     };
 
     std::iota(model_of_.begin(), model_of_.end(), 0);
-    const bool may_share = n_outputs > 1 && std::ranges::count(columns, columns[0]) == n_outputs;
-    const std::vector<Index> groups = may_share ? group_by_curvature(curvatures) : model_of_;
+    const std::vector<Index> groups = n_outputs > 1 ? group_by_curvature(curvatures) : model_of_;
     const double own_cost = cost_of(n_outputs), shared_cost = cost_of(std::ranges::max(groups) + 1);
     is_close_ = own_cost <= allowance;
     const bool factored = shared_cost <= allowance;
@@ -73,8 +72,8 @@ Preconditioner::Preconditioner(const CenteredData& data, std::span<const linalg:
             if (model_of_[k] == m)
                 linalg::add_scaled(curvatures[k].values.data(), 1.0 / count, mean.data(), length(mean));
         }
-        models_[m].emplace(data, count > 1 ? mean : curvatures[first].values, std::move(columns[first]), l2,
-                           least_total, factored, context);
+        models_[m].emplace(data, count > 1 ? mean : curvatures[first].values, columns, l2, least_total,
+                           factored, context);
     });
 }
 

@@ -12,10 +12,10 @@ namespace statblitz::optim {
 
 class Preconditioner {
 public:
-    /// `curvatures` and `columns` have an entry for each output. `allowance` is in steps.
+    /// `curvatures` has an entry for each output. `allowance` is in steps.
     Preconditioner(const CenteredData& data, std::span<const linalg::Residual> curvatures,
-                   std::vector<std::vector<Index>> columns, double l2, double least_total, double allowance,
-                   Context& context);
+                   const std::vector<Index>& columns, std::span<const double> l2, double least_total,
+                   double allowance, Context& context);
 
     /// Whether each output has a factor of its own Hessian, or of that of a sample of the rows.
     bool is_close() const { return is_close_; }

@@ -16,6 +16,14 @@ struct DesignBlock {
     const double* centers;
 };
 
+/// Consecutive rows of columns that are each contiguous.
+template <class T>
+struct DesignColumns {
+    const T* const* starts;
+    const double* centers;
+    Index cols, first_row, rows;
+};
+
 /// Columns are packed for Gram products in panels of this many numbers of type P, each panel row by row.
 template <class P>
 constexpr int gram_panel_width = 64 / sizeof(P);
@@ -54,6 +62,10 @@ struct DesignKernels {
     void (*correlate)(DesignBlock<T> block, const double* const* u, int count, double* const* out);
     /// out[k][i] = sum_j (x_ij - center_j) coefs[k][j], for k < count.
     void (*combine)(DesignBlock<T> block, const double* const* coefs, int count, double* const* out);
+    /// out[j] += sum_i (x_ij - center_j) u[i]
+    void (*correlate_columns)(DesignColumns<T> columns, const double* u, double* out);
+    /// out[i] += sum_j (x_ij - center_j) coefs[j]
+    void (*add_columns)(DesignColumns<T> columns, const double* coefs, double* out);
     GramKernels<T, double> gram;
     GramKernels<T, T> own_gram;
 };

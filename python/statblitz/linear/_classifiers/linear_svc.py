@@ -12,7 +12,7 @@ from statblitz._base.parameters import check_bool, check_choice, check_float, ch
 from statblitz._base.typing import Matrix, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
 from statblitz._input import check_features
-from statblitz._numerics.elastic_net import check_seed_hint
+from statblitz._numerics.penalized import check_seed_hint
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz.linear._classifiers.base import Labels, LinearClassifier

@@ -12,13 +12,13 @@ from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLi
 from statblitz._base.warnings import warn
 from statblitz._input import (
     check_features,
-    check_matrix,
     check_vector,
     count_terms,
+    read_table,
+    refuse_factors,
     takes_column_names,
     with_a_column,
 )
-from statblitz._numerics.elastic_net import check_seed_hint
 from statblitz._runtime.context import native_context
 from statblitz.linear._classifiers.base import Labels, LinearClassifier
 from statblitz.linear._classifiers.logistic_solver import LogisticSolver, Task, check_cost, check_costs
@@ -34,8 +34,7 @@ class LogisticModel(LinearClassifier):
         check_bool("dual", self.dual)
         check_float("intercept_scaling", self.intercept_scaling, above=0)
         check_choice("solver", self.solver, _SOLVERS)
-        check_seed_hint(self.random_state)
-        return LogisticSolver.check(self.fit_intercept, self.tol, self.max_iter)
+        return LogisticSolver.check(vars(self), self._schema)
 
     def _store(self, labels: Labels, coefs: FloatArray) -> None:
         self.classes_ = labels.classes
@@ -79,6 +78,8 @@ class LogisticRegression(LogisticModel):
     warm_start : bool, default=False
     n_jobs : int, optional
         The number of threads; all cores by default.
+    penalty_factor, standardize, positive
+        As in :class:`ElasticNet`.
     dual, intercept_scaling, random_state, solver, verbose
         Hints for scikit-learn's solvers. They are accepted and have no effect.
 
@@ -116,6 +117,9 @@ class LogisticRegression(LogisticModel):
         verbose: int = 0,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        penalty_factor: ArrayLike | None = None,
+        standardize: bool = False,
+        positive: bool = False,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -132,6 +136,9 @@ class LogisticRegression(LogisticModel):
         self.verbose = verbose
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.penalty_factor = penalty_factor
+        self.standardize = standardize
+        self.positive = positive
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
@@ -142,7 +149,7 @@ class LogisticRegression(LogisticModel):
             progress_label(self.verbose, "")
             task = Task(labels.weigh(self.class_weight, labels.sample_weights), np.array([cost]), ratio)
             with native_context(self.n_jobs) as context:
-                (fit,) = solver.solve(X, labels, [task], context, self._starting_coefs(X, labels))
+                (fit,) = solver.solve_tasks(X, labels, [task], context, self._starting_coefs(X, labels))
             self._store(labels, fit.coefs[0])
             self.coef_, self.n_iter_ = self.coef_[:, : count_terms(self)], fit.iterations
         return self
@@ -188,6 +195,9 @@ def logistic_path(
     sample_weight: ArrayLike | None = None,
     tol: float = 1e-4,
     max_iter: int = 100,
+    penalty_factor: ArrayLike | None = None,
+    standardize: bool = False,
+    positive: bool = False,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """:class:`LogisticRegression` at each of several C, each fit starting from the one before.
 
@@ -196,7 +206,7 @@ def logistic_path(
     Cs : int or array, default=10
         The values, or how many to space logarithmically from 1e-4 to 1e4.
     l1_ratio : float, default=1.0
-    X, y, fit_intercept, sample_weight, tol, max_iter
+    X, y, fit_intercept, sample_weight, tol, max_iter, penalty_factor, standardize, positive
         As in :class:`LogisticRegression`.
 
     Returns
@@ -212,13 +222,15 @@ def logistic_path(
     >>> (coefs != 0).tolist()
     [[False, True]]
     """
-    X = check_matrix(X, sparse="csc")
+    arguments = dict(locals())
+    X, schema = read_table(X, "X", sparse="csc")
+    refuse_factors(schema, "X")
     labels = Labels.check(y, X.shape[0], sample_weight)
     task = Task(
         labels.weigh(None, labels.sample_weights), check_costs(Cs), check_float("l1_ratio", l1_ratio, 0, 1)
     )
     with native_context() as context:
-        (fit,) = LogisticSolver.check(fit_intercept, tol, max_iter).solve(X, labels, [task], context)
+        (fit,) = LogisticSolver.check(arguments, schema).solve_tasks(X, labels, [task], context)
     coefs = np.moveaxis(fit.coefs, 0, -1)
     coefs = coefs[0] if len(coefs) == 1 else coefs
     return task.Cs, coefs[..., :-1, :], coefs[..., -1, :]

@@ -1,13 +1,14 @@
 """Logistic regression with a cross-validated penalty."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax
+from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.estimator import constructor_arguments
-from statblitz._base.folds import check_scorer, check_splitter, weighted_splits
+from statblitz._base.folds import check_scorer, check_splitter, mean_and_stderr, weighted_splits
 from statblitz._base.linear import wide_product
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_int, progress_label
 from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
@@ -16,6 +17,10 @@ from statblitz._runtime.context import native_context
 from statblitz.linear._classifiers.base import Labels
 from statblitz.linear._classifiers.logistic import PENALTIES, LogisticModel, LogisticRegression
 from statblitz.linear._classifiers.logistic_solver import Task, check_costs
+from statblitz.linear._penalized.plots import plot_cv_curve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def _log_likelihoods(X: Matrix, codes: IntArray, weights: FloatArray, paths: FloatArray) -> FloatArray:
@@ -30,6 +35,13 @@ def _log_likelihoods(X: Matrix, codes: IntArray, weights: FloatArray, paths: Flo
         # A class that the training rows lack costs every fit the same finite amount.
         means[at] = np.average(np.maximum(logs, np.log(np.finfo(float).eps)), weights=weights)
     return means
+
+
+def _one_se_cost(Cs: FloatArray, scores: FloatArray, best: int) -> int:
+    """The position of the least C whose mean score, over the rows of ``scores``, is near that at ``best``."""
+    means = scores.mean(axis=0)
+    is_near = means >= means[best] - mean_and_stderr(scores.T)[1][best]
+    return int(np.where(is_near, Cs, np.inf).argmin()) if is_near.any() else best
 
 
 class LogisticRegressionCV(LogisticModel):
@@ -52,6 +64,11 @@ class LogisticRegressionCV(LogisticModel):
     use_legacy_attributes : bool, default=True
         Shape the attributes as scikit-learn did up to 1.9: ``scores_`` and ``coefs_paths_`` are dicts by
         class with the folds first, then C, then any ``l1_ratios``; ``C_`` and ``l1_ratio_`` are arrays.
+    rule : {"min", "1se"}, default="min"
+        Take the C of the best mean score, or the smallest whose score is within one standard error of that.
+        The second needs ``refit``.
+    penalty_factor, standardize, positive
+        As in :class:`ElasticNet`.
     verbose : int, default=0
         Show a progress bar.
     fit_intercept, dual, penalty, solver, tol, max_iter, class_weight, n_jobs, intercept_scaling, random_state
@@ -96,6 +113,10 @@ class LogisticRegressionCV(LogisticModel):
         intercept_scaling: float = 1.0,
         random_state: RandomStateLike = None,
         use_legacy_attributes: bool = True,
+        penalty_factor: ArrayLike | None = None,
+        standardize: bool = False,
+        positive: bool = False,
+        rule: str = "min",
     ) -> None:
         self.__dict__.update(constructor_arguments(locals()))
 
@@ -116,7 +137,9 @@ class LogisticRegressionCV(LogisticModel):
                 check_bool("refit", self.refit),
                 check_bool("use_legacy_attributes", self.use_legacy_attributes),
             )
-            scorer = check_scorer(self, self.scoring)
+            scorer, rule = check_scorer(self, self.scoring), check_choice("rule", self.rule, ("min", "1se"))
+            if rule == "1se" and not refit:
+                raise ValueError("rule='1se' compares the folds' mean scores, so it needs refit=True.")
             weights = labels.weigh(self.class_weight, labels.sample_weights)
             y = labels.classes[labels.codes]
             splitter = check_splitter(self.cv, groups, y, classifier=True)
@@ -127,7 +150,7 @@ class LogisticRegressionCV(LogisticModel):
             ]
             with native_context(self.n_jobs, progress=progress_label(self.verbose, "Fits")) as context:
                 context.plan(len(tasks) * len(Cs) + refit)
-                fits = solver.solve(X, labels, tasks, context)
+                fits = solver.solve_tasks(X, labels, tasks, context)
                 shape = len(folds), len(ratios), len(Cs)
                 paths = np.reshape([fit.coefs for fit in fits], shape + fits[0].coefs.shape[1:])
                 scores = np.array(
@@ -143,12 +166,13 @@ class LogisticRegressionCV(LogisticModel):
                 r, c = np.unravel_index(
                     np.nan_to_num(judged, nan=-np.inf).reshape(len(judged), -1).argmax(axis=1), shape[1:]
                 )
+                c = np.array([_one_se_cost(Cs, scores[counted, r[0]], c[0])]) if rule == "1se" else c
                 coefs = paths[np.arange(len(folds)), r, c].mean(axis=0)
                 if refit:
                     start = coefs if np.isfinite(coefs).all() else None
-                    coefs = solver.solve(X, labels, [Task(weights, Cs[c], ratios[r[0]])], context, start)[
-                        0
-                    ].coefs[0]
+                    coefs = solver.solve_tasks(
+                        X, labels, [Task(weights, Cs[c], ratios[r[0]])], context, start
+                    )[0].coefs[0]
             self._store(labels, coefs)
             self.Cs_, self.l1_ratios_ = Cs, ratios
             self.alphas_, self.alpha_ = 1 / Cs, float(np.mean(1 / Cs[c]))
@@ -209,6 +233,17 @@ class LogisticRegressionCV(LogisticModel):
         self.coefs_paths_ = {key: by_cost(self.coefs_paths_)[..., k, :] for k, key in enumerate(keys)}
         self.n_iter_ = by_cost(self.n_iter_)[None]
         self.C_, self.l1_ratio_ = np.full(len(keys), self.C_), np.full(len(keys), self.l1_ratio_)
+
+    def plot_cv(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot minus the held-out score, and its standard error, against 1 / C for the best ``l1_ratio``."""
+        check_is_fitted(self)
+        scores = self.scores_
+        if isinstance(scores, dict):
+            scores = np.atleast_3d(next(iter(scores.values()))).swapaxes(1, 2)
+        order, chosen = np.argsort(self.Cs_), 1 / float(np.mean(self.C_))
+        errors = -np.moveaxis(scores, 0, -1)[:, order]
+        measure = "log loss" if self.scoring is None else "score, negated"
+        return plot_cv_curve(1 / self.Cs_[order], errors, {self.rule: chosen}, measure, ax)
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The score that ``scoring`` names."""

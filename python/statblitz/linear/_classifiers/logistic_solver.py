@@ -1,21 +1,21 @@
-"""The bridge to the core's solver of logistic paths."""
+"""Logistic regression's C and classes, in the terms of the engine of penalised models."""
 
 import math
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._base.parameters import check_bool, check_float, check_int
+from statblitz._base.parameters import check_float, check_int
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._base.warnings import warn
 from statblitz._numerics.empty_columns import without_empty_columns
+from statblitz._numerics.penalized import Grid, Loss, Solver, coefs_and_intercepts
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
-from statblitz._statblitz import logistic as _core
 from statblitz.linear._classifiers.base import Labels
 from statblitz.linear._classifiers.row_space import RowSpace
 
@@ -44,21 +44,8 @@ class LogisticFit(NamedTuple):
     iterations: IntArray
 
 
-@dataclass(frozen=True)
-class LogisticSolver:
-    fit_intercept: bool
-    tol: float
-    max_iter: int
-
-    @classmethod
-    def check(cls, fit_intercept: Any, tol: Any, max_iter: Any) -> "LogisticSolver":
-        return cls(
-            check_bool("fit_intercept", fit_intercept),
-            check_float("tol", tol, 0),
-            check_int("max_iter", max_iter, 1),
-        )
-
-    def solve(
+class LogisticSolver(Solver):
+    def solve_tasks(
         self,
         X: Matrix,
         labels: Labels,
@@ -80,40 +67,39 @@ class LogisticSolver:
         orders = [np.argsort(task.Cs, kind="stable") for task in tasks]
         native = []
         for (weights, Cs, ratio), present, order in zip(tasks, presents, orders, strict=True):
-            unit, count = weights.max(), int(present.sum())
+            unit, count = float(weights.max()), int(present.sum())
             codes = (
                 labels.codes if count == n_classes else np.maximum(np.cumsum(present) - 1, 0)[labels.codes]
             )
-            if float(Cs.min()) * float(unit) < 1e-300:
+            if float(Cs.min()) * unit < 1e-300:
                 raise ValueError("C times the largest weight is too small to divide by; rescale them.")
-            penalties = [(ratio / (C * unit), (1 - ratio) / (C * unit)) for C in Cs[order]]
-            native.append(_core.Task(codes, weights / unit, count, penalties))
+            loss = Loss(
+                "binomial" if count == 2 else "multinomial", 1.0 * codes[None], weights / unit, None, count
+            )
+            native.append((loss, [Grid(ratio, 1 / Cs[order] / unit / loss.total_weight())]))
         start = initial.reshape(-1, width) if initial is not None and presents[0].all() else None
         X, used = without_empty_columns(X)
         kept: Any = slice(None) if used is None else np.append(used, -1)
-        is_ridge = all(task.l1_ratio == 0 and np.isfinite(task.Cs).all() for task in tasks)
+        solver = self if used is None else replace(self, penalty=self.penalty.of_columns(used))
+        is_plain = (
+            self.penalty.factors is None and self.penalty.lower is None and not self.penalty.standardize
+        )
+        is_ridge = is_plain and all(task.l1_ratio == 0 and np.isfinite(task.Cs).all() for task in tasks)
         space = RowSpace.of(X, self.fit_intercept, sum(len(task.Cs) for task in tasks)) if is_ridge else None
         if start is not None:
             start = space.reduce(start) if space else start[:, kept]
-        paths = _core.logistic_paths(
-            space.matrix if space else X,
-            native,
-            initial=start,
-            fit_intercept=self.fit_intercept,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            context=context,
-        )
-        self._warn(all(path.converged.all() for path in paths), any(path.separated for path in paths))
+        solved = solver.fit(space.matrix if space else X, native, context, start)
+        paths = [fit.paths[0] for fit in solved]
+        self._warn(all(path.converged.all() for path in paths), any(path.diverged.any() for path in paths))
         fits = []
-        for path, present, order in zip(paths, presents, orders, strict=True):
+        for (x_means, (path,)), present, order in zip(solved, presents, orders, strict=True):
+            found = coefs_and_intercepts(path, x_means).reshape(-1, len(x_means) + 1)
+            coefs: FloatArray = found
             if space:
-                coefs = space.restore(path.coefs.reshape(-1, X.shape[0] + 1))
-            elif used is None:
-                coefs = path.coefs
-            else:
-                coefs = np.zeros((path.coefs.size // len(kept), width))
-                coefs[:, kept] = path.coefs.reshape(len(coefs), -1)
+                coefs = space.restore(found)
+            elif used is not None:
+                coefs = np.zeros((len(found), width))
+                coefs[:, kept] = found
             coefs = coefs.reshape(len(order), -1, width)
             if not present.all():
                 full = np.zeros((len(order), n_classes, width))
@@ -130,7 +116,8 @@ class LogisticSolver:
             message = (
                 "The classes are separated, wholly or on some rows, "
                 "so the likelihood has no maximum and some "
-                "coefficients are as large as the tolerance let them grow. Use a finite C."
+                "coefficients are as large as the tolerance let them grow. Use a finite C, "
+                "and a penalty on every column."
             )
         elif not converged:
             message = (

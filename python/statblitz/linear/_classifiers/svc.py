@@ -26,7 +26,7 @@ from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLi
 from statblitz._base.warnings import warn
 from statblitz._gram.sparse_rows import sparse_kernel, suits_sparse
 from statblitz._input import TermInput, check_features, check_matrix
-from statblitz._numerics.elastic_net import check_seed_hint
+from statblitz._numerics.penalized import check_seed_hint
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import kernels

@@ -17,7 +17,7 @@ from statblitz._base.plotting import get_axes
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike
 from statblitz._input import check_features, check_matrix, check_numeric_target, takes_column_names
-from statblitz._numerics.elastic_net import Grid, Solver, dense_coefs
+from statblitz._numerics.penalized import Grid, Penalty, Solver, dense_coefs
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz.linear._least_squares.problem import LeastSquares
@@ -50,7 +50,7 @@ class _PenalizedFits:
     def _solve(self, alpha: float) -> FloatArray:
         if not self.is_lasso or alpha == 0:
             return self.problem.solve(np.array([alpha]))[0]
-        solver = Solver(self.problem.fit_intercept, None, False, False, 1e-13, 100_000)
+        solver = Solver(self.problem.fit_intercept, Penalty(), 1e-13, 100_000)
         (fit,) = solver.solve(
             self.problem.data, [Grid(1.0, np.array([alpha]))], self._context, initial=self._last
         )

@@ -13,9 +13,9 @@ from statblitz._base.parameters import check_bool, check_choice, check_float
 from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._base.warnings import warn
 from statblitz._input import Schema, check_features, check_matrix, check_vector, is_pandas, per_term
-from statblitz._numerics.elastic_net import Grid, Solver, dense_coefs
 from statblitz._numerics.lapack import lapack
 from statblitz._numerics.large_squares import row_products
+from statblitz._numerics.penalized import Grid, Penalty, Solver, dense_coefs
 from statblitz._numerics.triangles import qr_triangle, triangle_inverse
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
@@ -84,7 +84,7 @@ class _Standardized:
 
     def laplace_prior(self, noise: str, scale: float) -> FloatArray:
         if noise == "gaussian":
-            solver = Solver(False, None, False, False, 1e-13, 100_000)
+            solver = Solver(False, Penalty(), 1e-13, 100_000)
             grid = Grid(1.0, np.array([scale**2 / self.weights.sum()]))
             (fit,) = solver.solve(
                 TrainingData(self.A, self.y[None], self.weights, True), [grid], self.context

@@ -12,9 +12,9 @@ from statblitz._base.linear import BLOCK_ENTRIES, MANY_TARGETS, TrainingData
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._numerics.centered import Centered
 from statblitz._numerics.chunks import chunks
-from statblitz._numerics.elastic_net import Grid, Solver, dense_coefs
 from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._numerics.lapack import lapack
+from statblitz._numerics.penalized import Grid, Penalty, Solver, dense_coefs
 from statblitz._numerics.triangles import conditioned_cholesky, qr_triangle
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
@@ -297,7 +297,8 @@ class LeastSquares:
 
     def solve_nonnegative(self, alphas: FloatArray, max_iter: int | None = None) -> FloatArray:
         """As `solve`, with no negative coefficient."""
-        solver = Solver(self.fit_intercept, None, False, True, 1e-12, max_iter or 15_000)
+        limits = Penalty(lower=np.zeros(self.data.X.shape[1]))
+        solver = Solver(self.fit_intercept, limits, 1e-12, max_iter or 15_000)
         paths = []
         for target, alpha in zip(self.data.targets, alphas / (self.unit * self.weights.sum()), strict=True):
             single = TrainingData(self.data.X, target[None], self.data.weights, True)

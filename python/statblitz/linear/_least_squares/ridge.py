@@ -13,7 +13,7 @@ from statblitz._base.parameters import check_bool, check_choice, check_float, ch
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_vector
 from statblitz._numerics.chunks import chunks
-from statblitz._numerics.elastic_net import check_seed_hint
+from statblitz._numerics.penalized import check_seed_hint
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz.linear._least_squares.problem import LeastSquares

@@ -1,59 +1,29 @@
 """The Lasso and the elastic net with the penalty chosen by cross-validation."""
 
-import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.estimator import constructor_arguments
-from statblitz._base.folds import check_splitter, choose_alpha, each_fold, mean_and_stderr, row_weights
-from statblitz._base.linear import BLOCK_ENTRIES, TrainingData
+from statblitz._base.folds import check_splitter, choose_alpha, each_fold
+from statblitz._base.linear import TrainingData
 from statblitz._base.parameters import check_choice, check_int, progress_label
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._numerics.elastic_net import Grid, Solver, check_grid, dense_coefs
+from statblitz._numerics.penalized import Grid, Loss, Solver, check_grid
 from statblitz._runtime.context import native_context, thread_count
 from statblitz._statblitz import Context
-from statblitz._statblitz.linear import Fit, Path
+from statblitz._statblitz.penalized import Fit, Path
 from statblitz.linear._penalized.elastic_net import PenalizedRegressor
+from statblitz.linear._penalized.folds import Fold, cross_validate, held_out_deviances
 from statblitz.linear._penalized.path import enet_path, lasso_path
 from statblitz.linear._penalized.plots import plot_cv_curve
+from statblitz.linear._penalized.solutions import Solutions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-def _held_out_errors(data: TrainingData, fit: Fit, weights: FloatArray) -> FloatArray:
-    """The weighted mean squared error at each alpha of each grid, averaged over the targets."""
-    rows = np.flatnonzero(weights)
-    n_grids = len(fit.paths) // len(data.targets)
-    errors = np.zeros((n_grids, len(fit.paths[0].alphas)))
-    for index, path in enumerate(fit.paths):
-        target, grid = divmod(index, n_grids)
-        used, positions = np.unique(path.columns, return_inverse=True)
-        coefs = dense_coefs(path, len(used), columns=positions).T
-        for block, fitted in _centered_predictions(data, rows, used, coefs, fit.x_means[used]):
-            fitted -= (data.targets[target, block] - fit.y_means[target])[:, None]
-            errors[grid] += weights[block] @ np.square(fitted, out=fitted)
-    return errors / (len(data.targets) * weights.sum())
-
-
-def _centered_predictions(
-    data: TrainingData, rows: IntArray, columns: IntArray, coefs: FloatArray, means: FloatArray
-) -> Iterator[tuple[IntArray, FloatArray]]:
-    if sp.issparse(data.X):
-        part, step = data.X[rows][:, columns].tocsr(), max(1, 16 * BLOCK_ENTRIES // coefs.shape[1])
-        coefs, offsets = np.ascontiguousarray(coefs), means @ coefs
-        for start in range(0, len(rows), step):
-            yield rows[start : start + step], part[start : start + step] @ coefs - offsets
-    else:
-        step = max(1, BLOCK_ENTRIES // max(coefs.shape))
-        for start in range(0, len(rows), step):
-            block = rows[start : start + step]
-            yield block, (data.X[np.ix_(block, columns)] - means) @ coefs
 
 
 class ElasticNetCV(PenalizedRegressor):
@@ -204,30 +174,33 @@ class ElasticNetCV(PenalizedRegressor):
         context: Context,
     ) -> tuple[FloatArray, list[Path]]:
         """The errors, of shape (n_grids, n_alphas, n_folds), and the paths that did not converge."""
-        errors: list[FloatArray] = []
         unconverged: list[Path] = []
-        n_samples = data.X.shape[0]
-        folds = each_fold(
-            splits, n_samples, None if data.weights is None else data.weights / data.weights.max()
+        weights = None if data.weights is None else data.weights / data.weights.max()
+        losses = [Loss("gaussian", target[None], weights) for target in data.targets]
+
+        def score(fit: Fit, fold: Fold) -> FloatArray:
+            unconverged.extend(path for path in fit.paths if not path.converged.all())
+            errors = [
+                held_out_deviances(
+                    data.X, losses[index // len(grids)], fold, Solutions.of(path, fit.x_means), context
+                )
+                for index, path in enumerate(fit.paths)
+            ]
+            return np.reshape(errors, (len(losses), len(grids), -1)).mean(axis=0)
+
+        errors = cross_validate(
+            each_fold(splits, data.X.shape[0], weights),
+            lambda trains: solver.solve(data, grids, context, folds=trains),
+            score,
+            thread_count(self.n_jobs),
         )
-        while batch := list(itertools.islice(folds, 4 * thread_count(self.n_jobs))):
-            fits = solver.solve(data, grids, context, folds=[train for train, _ in batch])
-            for fit, (_, test) in zip(fits, batch, strict=True):
-                weights = row_weights(test, n_samples, data.weights)
-                unscored = np.full((len(grids), len(grids[0].alphas)), np.nan)
-                errors.append(_held_out_errors(data, fit, weights) if weights.any() else unscored)
-                unconverged += [path for path in fit.paths if not path.converged.all()]
-        return np.stack(errors, axis=-1), unconverged
+        return errors, unconverged
 
     def plot_cv(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the held-out error and its standard error against alpha, for the chosen ``l1_ratio_``."""
         check_is_fitted(self)
-        mean, stderr = (np.atleast_2d(values) for values in mean_and_stderr(self.mse_path_))
-        row = mean.min(axis=1).argmin()
-        alphas = self.alphas_ if self.alphas_.ndim == 1 else self.alphas_[row]
-        return plot_cv_curve(
-            alphas, mean[row], stderr[row], {"min": self.alpha_min_, "1se": self.alpha_1se_}, ax
-        )
+        choices = {"min": self.alpha_min_, "1se": self.alpha_1se_}
+        return plot_cv_curve(self.alphas_, self.mse_path_, choices, "mean squared error", ax)
 
 
 class LassoCV(ElasticNetCV):

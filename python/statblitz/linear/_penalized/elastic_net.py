@@ -11,9 +11,9 @@ from statblitz._base.linear import LinearRegressor, TrainingData, per_target
 from statblitz._base.parameters import check_bool, check_float
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_vector
-from statblitz._numerics.elastic_net import Grid, Solver, dense_coefs
+from statblitz._numerics.penalized import Grid, Solver, dense_coefs
 from statblitz._runtime.context import native_context
-from statblitz._statblitz.linear import Fit
+from statblitz._statblitz.penalized import Fit
 from statblitz.linear._penalized.path import enet_path, lasso_path
 
 
@@ -22,7 +22,7 @@ class PenalizedRegressor(LinearRegressor):
 
     def _store_fit(self, data: TrainingData, fit: Fit) -> None:
         coefs = np.concatenate([dense_coefs(path, data.X.shape[1]) for path in fit.paths])
-        self._store(data, coefs, fit.x_means, fit.y_means)
+        self._store(data, coefs, fit.x_means, np.array([path.intercepts[0, 0] for path in fit.paths]))
         self.dual_gap_ = per_target([path.gaps[0] for path in fit.paths])
         self.n_iter_ = per_target([int(path.iterations[0]) for path in fit.paths])
 

@@ -1,5 +1,6 @@
 """Regularisation paths as functions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,17 +8,15 @@ from numpy.typing import ArrayLike
 
 from statblitz._base.linear import TrainingData
 from statblitz._base.parameters import check_bool, progress_label
-from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.typing import MatrixLike, RandomStateLike
 from statblitz._input import (
     check_vector,
     read_table,
     refuse_factors,
     takes_column_names,
 )
-from statblitz._numerics.elastic_net import Grid, Solver, check_grid, dense_coefs
+from statblitz._numerics.penalized import Solver, check_grid, dense_coefs
 from statblitz._runtime.context import native_context
-from statblitz._statblitz import Context
-from statblitz._statblitz import linear as _core
 
 
 @takes_column_names
@@ -53,8 +52,7 @@ def enet_path(
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
     y : array of shape (n_samples,) or (n_samples, n_targets)
         As in scikit-learn, a 2-D ``y`` gives the multi-task path, whose L1 term is the sum over columns of
-        the Euclidean norm of their coefficients. It does not take ``positive``, ``fit_intercept``,
-        ``penalty_factor`` or ``standardize``.
+        the Euclidean norm of their coefficients.
     eps : float, default=1e-3
         The ratio of the smallest alpha to the largest, which is the one that just zeroes every coefficient.
     alphas : int or array, default=None
@@ -97,6 +95,7 @@ def enet_path(
     data = TrainingData.check(matrix, y, sample_weight)
     n_targets, n_features = len(data.targets), data.X.shape[1]
     solver = Solver.check(arguments, schema)
+    solver = replace(solver, penalty=solver.penalty._replace(across_outputs=n_targets > 1))
     grid = check_grid(l1_ratio, alphas, n_alphas, eps, n_targets * n_features)
     initial = None
     if coef_init is not None:
@@ -106,28 +105,12 @@ def enet_path(
 
     with native_context(progress=progress_label(verbose, "Path")) as context:
         context.plan(len(grid.alphas))
-        if n_targets == 1:
-            path = solver.solve(data, [grid], context, initial=initial)[0].paths[0]
-        else:
-            path = _multitask_path(data, grid, solver, initial, context)
+        path = solver.solve(data, [grid], context, initial=initial, separately=False)[0].paths[0]
     solver.warn_unless_converged([path])
 
     coefs = dense_coefs(path, n_targets * n_features, data.X.dtype).T
     result = path.alphas, coefs if data.y_is_vector else coefs.reshape(n_targets, n_features, -1), path.gaps
     return (*result, path.iterations.tolist()) if check_bool("return_n_iter", return_n_iter) else result
-
-
-def _multitask_path(
-    data: TrainingData, grid: Grid, solver: Solver, initial: FloatArray | None, context: Context
-) -> _core.Path:
-    if solver.positive or solver.fit_intercept or solver.standardize or solver.penalty_factor is not None:
-        raise ValueError(
-            "A y with several columns gives the multi-task path, which does not support positive, "
-            "fit_intercept, standardize or penalty_factor. Compute one path for each column instead."
-        )
-    return _core.multitask_elastic_net(
-        data.X, data.targets, data.weights, grid, initial, solver.tol, solver.max_iter, context
-    )
 
 
 def lasso_path(X: MatrixLike, y: ArrayLike, **arguments: Any) -> tuple[Any, ...]:

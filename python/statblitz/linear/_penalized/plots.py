@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statblitz._base.folds import mean_and_stderr
 from statblitz._base.parameters import check_type
 from statblitz._base.plotting import get_axes, legend_beside
 from statblitz._base.typing import FloatArray
@@ -67,12 +68,21 @@ def plot_path(
 
 
 def plot_cv_curve(
-    alphas: FloatArray, mean: FloatArray, stderr: FloatArray, choices: dict[str, float], ax: "Axes | None"
+    alphas: FloatArray, errors: FloatArray, choices: dict[str, float], measure: str, ax: "Axes | None"
 ) -> "Axes":
-    ax = _alpha_axes(ax, "held-out mean squared error")
+    """Of several grids, it shows the one with the least error. The folds are the last axis of ``errors``."""
+    with np.errstate(invalid="ignore"):
+        means, stderrs = (values.reshape(-1, errors.shape[-2]) for values in mean_and_stderr(errors))
+    row = means.min(axis=1).argmin()
+    alphas, mean, stderr = (
+        np.broadcast_to(alphas, errors.shape[:-1]).reshape(means.shape)[row],
+        means[row],
+        stderrs[row],
+    )
+    ax = _alpha_axes(ax, f"held-out {measure}")
     ax.plot(alphas, mean)
     ax.fill_between(alphas, mean - stderr, mean + stderr, alpha=0.25, label="one standard error")
-    for (rule, alpha), style in zip(choices.items(), ("--", ":"), strict=True):
+    for (rule, alpha), style in zip(choices.items(), ("--", ":"), strict=False):
         ax.axvline(alpha, color="black", linestyle=style, label=f"{rule}: {alpha:.3g}")
     ax.legend()
     return ax

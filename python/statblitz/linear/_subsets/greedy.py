@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from statblitz._base.linear import per_target
 from statblitz._base.parameters import check_float
 from statblitz._base.typing import MatrixLike
-from statblitz._numerics.elastic_net import check_precompute
+from statblitz._numerics.penalized import check_precompute
 from statblitz._statblitz import linear as _core
 from statblitz.linear._subsets.base import SubsetRegressor, weight_unit
 

@@ -1,6 +1,6 @@
 #include "statblitz/simd/design.hpp"
 
-#include "statblitz/simd/kernels/vector.hpp"
+#include "statblitz/simd/kernels/transpose.hpp"
 
 namespace statblitz::simd {
 namespace {
@@ -249,6 +249,56 @@ void combine(DesignBlock<T> block, const double* const* coefs, int count, double
     if (count > K) combine<T>(block, coefs + K, count - K, out + K);
 }
 
+/// Calls body(x, centers, j) for C columns from column j, and then for those left one by one.
+template <class T, int C = 4, class Body>
+inline void for_column_runs(const DesignColumns<T>& columns, Body body, Index j = 0) {
+    for (; j + C <= columns.cols; j += C) {
+        const T* x[C];
+        double centers[C];
+        for (int c = 0; c < C; ++c) {
+            x[c] = columns.starts[j + c] + columns.first_row;
+            centers[c] = columns.centers[j + c];
+        }
+        body(x, centers, j);
+    }
+    if constexpr (C > 1) for_column_runs<T, 1>(columns, body, j);
+}
+
+template <class T>
+void correlate_columns(DesignColumns<T> columns, const double* u, double* out) {
+    const Index n = columns.rows;
+    for_column_runs(columns, [=]<int C>(const T* const(&x)[C], const double (&centers)[C], Index j) {
+        V sums[C] = {};
+        Index i = 0;
+        for (; i + width <= n; i += width) {
+            for (int c = 0; c < C; ++c) sums[c] += (load_widened(x[c] + i) - centers[c]) * load(u + i);
+        }
+#pragma GCC unroll 4
+        for (int c = 0; c < C; ++c) out[j + c] += sum_lanes<double>(sums[c]);
+        for (; i < n; ++i) {
+            for (int c = 0; c < C; ++c) out[j + c] += (x[c][i] - centers[c]) * u[i];
+        }
+    });
+}
+
+template <class T>
+void add_columns(DesignColumns<T> columns, const double* coefs, double* out) {
+    const Index n = columns.rows;
+    for_column_runs(columns, [=]<int C>(const T* const(&x)[C], const double (&centers)[C], Index j) {
+        double factors[C];
+        for (int c = 0; c < C; ++c) factors[c] = coefs[j + c];
+        Index i = 0;
+        for (; i + width <= n; i += width) {
+            V sum = load(out + i);
+            for (int c = 0; c < C; ++c) sum += (load_widened(x[c] + i) - centers[c]) * factors[c];
+            store(out + i, sum);
+        }
+        for (; i < n; ++i) {
+            for (int c = 0; c < C; ++c) out[i] += (x[c][i] - centers[c]) * factors[c];
+        }
+    });
+}
+
 template <class P>
 inline void store_narrowed(P* target, V values) {
     using Narrow = VectorOf<P, width>;
@@ -269,6 +319,22 @@ void pack(DesignBand<T> band, P* __restrict panels) {
         }
         for (Index i = 0; i < band.rows; ++i, panels += gram_panel_width<P>) {
             const Index offset = band.offsets[i];
+            // Rows that lie side by side in each column are read as vectors, and transposed.
+            if (i + width <= band.rows && band.offsets[i + width - 1] == offset + width - 1) {
+                for (int c = 0; c < gram_panel_width<P>; c += width) {
+                    V values[width];
+                    for (int lane = 0; lane < width; ++lane) {
+                        __builtin_prefetch(ahead[c + lane] + offset, 0, 2);
+                        values[lane] = load_widened(starts[c + lane] + offset);
+                    }
+                    transpose<width / 2>(values, count_lanes<width>());
+                    for (int r = 0; r < width; ++r)
+                        store_narrowed(panels + r * gram_panel_width<P> + c,
+                                       (values[r] - load(centers + c)) * band.scales[i + r]);
+                }
+                i += width - 1, panels += (width - 1) * gram_panel_width<P>;
+                continue;
+            }
             __builtin_prefetch(ahead[i % gram_panel_width<P>] + offset);
             for (int c = 0; c < gram_panel_width<P>; c += width) {
                 V values;
@@ -342,6 +408,8 @@ constexpr DesignKernels<T> table = {dot<T>,
                                     moments<T>,
                                     correlate<T>,
                                     combine<T>,
+                                    correlate_columns<T>,
+                                    add_columns<T>,
                                     {pack<T, double>, add_gram<double>},
                                     {pack<T, T>, add_gram<T>}};
 

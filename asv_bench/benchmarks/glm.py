@@ -1,0 +1,38 @@
+import numpy as np
+
+from statblitz import linear
+
+from .workloads import glm as workloads
+
+
+class Paths:
+    params = (["logistic", "text", "poisson", "cox", "groups"], [1, 10])
+    param_names = ("workload", "scale")
+    timeout = 300
+
+    def setup(self, workload, scale):
+        self.data = getattr(workloads, workload)(scale=scale)
+        self.groups = np.arange(self.data.X.shape[1]) // self.data.group_size
+
+    def time_path(self, workload, scale):
+        data = self.data
+        linear.glm_path(data.X, data.y, data.family, alphas=data.alphas, feature_groups=self.groups)
+
+    peakmem_path = time_path
+
+
+class Fits:
+    def setup(self):
+        self.counts, self.times = workloads.poisson(), workloads.cox(scale=0.1)
+
+    def time_poisson(self):
+        linear.GLM("poisson").fit(self.counts.X, self.counts.y)
+
+    def time_cox(self):
+        linear.CoxRegression().fit(self.times.X, self.times.y)
+
+    def time_cox_cv(self):
+        linear.CoxRegressionCV().fit(self.times.X, self.times.y)
+
+    def time_mcp_path(self):
+        linear.glm_path(self.times.X, self.times.y, "cox", penalty="mcp", eps=0.01)

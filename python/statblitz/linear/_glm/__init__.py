@@ -1,0 +1,1 @@
+"""Generalised linear models and Cox regression, on the engine of penalised models."""

@@ -1,62 +1,18 @@
-"""What the linear classifiers share: labels, class weights and prediction."""
+"""What the linear classifiers share: prediction, and the form of their weights."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.estimator import Estimator
 from statblitz._base.linear import wide_product
-from statblitz._base.parameters import check_float
-from statblitz._base.typing import FloatArray, IntArray, MatrixLike
-from statblitz._input import TermInput, check_labels, check_sample_weight, read_fitted
-
-
-@dataclass(frozen=True)
-class Labels:
-    classes: NDArray[Any]
-    codes: IntArray  # each row's position in `classes`
-    sample_weights: FloatArray | None
-
-    @classmethod
-    def check(cls, y: Any, n_samples: int, sample_weight: ArrayLike | None) -> "Labels":
-        is_plain = type(y) is np.ndarray and y.dtype.kind in "biu" and y.shape == (n_samples,)
-        if not is_plain:
-            y = check_labels(y, n_samples)
-            y = y[:, 0] if y.shape[1] == 1 else column_or_1d(y)
-        classes = np.unique(y)
-        return cls(classes, np.searchsorted(classes, y), check_sample_weight(sample_weight, n_samples))
-
-    def totals(self, weights: FloatArray | None) -> FloatArray:
-        return np.bincount(self.codes, weights, len(self.classes)).astype(np.float64)
-
-    def class_factors(self, class_weight: Any, weights: FloatArray | None) -> FloatArray:
-        if class_weight is None:
-            return np.ones(len(self.classes))
-        if isinstance(class_weight, dict):
-            known = self.classes.tolist()
-            if (unknown := set(class_weight) - set(known)) and set(known) - set(class_weight):
-                raise ValueError(f"class_weight names {list(unknown)}, but the classes are {known}.")
-            return np.array([check_float("class_weight", class_weight.get(label, 1), 0) for label in known])
-        if not (isinstance(class_weight, str) and class_weight == "balanced"):
-            raise ValueError(f"class_weight must be None, 'balanced' or a dict, got {class_weight!r}.")
-        totals = self.totals(weights)
-        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
-
-    def weigh(self, class_weight: Any, weights: FloatArray | None) -> FloatArray:
-        """``weights`` times the class weights. At least two classes must keep some."""
-        combined = self.class_factors(class_weight, weights)[self.codes] * (1 if weights is None else weights)
-        if len(present := self.classes[self.totals(combined) > 0]) < 2:
-            raise ValueError(
-                f"The training rows must give weight to at least 2 classes, "
-                f"but there is {len(present)} class: {present.tolist()}."
-            )
-        return combined
+from statblitz._base.typing import FloatArray, MatrixLike
+from statblitz._input import TermInput, read_fitted
 
 
 class LinearClassifier(TermInput, ClassifierMixin, Estimator):

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.estimator import constructor_arguments
+from statblitz._base.labels import Labels
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_int, progress_label
 from statblitz._base.typing import Matrix, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
@@ -15,7 +16,7 @@ from statblitz._input import check_features
 from statblitz._numerics.elastic_net import check_seed_hint
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
-from statblitz.linear._classifiers.base import Labels, LinearClassifier
+from statblitz.linear._classifiers.base import LinearClassifier
 from statblitz.linear._classifiers.margin_solver import MarginSolver
 
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linprog
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._base.labels import Labels
 from statblitz._base.linear import per_target, wide_product
 from statblitz._base.parameters import check_bool, check_float, check_int
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike
@@ -17,7 +18,7 @@ from statblitz._input import check_features
 from statblitz._numerics.lapack import interruptibly
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
-from statblitz.linear._classifiers.base import Labels, LinearClassifier
+from statblitz.linear._classifiers.base import LinearClassifier
 from statblitz.linear._classifiers.logistic_solver import check_cost
 from statblitz.linear._classifiers.margin_solver import MarginSolver
 

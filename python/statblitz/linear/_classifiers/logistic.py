@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
 
+from statblitz._base.labels import Labels
 from statblitz._base.parameters import check_bool, check_choice, check_float, progress_label
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
@@ -20,7 +21,7 @@ from statblitz._input import (
 )
 from statblitz._numerics.elastic_net import check_seed_hint
 from statblitz._runtime.context import native_context
-from statblitz.linear._classifiers.base import Labels, LinearClassifier
+from statblitz.linear._classifiers.base import LinearClassifier
 from statblitz.linear._classifiers.logistic_solver import LogisticSolver, Task, check_cost, check_costs
 
 PENALTIES = ("deprecated", "l2", "l1", "elasticnet")

@@ -8,12 +8,12 @@ from scipy.special import log_expit, log_softmax
 
 from statblitz._base.estimator import constructor_arguments
 from statblitz._base.folds import check_scorer, check_splitter, weighted_splits
+from statblitz._base.labels import Labels
 from statblitz._base.linear import wide_product
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_int, progress_label
 from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._input import check_features, check_labels, check_sample_weight
 from statblitz._runtime.context import native_context
-from statblitz.linear._classifiers.base import Labels
 from statblitz.linear._classifiers.logistic import PENALTIES, LogisticModel, LogisticRegression
 from statblitz.linear._classifiers.logistic_solver import Task, check_costs
 

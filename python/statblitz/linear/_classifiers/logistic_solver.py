@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._base.labels import Labels
 from statblitz._base.parameters import check_bool, check_float, check_int
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._base.warnings import warn
@@ -16,7 +17,6 @@ from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import logistic as _core
-from statblitz.linear._classifiers.base import Labels
 from statblitz.linear._classifiers.row_space import RowSpace
 
 

@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from statblitz._base.estimator import Estimator, constructor_arguments
+from statblitz._base.labels import Labels
 from statblitz._base.linear import BLOCK_ENTRIES
 from statblitz._base.parameters import (
     check_bool,
@@ -31,7 +32,6 @@ from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import kernels
 from statblitz._statblitz import margins as _core
-from statblitz.linear._classifiers.base import Labels
 from statblitz.linear._classifiers.logistic_solver import check_cost
 from statblitz.linear._classifiers.pair_probabilities import couple, fit_sigmoids
 

@@ -69,6 +69,16 @@ inline void keep_alive(hashing::Column& column, py::object object) {
     column.owners.push_back(std::make_shared<py::object>(std::move(object)));
 }
 
+/// `owner` holds the text of the cells.
+inline hashing::Column column_of_cells(const std::shared_ptr<std::vector<hashing::Cell>>& cells,
+                                       py::object owner) {
+    hashing::Column column;
+    column.append({hashing::Chunk::cells, length(*cells), 0, nullptr, cells->data(), nullptr, nullptr});
+    column.owners.push_back(cells);
+    keep_alive(column, std::move(owner));
+    return column;
+}
+
 inline hashing::Column column_of_objects(const py::tuple& objects) {
     const auto cells = std::make_shared<std::vector<hashing::Cell>>();
     cells->reserve(objects.size());
@@ -76,11 +86,7 @@ inline hashing::Column column_of_objects(const py::tuple& objects) {
         check_signals(length(*cells));
         cells->push_back(cell_of(object));
     }
-    hashing::Column column;
-    column.append({hashing::Chunk::cells, length(*cells), 0, nullptr, cells->data(), nullptr, nullptr});
-    column.owners.push_back(cells);
-    keep_alive(column, objects);
-    return column;
+    return column_of_cells(cells, objects);
 }
 
 /// `valid` has a bit for each value. With `levels`, the values are positions among them.
@@ -127,127 +133,5 @@ inline std::optional<hashing::Column> column_of_arrow(const py::object& source) 
 } catch (const hashing::UnsupportedType&) {
     return std::nullopt;
 }
-
-/// Reads samples as scikit-learn's FeatureHasher does.
-class SampleReader {
-public:
-    explicit SampleReader(hashing::RowBuilder& builder) : builder_(builder) {}
-
-    void read(const py::iterable& samples, const std::string& input_type) {
-        const bool tokens = input_type == "string", dicts = input_type == "dict";
-        const Index expected = static_cast<Index>(py::len_hint(samples));
-        PyObject* listed = PyList_CheckExact(samples.ptr()) ? samples.ptr() : nullptr;
-        for (const py::handle sample : samples) {
-            check_signals(row());
-            if (listed && tokens) prefetch(listed);
-            if (PyUnicode_Check(sample.ptr()) || PyBytes_Check(sample.ptr())) {
-                fail("Samples can not be a single string, but sample ", row(),
-                     " is one. Wrap it in a list, or split it.");
-            }
-            if (tokens) {
-                read_tokens(sample);
-            } else if (dicts) {
-                read_mapping(sample);
-            } else {
-                read_pairs(sample);
-            }
-            builder_.end_row();
-            if (row() == rows_to_estimate_from) reserve(expected);
-        }
-    }
-
-private:
-    static constexpr Index rows_to_estimate_from = 1024;
-
-    Index row() const { return builder_.rows.size(); }
-
-    void reserve(Index n_rows) {
-        constexpr Index most = 1 << 26;  // the first rows may mislead
-        auto& codes = builder_.rows.codes;
-        codes.reserve(std::min(most, (length(codes) / row() + 1) * std::min(n_rows, most)));
-        advise_huge_pages(codes.data(), codes.capacity() * sizeof(codes[0]));
-    }
-
-    /// A sample, its array of items and its strings each lie elsewhere; fetch them in three stages.
-    void prefetch(PyObject* samples) const {
-        if (row() + 6 >= PyList_GET_SIZE(samples)) return;
-        __builtin_prefetch(PyList_GET_ITEM(samples, row() + 6));
-        PyObject *later = PyList_GET_ITEM(samples, row() + 4), *soon = PyList_GET_ITEM(samples, row() + 2);
-        if (!PyList_CheckExact(later) || !PyList_CheckExact(soon)) return;
-        for (Index j = 0; j < PyList_GET_SIZE(later); j += 8)
-            __builtin_prefetch(PySequence_Fast_ITEMS(later) + j);
-        for (Index j = 0; j < PyList_GET_SIZE(soon); ++j) {
-            const auto* object = reinterpret_cast<const char*>(PyList_GET_ITEM(soon, j));
-            __builtin_prefetch(object + 8);
-            __builtin_prefetch(object + sizeof(PyASCIIObject) + 8);
-        }
-    }
-
-    std::string_view name_of(PyObject* object) const {
-        if (const auto text = text_of(object)) return *text;
-        throw py::type_error("feature names must be strings, but sample " + std::to_string(row()) +
-                             " has one of type " + type_name(object) + ".");
-    }
-
-    void read_tokens(py::handle sample) {
-        if (PyList_CheckExact(sample.ptr()) || PyTuple_CheckExact(sample.ptr())) {
-            PyObject** items = PySequence_Fast_ITEMS(sample.ptr());
-            const Index n = PySequence_Fast_GET_SIZE(sample.ptr());
-            for (Index j = 0; j < n; ++j) builder_.add(name_of(items[j]));
-        } else {
-            for (const py::handle token : sample) {
-                check_signals(length(builder_.rows.codes));
-                builder_.add(name_of(token.ptr()));
-            }
-        }
-    }
-
-    void read_mapping(py::handle sample) {
-        if (PyDict_CheckExact(sample.ptr())) {
-            for (const auto [key, value] : py::reinterpret_borrow<py::dict>(sample)) {
-                add(py::reinterpret_borrow<py::object>(key), py::reinterpret_borrow<py::object>(value));
-            }
-        } else if (py::hasattr(sample, "items")) {
-            read_pairs(sample.attr("items")());
-        } else {
-            throw py::type_error("Sample " + std::to_string(row()) + " is of type " + type_name(sample) +
-                                 ", not a mapping. Set input_type to 'pair' or 'string', or pass a table.");
-        }
-    }
-
-    void read_pairs(py::handle sample) {
-        for (const py::handle item : sample) {
-            check_signals(length(builder_.rows.codes));
-            const py::tuple pair = py::reinterpret_borrow<py::object>(item);
-            require(pair.size() == 2 && !PyUnicode_Check(item.ptr()), "Sample ", row(),
-                    " holds something other than (name, value) pairs.");
-            add(pair[0], pair[1]);
-        }
-    }
-
-    void add(const py::object& key, const py::object& value) {
-        if (PyUnicode_Check(value.ptr())) {
-            const auto spelled = py::reinterpret_steal<py::object>(PyObject_Str(key.ptr()));
-            if (!spelled) throw py::error_already_set();
-            const std::string_view field = name_of(spelled.ptr());
-            token_.assign(field).append("=").append(name_of(value.ptr()));
-            return builder_.add(field, token_, 1);
-        }
-        double number;
-        try {
-            number = number_of(value);
-        } catch (const py::type_error& error) {
-            throw py::type_error("Feature " + std::string(py::repr(key)) + ": " + error.what() + ".");
-        }
-        if (number == 0 || std::isnan(number)) return;
-        const std::string_view name = name_of(key.ptr());
-        if (std::isinf(number))
-            fail("Feature ", std::string(py::repr(key)), " is infinite in sample ", row(), ".");
-        builder_.add(name, name, number);
-    }
-
-    hashing::RowBuilder& builder_;
-    std::string token_;
-};
 
 }  // namespace statblitz::bindings

@@ -138,6 +138,8 @@ RULES = {
         "n_features": 64,
     },
     r"hashing.Hashed": {"solver": either("adagrad", "ftrl"), "tol": DEFAULT, "max_iter": DEFAULT},
+    r"hashing.HashingVectorizer": {"X": ["some words", "other words"], "doc": b"words", "use_idf": True},
+    r"hashing.LargestWeights": {"made by": "hashing.HashedLinearRegression.largest_weights"},
     r"hashing.CollisionReport": {"made by": "hashing.collision_report"},
     r"manifold.\w+.inverse_transform": {"X": X[:, :2]},
     r"manifold.KernelPCA": {"fit_inverse_transform": True},

@@ -11,6 +11,7 @@ from operator import attrgetter, methodcaller
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
 import statblitz
@@ -33,6 +34,7 @@ from statblitz._storage import FORMAT_VERSION
 from tests.contracts.discovery import SUBJECTS
 
 FOLDER = Path(__file__).with_name("stored")
+SENTENCES = ["The cat sat.", "Le café est très bon", "the dog saw the other dog, " * 5]
 
 
 def network():
@@ -86,6 +88,8 @@ def _others():
     yield kernels.MeanEmbedding(**embedding).fit(pairs), methodcaller("transform", pairs)
     classifier = kernels.CauseEffectClassifier(20, n_estimators=3, **embedding)
     yield classifier.fit(), methodcaller("predict_proba", pairs)
+    vectorizer = hashing.HashingVectorizer(n_features=64, ngram_range=(1, 2), use_idf=True)
+    yield vectorizer.fit(SENTENCES), methodcaller("transform", SENTENCES)
     yield hashing.FeatureHasher(16), methodcaller("transform", [{"city": "Oslo", "age": 3}])
 
     for cls in (policy.REINFORCE, policy.ActorCritic, policy.NaturalPolicyGradient, policy.TRPO):
@@ -153,6 +157,18 @@ def _online():
             yield f"{cls.__name__}.{solver}", model, methodcaller(method, X[:9])
 
 
+def _hashed_text_and_matrices():
+    model = hashing.HashedLogisticRegression(64, text_features={0: {"stop_words": ["the"]}}, random_state=0)
+    yield (
+        "text.HashedLogisticRegression",
+        model.fit(SENTENCES, [0, 1, 2]),
+        methodcaller("predict_proba", SENTENCES),
+    )
+    X = sp.csr_matrix(20 * online_rows()[0][:9])
+    model = hashing.HashedLinearRegression(8, solver="ftrl", random_state=0).fit(X, np.arange(9))
+    yield "sparse.HashedLinearRegression", model, methodcaller("predict", X)
+
+
 def apply(calls, value):
     for call in calls:
         value = call(value)
@@ -165,7 +181,7 @@ def main():
     plain = [
         (type(model).__name__, model, *calls) for model, *calls in [*map(_estimator, SUBJECTS), *_others()]
     ]
-    for name, model, *calls in [*plain, *_online()]:
+    for name, model, *calls in [*plain, *_online(), *_hashed_text_and_matrices()]:
         if not (path := folder / f"{name}.pickle.gz").exists():
             path.write_bytes(gzip.compress(pickle.dumps((model, calls, apply(calls, model)), 4), mtime=0))
         # From the pickle, so that the two hold the same fit.

@@ -30,7 +30,7 @@ CORE = Path(_statblitz.__file__).read_bytes()
 CLEAR_ELSEWHERE = "inhomogeneous shape|convert string to float|a real number, not|PathLike|covariance is not"
 #: Reports that are no faults, with the reasons. A report is "call#variant(parameter=change): what happened".
 EXPECTED = {
-    r"(KMeans|Clustering|Hasher|Features|MeanEmbedding|\.(Denoising)?VAE|Autoencoder|manifold\.\w+)"
+    r"(KMeans|Clustering|Hash(er|ingV\w+)|Features|MeanEmbedding|\.(Denoising)?VAE|Autoencoder|manifold\.\w+)"
     r"\.\w*(fit|score).*\([Xy]=.*is accepted": "the argument is ignored, as in scikit-learn",
     r"Logit.predict\w*#.*sample_weight=.*is accepted": "weights change no probability",
     r"distributed.fit#2\(y=.*is accepted": "k-means ignores y",

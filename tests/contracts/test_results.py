@@ -138,6 +138,11 @@ RESULTS = NAMED | {
     "nodes": lambda: classifier().estimators_[0].tree_,
     "selection": lambda: graphical.select_ising_graph(np.where(array > 0.5, 1, -1), n_alphas=3),
     "collisions": lambda: hashing.collision_report([["a", "x"], ["b", "y"]], [1, 64], random_state=0),
+    "largest weights": lambda: (
+        hashing.HashedLogisticRegression(64, text_features="all")
+        .fit(["aa", "bb", "cc"], [0, 1, 2])
+        .largest_weights(["aa bb"])
+    ),
     "cholesky": lambda: kernels.pivoted_cholesky(["a", "b", "a"]),
     "test": lambda: kernels.hsic_test(y[:30], y[30:60], n_permutations=9, random_state=0),
     "lasso bound": lambda: linear.lasso_oracle_bound(array, [1, 0], sigma=1.0),

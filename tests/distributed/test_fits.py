@@ -27,9 +27,10 @@ from statblitz.cluster import KMeans
 from statblitz.distributed import _linear, _shares
 from statblitz.distributed._merge import merge_forests
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
-from statblitz.hashing import HashedLogisticRegression
+from statblitz.hashing import HashedLogisticRegression, HashingVectorizer
 from statblitz.linear import ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, RidgeCV
 from statblitz.smoothing import FeatureScreening
+from tests.hashing.samples import reviews
 
 SIZES = (0, 1, 260, 0, 39, 300)
 
@@ -246,6 +247,22 @@ def test_a_hashed_model_equals_one_pass_in_order():
     estimator = HashedLogisticRegression(2**10, interactions="all", shuffle=False)
     model = distributed.fit(estimator, split(frame.assign(y=y > "w")), "y")
     assert_array_equal(model.decision_function(frame), estimator.fit(frame, y > "w").decision_function(frame))
+
+
+def test_wide_sparse_blocks_make_one_share_for_a_hashed_model():
+    frame, y = reviews(3000)
+    X = HashingVectorizer(n_features=2**22).transform(frame["text"])
+    estimator = HashedLogisticRegression(2**10, random_state=0)
+    model = distributed.fit(estimator, da.from_array(X, (1000, -1), asarray=False), da.from_array(y, 1000))
+    assert_array_equal(model.coef_, estimator.fit(X, y).coef_)
+
+
+def test_text_of_many_classes_reports_the_loss_of_its_first_pass():
+    frame, y = reviews(300)
+    estimator = HashedLogisticRegression(2**10, text_features=["text"], shuffle=False, max_iter=2)
+    model = distributed.fit(estimator, split(frame.assign(y=y)), "y")
+    assert_array_equal(model.predict_proba(frame), estimator.fit(frame, y).predict_proba(frame))
+    assert_array_equal(model.progressive_curve_, estimator.progressive_curve_)
 
 
 @pytest.mark.usefixtures("scheduler")

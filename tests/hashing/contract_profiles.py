@@ -22,10 +22,15 @@ COPIES_VALUES = dict.fromkeys(
     "the output holds the values of X",
 )
 LISTS = {"test_memory_layout_does_not_matter": "a list holds samples, not a matrix; see test_tables.py"}
+FEW_EPOCHS = {
+    "check_class_weight_classifiers": "it lowers max_iter, so this tol warns; test_online.py runs the check"
+}
 
 PROFILES = {
     FeatureHasher: Profile({"n_features": 64}, STATELESS | COPIES_VALUES | LISTS),
-    HashedLogisticRegression: Profile(PRECISE, rescaled=lambda model, factor: {"C": model.C / factor**2}),
+    HashedLogisticRegression: Profile(
+        PRECISE, FEW_EPOCHS, rescaled=lambda model, factor: {"C": model.C / factor**2}
+    ),
     HashedLinearRegression: Profile(
         PRECISE, rescaled=lambda model, factor: {"alpha": model.alpha * factor**2}
     ),

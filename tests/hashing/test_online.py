@@ -211,7 +211,10 @@ def test_a_search_finds_the_interaction():
     assert search.best_index_ == 1
 
 
-ORDERED = {"check_sample_weight_equivalence_on_dense_data": "an online fit depends on the order of the rows"}
+ORDERED = {
+    f"check_sample_weight_equivalence_on_{form}_data": "an online fit depends on the order of the rows"
+    for form in ("dense", "sparse")
+}
 
 
 @parametrize_with_checks(

@@ -4,6 +4,7 @@ import itertools
 import struct
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.utils import murmurhash3_32
 
 
@@ -66,3 +67,32 @@ def online_logistic(X, y, rate, ftrl, beta, l1=0.0, l2=0.0):
             state = state - steps * gradient
         squares = squares + gradient**2
     return np.r_[steps_and_weights()[1], intercept]
+
+
+def online_softmax(X, y, n_classes, rate, ftrl, beta, l1=0.0, l2=0.0, sample_weight=None):
+    """The weights and intercepts after one pass over dense rows, and each row's loss before its step."""
+    state, squares = np.zeros((X.shape[1], n_classes)), np.zeros((X.shape[1], 1))
+    intercepts, precisions, losses = np.zeros(n_classes), np.full(n_classes, 0.25), []
+
+    def steps_and_weights():
+        steps = 1 / ((beta + np.sqrt(squares)) / rate + l2)
+        return steps, -steps * np.sign(state) * np.maximum(np.abs(state) - l1, 0) if ftrl else state
+
+    for x, label, weight in zip(
+        X, y, np.ones(len(y)) if sample_weight is None else sample_weight, strict=True
+    ):
+        steps, weights = steps_and_weights()
+        fitted = softmax(x @ weights + intercepts)
+        losses.append(-np.log(fitted[label]))
+        errors = fitted - np.eye(n_classes)[label]
+        movement = x**2 @ steps[:, 0] + np.average(1 / precisions, weights=errors**2)
+        shrunk = 1 / (1 / weight + movement / 4)
+        gradient = np.outer(x, shrunk * errors)
+        intercepts -= shrunk * errors / precisions
+        precisions += shrunk * fitted * (1 - fitted)
+        grown = squares + (gradient**2).sum(axis=1, keepdims=True)
+        state = state + (
+            gradient - (np.sqrt(grown) - np.sqrt(squares)) / rate * weights if ftrl else -steps * gradient
+        )
+        squares = grown
+    return steps_and_weights()[1].T, intercepts, np.array(losses)

@@ -18,7 +18,7 @@ MODULES = {
     "cluster": "k_means spectral",
     "decomposition": "kernel_pca pca",
     "ensemble": "forest",
-    "feature_extraction": "feature_hasher",
+    "feature_extraction": "feature_hasher text",
     "linear_model": "base common coordinate_descent logistic omp ridge sparse_coordinate_descent",
     "manifold": "isomap locally_linear spectral_embedding",
     "semi_supervised": "label_propagation",

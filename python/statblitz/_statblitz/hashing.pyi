@@ -11,6 +11,11 @@ from statblitz._statblitz import Context
 _Scaling: TypeAlias = tuple[FloatArray, FloatArray, FloatArray]
 
 SUMMARY_SIZE: int
+LARGEST_SPARSE_VALUE: float
+N_STAGES: int
+PAGE_SIZE: int
+WORD: int
+SPACE: int
 
 class Digest(Enum):
     murmur3_32 = ...
@@ -29,6 +34,32 @@ class Scheme(Enum):
     direct = ...
     dictionary = ...
 
+class Unit(Enum):
+    word = ...
+    char = ...
+    char_wb = ...
+
+class Norm(Enum):
+    l1 = ...
+    l2 = ...
+
+class Page:
+    def __init__(self, letters: list[list[int]], casings: list[int], /) -> None: ...
+
+class TextOptions:
+    def __init__(
+        self,
+        pages: dict[int, Page],
+        *,
+        unit: Unit,
+        ngram_range: tuple[int, int],
+        short_words: bool,
+        lowercase: bool,
+        stop_words: list[bytes],
+        binary: bool,
+        most_tokens: float,
+    ) -> None: ...
+
 class OnlineRule:
     def __init__(self, ftrl: bool, rate: float, beta: float, l1: float, l2: float) -> None: ...
 
@@ -46,7 +77,6 @@ class CsrArrays(NamedTuple):
     starts: IntArray
 
 class DualResult(NamedTuple):
-    intercept: float
     gap: float
     objective: float
     n_iter: int
@@ -55,6 +85,8 @@ class Column:
     def __len__(self) -> int: ...
     @property
     def holds_lists(self) -> bool: ...
+    def survey(self, label: str, first_row: int, may_be_missing: bool, context: Context, /) -> list[int]: ...
+    def looks_like_text(self, context: Context, /) -> bool: ...
 
 class Rows:
     def __len__(self) -> int: ...
@@ -79,10 +111,22 @@ class Layout:
         columns: list[Column],
         names: list[str],
         categorical: list[bool],
+        texts: dict[int, TextOptions],
         grow: bool,
         context: Context,
         /,
     ) -> TableRows: ...
+    def sparse_rows(self, matrix: Any, /) -> Rows: ...
+    def document_matrix(
+        self,
+        column: Column,
+        label: str,
+        first_row: int,
+        options: TextOptions,
+        reserve: Callable[[int, int], None],
+        context: Context,
+        /,
+    ) -> CsrArrays: ...
     def sample_rows(
         self, samples: Column | Iterable[Any], input_type: str, field_names: list[str], context: Context, /
     ) -> Rows: ...
@@ -92,12 +136,13 @@ class Layout:
         rows: Rows,
         targets: FloatArray,
         weights: FloatArray | None,
-        logistic: bool,
+        n_classes: int,
         rule: OnlineRule,
         feature_boost: float,
         fit_intercept: bool,
         seed: int | None,
         table: FloatArray,
+        stages: FloatArray | None,
         moments: FloatArray,
         numeric: list[int],
         summaries: FloatArray,
@@ -110,7 +155,7 @@ class Layout:
         targets: FloatArray,
         weights: FloatArray | None,
         *,
-        logistic: bool,
+        n_classes: int,
         cost: float,
         fit_intercept: bool,
         tol: float,
@@ -118,14 +163,23 @@ class Layout:
         seed: int,
         numeric: list[int],
         scaling: _Scaling,
-        coef: FloatArray,
+        table: FloatArray,
         context: Context,
     ) -> DualResult: ...
     def score(
-        self, rows: Rows, table: FloatArray, rule: OnlineRule, scaling: _Scaling, context: Context, /
+        self,
+        rows: Rows,
+        table: FloatArray,
+        n_classes: int,
+        rule: OnlineRule,
+        scaling: _Scaling,
+        context: Context,
+        /,
     ) -> FloatArray: ...
 
 def column_of_objects(objects: tuple[Any, ...], /) -> Column: ...
+def column_of_documents(objects: tuple[Any, ...], decode: Callable[[Any, int], str | None], /) -> Column: ...
+def normalize_rows(values: NDArray[Any], starts: IntArray, norm: Norm, context: Context, /) -> None: ...
 def column_of_numbers(values: NDArray[Any], valid: IntArray | None, levels: Column | None, /) -> Column: ...
 def column_of_arrow(source: object, /) -> Column | None: ...
 def digests(column: Column, digest: Digest, seed: int, context: Context, /) -> IntArray: ...

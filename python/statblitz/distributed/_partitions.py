@@ -178,6 +178,11 @@ class Partitions:
         """The columns of X, with any that y and the weights name."""
         return int(self._X.shape[1]) if self._X.ndim == 2 else 1
 
+    @property
+    def is_sparse(self) -> bool:
+        block = getattr(self._X, "_meta", self._X)
+        return sp.issparse(block) or hasattr(block, "to_scipy_sparse")
+
     def read_columns(self, estimator: BaseEstimator, categorical: Any = None) -> int:
         """Records one schema for all partitions, converts them to it, and returns their number of columns."""
         if self._X.ndim != 2:

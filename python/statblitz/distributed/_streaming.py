@@ -40,11 +40,13 @@ def fit(model: Any, data: Partitions) -> Any:
     if model.solver == "dual":
         raise ValueError("solver='dual' needs all rows at once; use 'adagrad' or 'ftrl'.")
     n_passes, rng = model._check_parameters(), check_generator(copy.deepcopy(model.random_state))
-    n_shares = _shares.count_shares(data, _CELL_BYTES * data.width) if model.shuffle else 0
+    # Sparse rows are only copied, which a share allows for.
+    row_bytes = 0 if data.is_sparse else _CELL_BYTES * data.width
+    n_shares = _shares.count_shares(data, row_bytes) if model.shuffle else 0
     if n_shares == 1:
         return task(_fit_whole, shared(model), _shares.deal(data, 1, 1, 0)[0]).compute()
     options = shared({"classes": data.reduce(_classes, np.union1d)} if is_classifier(model) else {})
-    for _ in range(n_passes):
+    for turn in range(n_passes):
         parts = _shares.deal(data, n_shares, n_shares, draw_seed(rng)) if n_shares else data.shards
         for batch in _shares.batches(parts) if n_shares else [range(len(parts))]:
             state = shared(model)
@@ -54,7 +56,9 @@ def fit(model: Any, data: Partitions) -> Any:
                 else:
                     state = task(_learn_partition, state, parts[k], options)
             model = state.compute()
-    if not model.__sklearn_is_fitted__():
-        raise ValueError("X has no rows.")
-    model.n_iter_ = n_passes
+        if not model.__sklearn_is_fitted__():
+            raise ValueError("X has no rows.")
+        if turn == 0:
+            first_pass = model._stages.copy()  # later ones meet rows that the model has seen
+    model.n_iter_, model._stages = n_passes, first_pass
     return model

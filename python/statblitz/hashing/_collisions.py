@@ -14,15 +14,15 @@ from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import hashing as core
 from statblitz.hashing._columns import field_names, hash_rows, hashed_table
-from statblitz.hashing._functions import fnv1a, murmur3_32
+from statblitz.hashing._functions import term_codes
 from statblitz.hashing._layout import (
     HASHES,
     MAX_SLOTS,
-    categorical_mask,
     check_interactions,
     column_pairs,
-    write_matrix,
+    column_readings,
 )
+from statblitz.hashing._matrix import write_matrix
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -86,21 +86,6 @@ class CollisionReport(Result):
         return ResultTable(columns, [note], shown, dict.fromkeys(shown, ".3g"))
 
 
-def _codes(
-    tokens: list[bytes], pair_keys: IntArray, hash: str, terms: IntArray, salt: bytes = b""
-) -> IntArray:
-    """The signed hashes of the given terms of a dictionary, in which the pairs follow the tokens."""
-    function = fnv1a if hash == "fnv1a" else murmur3_32
-    singles = terms < len(tokens)
-    keys = pair_keys[terms[~singles] - len(tokens)].view(np.uint32)
-    used, place = np.unique(np.concatenate([terms[singles], keys]), return_inverse=True)
-    own, members = np.split(function([salt + tokens[k] for k in used.tolist()])[place], [singles.sum()])
-    codes = np.empty(len(terms), np.uint32)
-    codes[singles] = own
-    codes[~singles] = core.pair_codes(core.PairHash[hash], members[::2], members[1::2])
-    return codes.view(np.int32).astype(np.int64)
-
-
 def _products(matrix: Any) -> FloatArray:
     """The inner product of each row of the first half with its fellow in the second."""
     half = matrix.shape[0] // 2
@@ -122,6 +107,7 @@ def collision_report(
     hash: str = "murmur3",
     interactions: Any = None,
     categorical_features: Any = None,
+    text_features: Any = None,
     n_pairs: int = 200,
     n_trials: int = 30,
     random_state: RandomStateLike = None,
@@ -136,7 +122,7 @@ def collision_report(
     ----------
     X : pandas, polars or Arrow table, or 2-D array
     n_features : int or list of int, default=(2**10, 2**14, 2**18, 2**22)
-    hash, interactions, categorical_features
+    hash, interactions, categorical_features, text_features
         As for `FeatureHasher`.
     n_pairs : int, default=200
         The random pairs of different rows whose inner products are compared.
@@ -168,9 +154,8 @@ def collision_report(
     all_pairs, pairs = check_interactions(interactions)
     layout = core.Layout(core.Scheme.dictionary, 1, False, all_pairs, column_pairs(pairs, names), [], None)
     with native_context() as context:
-        rows, _ = hash_rows(
-            table, names, layout, categorical_mask(categorical_features, names), context, grow=True
-        )
+        readings = column_readings(categorical_features, text_features, names)
+        rows, _ = hash_rows(table, names, layout, readings, context, grow=True)
         exact = write_matrix(layout, rows, context)
     if len(rows) < 2 or not exact.nnz:
         raise ValueError("X must have at least two rows, and a feature that is not missing or zero.")
@@ -178,7 +163,7 @@ def collision_report(
         raise ValueError("The numbers in X are too large for the variance of their products; rescale them.")
     tokens, pair_keys = layout.exact_state()
 
-    magnitudes = np.abs(_codes(tokens, pair_keys, hash, np.arange(layout.size)))
+    magnitudes = np.abs(term_codes(tokens, pair_keys, hash, np.arange(layout.size)))
     alone = np.array([(np.unique(magnitudes % size, return_counts=True)[1] == 1).sum() for size in sizes])
 
     first = generator.integers(len(rows), size=n_pairs)
@@ -187,7 +172,7 @@ def collision_report(
     truth = _products(sample)
     errors = np.empty((2, len(sizes), n_trials, n_pairs))
     for trial in range(n_trials):
-        codes = _codes(tokens, pair_keys, hash, terms, generator.bytes(8))[place]
+        codes = term_codes(tokens, pair_keys, hash, terms, generator.bytes(8))[place]
         for k, size in enumerate(sizes):
             errors[:, k, trial] = [
                 _hashed_products(sample, codes, size, signed) - truth for signed in (True, False)

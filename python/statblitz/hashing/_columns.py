@@ -1,6 +1,7 @@
 """Hands the columns of arrays and of pandas, polars and Arrow tables to the core, in the form they have."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,24 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 
-from statblitz._input import Table, as_table, is_pandas, refuse_hidden_gaps
+from statblitz._input import (
+    Columns,
+    Table,
+    as_table,
+    cells_of,
+    is_frame,
+    is_missing,
+    is_pandas,
+    refuse_hidden_gaps,
+)
 from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
+from statblitz.hashing._text import Settings, text_options
 
 #: Flags of what a column was seen to hold.
 LEVELS, NUMBERS = 1, 2
+#: The names of the types in Arrow, polars and pandas.
+_ARROW_TEXT = {"string", "large_string", "string_view", "String", "str"}
 
 
 def is_arrow(data: Any) -> bool:
@@ -76,9 +89,42 @@ def core_column(values: Any, label: str) -> core.Column:
         raise ValueError(f"{label} holds {error.object!r}, which is not valid Unicode.") from error
 
 
+def holds_arrow_text(column: Any) -> bool:
+    """Whether a column's strings lie in Arrow's buffers."""
+    if is_pandas(column) and not getattr(column.dtype, "storage", "").startswith("pyarrow"):
+        return False
+    kind = getattr(column, "dtype", None) or getattr(column, "type", "")
+    return (is_arrow(column) or is_pandas(column)) and str(kind).removesuffix("[pyarrow]") in _ARROW_TEXT
+
+
+def _text_column(values: Any, label: str) -> core.Column:
+    def decode(cell: Any, row: int) -> str | None:
+        if isinstance(cell, bytes):
+            try:
+                return cell.decode()
+            except UnicodeDecodeError as error:
+                raise ValueError(f"{label} is not valid UTF-8 in row {row}. Decode it first.") from error
+        if not is_missing(cell):
+            raise TypeError(f"{label} holds a value of type {type(cell).__name__} in row {row}, not text.")
+        return None
+
+    if holds_arrow_text(values):
+        return core_column(values, label)
+    return core.column_of_documents(tuple(cells_of(values)), decode)
+
+
+def documents_as_table(X: Any) -> Any:
+    """A flat list, array or series as the one column x0, and nested lists with their strings left whole."""
+    if isinstance(X, list | tuple) and X and not isinstance(X[0], Mapping):
+        return np.array(X, dtype=object) if isinstance(X[0], list | tuple) else Columns(None, [X], len(X))
+    is_column = getattr(X, "ndim", 1) == 1 and (is_arrow(X) or is_pandas(X) or isinstance(X, np.ndarray))
+    is_table = is_frame(X) or getattr(getattr(X, "dtype", None), "names", None)
+    return Columns(None, [X], len(X)) if is_column and not is_table else X
+
+
 def hashed_table(X: Any) -> Table:
     table = as_table(X)
-    if table.names is None:
+    if table.names is None and not isinstance(table, Columns):
         if sp.issparse(table.source):
             raise TypeError(
                 "X is sparse, but hashing starts from raw columns; pass the table that X was made from."
@@ -100,22 +146,42 @@ def hash_rows(
     table: Table,
     names: list[str],
     layout: core.Layout,
-    categorical: list[bool],
+    readings: tuple[list[bool], dict[int, Settings]],
     context: Context,
+    *,
     grow: bool = False,
+    refuses_sentences: bool = False,
 ) -> core.TableRows:
-    """The hashed features, and the flags of what each column held."""
+    """The hashed features, and the flags of what each column held. ``readings`` are `column_readings`'."""
     if not names:
         raise ValueError("X has no feature columns.")
-    columns = [
-        core_column(column, f"Column {name!r}") for name, column in zip(names, table.columns, strict=True)
-    ]
-    for name, column in zip(names, columns, strict=True):
-        if column.holds_lists:
-            raise TypeError(f"Column {name!r} holds lists; give each part a column of its own.")
-    hashed = layout.table_rows(columns, names, categorical, grow, context)
+    categorical, texts = readings
+    columns, options = [], {}
+    for j, (name, values) in enumerate(zip(names, table.columns, strict=True)):
+        label = f"Column {name!r}"
+        columns.append(column := (_text_column if j in texts else core_column)(values, label))
+        if j in texts:
+            options[j] = text_options(texts[j], column.survey(label, 0, True, context))
+        elif column.holds_lists:
+            raise TypeError(f"{label} holds lists; give each part a column of its own.")
+        elif refuses_sentences and not categorical[j] and column.looks_like_text(context):
+            raise ValueError(
+                f"{label} holds long strings that seldom repeat. To learn from their words, pass "
+                f"text_features=[{name!r}]. To take each whole string as a category, pass "
+                f"categorical_features=[{name!r}]."
+            )
+    hashed = layout.table_rows(columns, names, categorical, options, grow, context)
     require_one_kind(names, hashed.contents)
     return hashed
+
+
+def may_hide_text(text_features: Any) -> bool:
+    """An empty list says that no column is text."""
+    return not (isinstance(text_features, list | tuple) and not text_features)
+
+
+def declares_text(text_features: Any) -> bool:
+    return text_features is not None and may_hide_text(text_features)
 
 
 def require_one_kind(names: list[str], contents: list[int]) -> None:

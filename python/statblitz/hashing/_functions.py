@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statblitz._base.parameters import check_bool, check_choice, check_int
+from statblitz._base.typing import IntArray
 from statblitz._input import as_array, is_frame
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import hashing as core
@@ -77,6 +78,21 @@ def fnv1a(keys: Any, bits: int = 32) -> Any:
     if check_choice("bits", check_int("bits", bits), (32, 64)) == 32:
         return _digests(keys, core.Digest.fnv1a_32, 0, np.uint32)
     return _digests(keys, core.Digest.fnv1a_64, 0, np.uint64)
+
+
+def term_codes(
+    tokens: list[bytes], pair_keys: IntArray, hash: str, terms: IntArray, salt: bytes = b""
+) -> IntArray:
+    """The signed hashes of the given terms of a dictionary, in which the pairs follow the tokens."""
+    function = fnv1a if hash == "fnv1a" else murmur3_32
+    singles = terms < len(tokens)
+    keys = pair_keys[terms[~singles] - len(tokens)].view(np.uint32)
+    used, place = np.unique(np.concatenate([terms[singles], keys]), return_inverse=True)
+    own, members = np.split(function([salt + tokens[k] for k in used.tolist()])[place], [singles.sum()])
+    codes = np.empty(len(terms), np.uint32)
+    codes[singles] = own
+    codes[~singles] = core.pair_codes(core.PairHash[hash], members[::2], members[1::2])
+    return codes.view(np.int32).astype(np.int64)
 
 
 def _naturals(name: str, values: ArrayLike) -> Any:

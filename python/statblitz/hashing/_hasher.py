@@ -4,31 +4,33 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, metadata_routing
 
 from statblitz._base.estimator import Estimator
-from statblitz._base.parameters import ParameterTypeError, check_bool, check_choice, check_int
+from statblitz._base.parameters import check_bool, check_choice, check_int
 from statblitz._input import Columns, Table, is_frame, is_pandas
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz._statblitz import hashing as core
 from statblitz.hashing._columns import (
     core_column,
+    declares_text,
     field_names,
     hash_rows,
     hashed_table,
     is_arrow,
+    may_hide_text,
 )
 from statblitz.hashing._layout import (
     HASHES,
     MAX_SLOTS,
-    categorical_mask,
     check_interactions,
+    column_mask,
     column_pairs,
-    write_matrix,
+    column_readings,
 )
+from statblitz.hashing._matrix import as_configured, check_dtype, converted, write_matrix
 
 
 def _is_in_arrow_buffers(column: Any) -> bool:
@@ -61,6 +63,11 @@ class FeatureHasher(TransformerMixin, Estimator):
         a column's name or position, a key, or the part of a string before its first "=".
     categorical_features : None, "all", or list of names, positions or booleans, default=None
         The columns of a table whose numbers are categories, such as identifiers.
+    text_features : None, "all", list of names, positions or booleans, or dict, default=None
+        The columns whose text is split into words: each is the feature ``column=word``, with its count as
+        the value. A dict gives each column settings of `HashingVectorizer`, among ``analyzer``,
+        ``ngram_range``, ``lowercase``, ``strip_accents``, ``stop_words`` and ``binary``. A
+        column of long, nearly unique strings must be listed here or as categories, unless this is ``[]``.
 
     Examples
     --------
@@ -86,6 +93,7 @@ class FeatureHasher(TransformerMixin, Estimator):
         hash: str = "murmur3",
         interactions: Any = None,
         categorical_features: Any = None,
+        text_features: Any = None,
     ) -> None:
         self.n_features = n_features
         self.input_type = input_type
@@ -94,14 +102,17 @@ class FeatureHasher(TransformerMixin, Estimator):
         self.hash = hash
         self.interactions = interactions
         self.categorical_features = categorical_features
+        self.text_features = text_features
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Check the parameters. There is nothing to learn, and X is not read."""
         self._layout([])
-        self._dtype()
+        check_dtype(self.dtype)
         check_choice("input_type", self.input_type, ("dict", "pair", "string"))
         if isinstance(self.categorical_features, str | float):
-            categorical_mask(self.categorical_features, [])
+            column_mask("categorical_features", self.categorical_features, [])
+        if isinstance(self.text_features, str | float):
+            column_mask("text_features", self.text_features, [])
         return self
 
     def transform(self, raw_X: Any) -> Any:
@@ -113,28 +124,9 @@ class FeatureHasher(TransformerMixin, Estimator):
             if not len(rows):
                 raise ValueError("Cannot vectorize empty sequence.")
             matrix = write_matrix(layout, rows, context)
-        matrix.data = self._converted(matrix.data)
-        return sp.csr_array(matrix) if get_config().get("sparse_interface") == "sparray" else matrix
-
-    def _dtype(self) -> np.dtype[Any]:
-        try:
-            dtype = np.dtype(self.dtype)
-        except TypeError as error:
-            raise ParameterTypeError(f"dtype must be a NumPy type, got {self.dtype!r}.") from error
-        if dtype.kind not in "biufc" or dtype == np.float16:
-            raise ValueError(f"dtype must be a type that sparse matrices can hold, got {self.dtype!r}.")
-        return dtype
-
-    def _converted(self, values: Any) -> Any:
-        dtype = self._dtype()
-        if dtype.kind in "iuf" and len(values) and (dtype != np.float64 or self.interactions is not None):
-            limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-            low, high = float(values.min()), float(values.max())
-            if not float(limits.min) <= low <= high <= float(limits.max):
-                raise OverflowError(
-                    f"The hashed values run from {low:g} to {high:g}, which {dtype} cannot hold."
-                )
-        return values.astype(dtype, copy=False)
+        dtype = check_dtype(self.dtype)
+        matrix.data = converted(matrix.data, dtype, dtype != np.float64 or self.interactions is not None)
+        return as_configured(matrix)
 
     def _layout(self, pairs: list[tuple[int, int]]) -> core.Layout:
         return core.Layout(
@@ -165,8 +157,9 @@ class FeatureHasher(TransformerMixin, Estimator):
     def _table_rows(self, table: Table, context: Context) -> tuple[core.Layout, core.Rows]:
         names = field_names(table)
         layout = self._layout(column_pairs(check_interactions(self.interactions)[1], names))
-        is_categorical = categorical_mask(self.categorical_features, names)
-        return layout, hash_rows(table, names, layout, is_categorical, context).rows
+        readings = column_readings(self.categorical_features, self.text_features, names)
+        refuses = may_hide_text(self.text_features)
+        return layout, hash_rows(table, names, layout, readings, context, refuses_sentences=refuses).rows
 
     def _sample_rows(self, samples: Any, context: Context) -> tuple[core.Layout, core.Rows]:
         if not np.iterable(samples):
@@ -175,6 +168,8 @@ class FeatureHasher(TransformerMixin, Estimator):
             raise ValueError(
                 "categorical_features applies to tables. In a dict, give a category as a string."
             )
+        if declares_text(self.text_features):
+            raise ValueError("text_features applies to tables. Pass a frame, or use HashingVectorizer.")
         pairs = check_interactions(self.interactions)[1]
         if not all(isinstance(field, str) for pair in pairs for field in pair):
             raise ValueError("interactions must name fields by strings, unless the input is a table.")

@@ -1,15 +1,12 @@
 """Checks of the arguments that say which terms a row has and where they go."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from statblitz._base.parameters import check_int
-from statblitz._runtime.memory import require_memory
-from statblitz._statblitz import Context
-from statblitz._statblitz import hashing as core
+from statblitz.hashing._text import Settings, check_settings
 
 HASHES = ("murmur3", "fnv1a", "cantor")
 #: In the order of the core's Scheme.
@@ -21,7 +18,7 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and hasattr(value, "__len__") and not isinstance(value, str | bytes)
 
 
-def _position(argument: str, key: Any, names: list[str]) -> int:
+def _position(argument: str, key: Any, names: Sequence[Any]) -> int:
     if not isinstance(key, str):
         return check_int(f"A position in {argument}", key, 0, len(names) - 1)
     if key not in names:
@@ -40,7 +37,7 @@ def check_interactions(interactions: Any) -> tuple[bool, list[tuple[Any, Any]]]:
     return False, [(a, b) for a, b in interactions]
 
 
-def column_pairs(pairs: list[tuple[Any, Any]], names: list[str]) -> list[tuple[int, int]]:
+def column_pairs(pairs: list[tuple[Any, Any]], names: Sequence[Any]) -> list[tuple[int, int]]:
     positions = [(_position("interactions", a, names), _position("interactions", b, names)) for a, b in pairs]
     for a, b in positions:
         if a == b:
@@ -50,31 +47,33 @@ def column_pairs(pairs: list[tuple[Any, Any]], names: list[str]) -> list[tuple[i
     return positions
 
 
-def categorical_mask(chosen: Any, names: list[str]) -> list[bool]:
+def column_mask(argument: str, chosen: Any, names: Sequence[Any]) -> list[bool]:
     if chosen is None or (isinstance(chosen, str) and chosen == "all"):
         return [chosen is not None] * len(names)
     if not _is_list(chosen):
-        raise ValueError(f"categorical_features must be None, 'all' or a list of columns, got {chosen!r}.")
+        raise ValueError(f"{argument} must be None, 'all' or a list of columns, got {chosen!r}.")
     if len(chosen) == len(names) and all(isinstance(flag, bool | np.bool_) for flag in chosen):
         return [bool(flag) for flag in chosen]
-    positions = {_position("categorical_features", key, names) for key in chosen}
+    positions = {_position(argument, key, names) for key in chosen}
     return [j in positions for j in range(len(names))]
 
 
-def write_matrix(layout: core.Layout, rows: core.Rows, context: Context) -> Any:
-    """The terms of the rows as a canonical float64 CSR matrix."""
+def _text_settings(chosen: Any, names: Sequence[Any], categorical: list[bool]) -> dict[int, Settings]:
+    """The settings of each column of text, by position. ``categorical`` marks those that cannot be."""
+    if isinstance(chosen, Mapping):
+        given = {_position("text_features", key, names): value for key, value in chosen.items()}
+    else:
+        given = {j: {} for j, is_text in enumerate(column_mask("text_features", chosen, names)) if is_text}
+    if both := [names[j] for j in given if categorical[j]]:
+        raise ValueError(f"Column {both[0]!r} is in both text_features and categorical_features.")
+    return {j: check_settings(given[j]) for j in sorted(given)}
 
-    def reserve(entries: int, longest: int) -> None:
-        require_memory(
-            12 * entries + 20 * longest,
-            f"A matrix of {entries:,} hashed entries",
-            "Transform fewer rows at a time, or use HashedLogisticRegression, which stores no pairs.",
-        )
 
-    csr = layout.matrix(rows, reserve, context)
-    stored = csr.starts[-1]
-    matrix = sp.csr_matrix(
-        (csr.values[:stored], csr.indices[:stored], csr.starts), shape=(len(rows), layout.size)
-    )
-    matrix.has_canonical_format = True
-    return matrix
+def column_readings(
+    categorical_features: Any, text_features: Any, names: Sequence[Any]
+) -> tuple[list[bool], dict[int, Settings]]:
+    """Which columns are categories, and which are text. "all" categories are all the others."""
+    categorical = column_mask("categorical_features", categorical_features, names)
+    is_rest = isinstance(categorical_features, str)
+    texts = _text_settings(text_features, names, [False] * len(names) if is_rest else categorical)
+    return [flag and j not in texts for j, flag in enumerate(categorical)], texts

@@ -3,24 +3,23 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 
+from statblitz._base.labels import Labels
 from statblitz._base.parameters import check_float
 from statblitz._base.typing import FloatArray, RandomStateLike
-from statblitz._input import check_labels, refuse_hidden_gaps
 from statblitz.hashing._base import HashedModel, learns_online
+from statblitz.hashing._labels import class_numbers, first_classes, read_classes, read_labels
 
 
 class HashedLogisticRegression(ClassifierMixin, HashedModel):
-    """Binary logistic regression on the raw columns of a table, and on pairs of them that are never stored.
+    """Logistic regression on a table, text or a sparse matrix, and on pairs that are never stored.
 
     The terms of a row are those of `FeatureHasher` with the same arguments. The dual solver minimises
-    ``|w|^2 / 2 + C * sum(sample_weight * log loss)``, as scikit-learn's ``LogisticRegression`` does.
+    ``|w|^2 / 2 + C * sum(sample_weight * log loss)``, as scikit-learn's ``LogisticRegression`` does. More
+    than two classes give one multinomial model, with a weight for each slot and class.
 
     Parameters
     ----------
@@ -35,6 +34,9 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
         Give each hashed term a sign from its hash.
     categorical_features : None, "all", or list of names, positions or booleans, default=None
         The columns whose numbers are categories. Text and categorical types always are.
+    text_features : None, "all", list of names, positions or booleans, or dict, default=None
+        The columns whose text is split into words, as in `FeatureHasher`. A dict gives each its settings,
+        such as ``{"title": {"ngram_range": (1, 2)}}``. With it, X may be one column of documents.
     fit_intercept : bool, default=True
         The intercept is never penalised.
     solver : {"adagrad", "ftrl", "dual"}, default="adagrad"
@@ -42,6 +44,9 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
     C : float, default=1
         The inverse strength of the L2 penalty. For the online solvers, a value below 1 adds ``1 / C - 1`` to
         ``l2``, and one above it divides ``beta``.
+    class_weight : None, dict or "balanced", default=None
+        A factor for the weight of each class's rows. "balanced" gives the classes equal totals, and needs
+        all rows at once.
     learning_rate : float, default=0.25
         Of the online solvers. It is divided by the root of the number of terms in a row. The intercept
         does not use it.
@@ -58,16 +63,24 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
         The optimum of "dual" does not depend on it.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the order of the rows.
+    verbose : bool, default=False
+        Show a progress bar, with ``progressive_loss_`` for the online solvers.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
-    coef_ : ndarray of shape (1, n_slots)
-        A read-only copy of the weights.
-    intercept_ : ndarray of shape (1,)
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (n_classes, n_slots)
+        A read-only copy of the weights. Two classes have one row, and one intercept.
+    intercept_ : ndarray of shape (n_classes,)
     center_, scale_ : ndarray of shape (n_features_in_,)
         ``coef_`` applies to each number less its column's centre, over its scale. The online solvers keep a
         robust mean and two standard deviations. "dual" has a scale of 1, and centres only where it must.
+        For a sparse matrix ``center_`` is empty, and online scales only shrink large columns.
+    progressive_loss_ : float
+        With an online solver, the weighted mean log loss of the rows so far, each predicted just before it
+        was learnt. It estimates the error on new rows. Only the first pass of ``fit`` counts.
+    progressive_curve_ : ndarray of shape (n_stages, 3)
+        After 1, 2, 4, ... rows and the last: their number, that loss, and the loss since the line before.
     dual_gap_ : float
         With "dual", a bound on the objective's excess over its minimum, as a share of the objective.
     n_iter_ : int
@@ -85,8 +98,6 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
     [1, 0, 0, 1]
     """
 
-    _logistic = True
-
     def __init__(
         self,
         n_features: int = 2**20,
@@ -95,9 +106,11 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
         hash: str = "murmur3",
         alternate_sign: bool = True,
         categorical_features: Any = None,
+        text_features: Any = None,
         fit_intercept: bool = True,
         solver: str = "adagrad",
         C: float = 1.0,
+        class_weight: Any = None,
         learning_rate: float = 0.25,
         beta: float = 1.0,
         l1: float = 0.0,
@@ -106,15 +119,18 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
         tol: float = 1e-6,
         shuffle: bool = True,
         random_state: RandomStateLike = None,
+        verbose: bool = False,
     ) -> None:
         self.n_features = n_features
         self.interactions = interactions
         self.hash = hash
         self.alternate_sign = alternate_sign
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.fit_intercept = fit_intercept
         self.solver = solver
         self.C = C
+        self.class_weight = class_weight
         self.learning_rate = learning_rate
         self.beta = beta
         self.l1 = l1
@@ -123,96 +139,73 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
         self.tol = tol
         self.shuffle = shuffle
         self.random_state = random_state
+        self.verbose = verbose
 
     @available_if(learns_online)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more table, or iterator of tables, in order. The arguments are those of `fit`.
 
-        ``classes`` is needed only if the first batch holds a single label other than 0 or 1.
+        ``classes`` lists all labels. It is needed if the first batch lacks some, unless they are 0 and 1.
         """
         return self._partial_fit(X, y, sample_weight, classes)
 
     def decision_function(self, X: Any) -> FloatArray:
-        """The log odds of ``classes_[1]`` for each row of a table or of an iterator of tables."""
-        return self._scores(X)
+        """For each row of a table or of an iterator of tables, the score of each class.
+
+        Of two classes, the log odds of ``classes_[1]``.
+        """
+        scores = self._scores(X)
+        return scores if scores.shape[1] > 1 else scores[:, 0]
 
     def predict_proba(self, X: Any) -> FloatArray:
-        """The probability of each class, of shape (n_samples, 2)."""
-        return expit(np.outer(self._scores(X), [-1, 1]))
+        """The probability of each class, of shape (n_samples, n_classes)."""
+        scores = self._scores(X)
+        return softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores * [-1, 1])
 
     def predict_log_proba(self, X: Any) -> FloatArray:
         """The logarithm of `predict_proba`."""
-        return log_expit(np.outer(self._scores(X), [-1, 1]))
+        scores = self._scores(X)
+        return log_softmax(scores, axis=1) if scores.shape[1] > 1 else log_expit(scores * [-1, 1])
 
     def predict(self, X: Any) -> Any:
-        """The likelier class of each row."""
-        positive = self._scores(X) > 0
-        return self.classes_[positive.astype(np.intp)]
+        """The likeliest class of each row."""
+        scores = self._scores(X)
+        return self.classes_[scores.argmax(axis=1) if scores.shape[1] > 1 else 1 * (scores[:, 0] > 0)]
 
     @property
     def coef_(self) -> FloatArray:
-        return self._weights(slice(-1), penalised=True)[np.newaxis]
+        return self._coef()
 
     @property
     def intercept_(self) -> FloatArray:
-        return np.array([self._intercept()])
+        return self._intercepts()
 
     def _cost(self) -> float:
         return check_float("C", self.C, above=0)
 
     def _targets(self, y: Any, n_rows: int, classes: Any, complete: bool) -> FloatArray:
-        if y is None:
-            raise ValueError("This method requires y to be passed, but the target y is None.")
-        refuse_hidden_gaps(y, "y")
-        labels = column_or_1d(y, warn=True)
-        if len(labels) != n_rows:
-            raise ValueError(f"Inconsistent numbers of samples: X has {n_rows} rows and y has {len(labels)}.")
-        _refuse_missing(labels)
-        if classes is not None:
-            classes = check_labels(classes, np.size(classes))[:, 0]
+        labels = read_labels(y, n_rows)
         if not hasattr(self, "classes_"):
-            self.classes_ = _two_classes(labels if classes is None else classes, complete)
-        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            self.classes_ = first_classes(labels if classes is None else read_classes(classes), complete)
+        elif classes is not None and not np.array_equal(read_classes(classes), self.classes_):
             raise ValueError(
                 f"classes={classes!r} differs from the model's classes, {self.classes_.tolist()}."
             )
-        positive = labels == self.classes_[1]
-        if (unknown := ~positive & (labels != self.classes_[0])).any():
+        return class_numbers(labels, self.classes_)
+
+    def _row_weights(
+        self, targets: FloatArray, weights: FloatArray | None, complete: bool
+    ) -> FloatArray | None:
+        if self.class_weight is None:
+            return weights
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced" and not complete:
             raise ValueError(
-                f"y holds {labels[unknown].tolist()[0]!r}, but the classes are {self.classes_.tolist()}. "
-                "Name both with classes= in the first call of partial_fit."
+                "class_weight='balanced' needs all rows at once. For a stream or partial_fit, give a dict, "
+                "such as scikit-learn's compute_class_weight makes from a sample."
             )
-        return positive.astype(np.float64)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
-
-def _refuse_missing(labels: Any) -> None:
-    if labels.dtype.kind == "f":
-        missing = not np.isfinite(labels).all()
-    else:
-        distinct = set(labels) if labels.dtype.kind == "O" else ()
-        missing = any(
-            label is None or type(label).__name__ == "NAType" or label != label for label in distinct
+        labels = Labels(self.classes_, targets.astype(np.intp), weights)
+        if complete:
+            return labels.weigh(self.class_weight, weights)
+        return labels.class_factors(self.class_weight, weights)[labels.codes] * (
+            1 if weights is None else weights
         )
-    if missing:
-        raise ValueError("Input y contains NaN, infinity or a missing label. Drop such rows first.")
-
-
-def _two_classes(labels: Any, complete: bool) -> Any:
-    check_classification_targets(labels)
-    classes = np.unique(labels)
-    if len(classes) > 2:
-        raise ValueError(f"Only binary classification is supported, but y has {len(classes)} classes.")
-    if len(classes) == 2:
-        return classes
-    if complete:
-        raise ValueError(f"y needs two classes, but holds one class only: {classes.tolist()}.")
-    if classes.dtype.kind in "biuf" and classes[0] in (0, 1):
-        return np.array([0, 1], classes.dtype)
-    raise ValueError(
-        f"The first batch holds one class only, {classes.tolist()}; pass classes= to partial_fit."
-    )

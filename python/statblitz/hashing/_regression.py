@@ -12,7 +12,7 @@ from statblitz.hashing._base import HashedModel, learns_online
 
 
 class HashedLinearRegression(RegressorMixin, HashedModel):
-    """Squared-loss regression on the raw columns of a table, and on pairs of them that are never stored.
+    """Squared-loss regression on a table, text or a sparse matrix, and on pairs that are never stored.
 
     The terms of a row are those of `FeatureHasher` with the same arguments. The dual solver minimises
     ``sum(sample_weight * error^2) + alpha * |w|^2``, as scikit-learn's ``Ridge`` does. The online solvers
@@ -31,6 +31,9 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
         Give each hashed term a sign from its hash.
     categorical_features : None, "all", or list of names, positions or booleans, default=None
         The columns whose numbers are categories. Text and categorical types always are.
+    text_features : None, "all", list of names, positions or booleans, or dict, default=None
+        The columns whose text is split into words, as in `FeatureHasher`. A dict gives each its settings,
+        such as ``{"title": {"ngram_range": (1, 2)}}``. With it, X may be one column of documents.
     fit_intercept : bool, default=True
         The intercept is never penalised.
     solver : {"adagrad", "ftrl", "dual"}, default="adagrad"
@@ -54,6 +57,8 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
         The optimum of "dual" does not depend on it.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the order of the rows.
+    verbose : bool, default=False
+        Show a progress bar, with ``progressive_loss_`` for the online solvers.
 
     Attributes
     ----------
@@ -63,6 +68,12 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
     center_, scale_ : ndarray of shape (n_features_in_,)
         ``coef_`` applies to each number less its column's centre, over its scale. The online solvers keep a
         robust mean and two standard deviations. "dual" has a scale of 1, and centres only where it must.
+        For a sparse matrix ``center_`` is empty, and online scales only shrink large columns.
+    progressive_loss_ : float
+        With an online solver, the weighted mean squared error of the rows so far, each predicted just
+        before it was learnt. It estimates the error on new rows. Only the first pass counts.
+    progressive_curve_ : ndarray of shape (n_stages, 3)
+        After 1, 2, 4, ... rows and the last: their number, that loss, and the loss since the line before.
     dual_gap_ : float
         With "dual", a bound on the objective's excess over its minimum, as a share of the objective.
     n_iter_ : int
@@ -79,8 +90,6 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
     [5.0, 1.0, 1.0, 3.0]
     """
 
-    _logistic = False
-
     def __init__(
         self,
         n_features: int = 2**20,
@@ -89,6 +98,7 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
         hash: str = "murmur3",
         alternate_sign: bool = True,
         categorical_features: Any = None,
+        text_features: Any = None,
         fit_intercept: bool = True,
         solver: str = "adagrad",
         alpha: float = 1.0,
@@ -100,12 +110,14 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
         tol: float = 1e-6,
         shuffle: bool = True,
         random_state: RandomStateLike = None,
+        verbose: bool = False,
     ) -> None:
         self.n_features = n_features
         self.interactions = interactions
         self.hash = hash
         self.alternate_sign = alternate_sign
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.fit_intercept = fit_intercept
         self.solver = solver
         self.alpha = alpha
@@ -117,6 +129,7 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
         self.tol = tol
         self.shuffle = shuffle
         self.random_state = random_state
+        self.verbose = verbose
 
     @available_if(learns_online)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -125,15 +138,15 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
 
     def predict(self, X: Any) -> FloatArray:
         """The prediction for each row of a table or of an iterator of tables."""
-        return self._scores(X)
+        return self._scores(X)[:, 0]
 
     @property
     def coef_(self) -> FloatArray:
-        return self._weights(slice(-1), penalised=True)
+        return self._coef()[0]
 
     @property
     def intercept_(self) -> float:
-        return self._intercept()
+        return float(self._intercepts()[0])
 
     def _cost(self) -> float:
         return 1 / check_float("alpha", self.alpha, above=0)

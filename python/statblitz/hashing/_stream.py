@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
-from statblitz._input import Table, is_frame, split_roles
+import scipy.sparse as sp
+
+from statblitz._input import Table, is_frame, require_same_order, split_roles
 from statblitz._runtime.context import native_context, thread_count
 from statblitz._statblitz import Context
-from statblitz.hashing._columns import hashed_table
+from statblitz.hashing._columns import documents_as_table
+from statblitz.hashing._design import model_table
 
 
 def is_stream(X: Any) -> bool:
@@ -18,13 +21,17 @@ def is_stream(X: Any) -> bool:
     return isinstance(X, Iterator) or hasattr(type(X), "read_next_batch")
 
 
-def split_batch(X: Any, y: Any, sample_weight: Any) -> tuple[Table, Any, Any]:
+def split_batch(has_text: bool, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Any, Any]:
     """The features, the target and the weights; a string names a column of X, which is then no feature."""
-    table, given = split_roles(X, {"y": y, "sample_weight": sample_weight})
-    return hashed_table(table), given["y"], given["sample_weight"]
+    roles = {"y": y, "sample_weight": sample_weight}
+    require_same_order({"X": X, **roles})
+    table, given = split_roles(documents_as_table(X) if has_text else X, roles)
+    return model_table(table), given["y"], given["sample_weight"]
 
 
-def labelled_batches(batches: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Table, Any, Any]]:
+def labelled_batches(
+    has_text: bool, batches: Any, y: Any, sample_weight: Any
+) -> Iterator[tuple[Table, Any, Any]]:
     if not all(value is None or isinstance(value, str) for value in (y, sample_weight)):
         raise ValueError(
             "With an iterator of batches, y and sample_weight must be names of columns. "
@@ -36,8 +43,8 @@ def labelled_batches(batches: Any, y: Any, sample_weight: Any) -> Iterator[tuple
             raise ValueError(
                 "Either y names the target column of each batch, or each batch is an (X, y) tuple."
             )
-        if len(parts[0]):
-            yield split_batch(*parts, *(y, sample_weight)[len(parts) - 1 :])
+        if parts[0].shape[0] if sp.issparse(parts[0]) else len(parts[0]):
+            yield split_batch(has_text, *parts, *(y, sample_weight)[len(parts) - 1 :])
         del batch, parts  # before the next one is read
 
 

@@ -10,30 +10,44 @@ namespace statblitz::hashing {
 
 static_assert(std::endian::native == std::endian::little);
 
-/// MurmurHash3_x86_32.
-inline std::uint32_t murmur3_32(std::string_view bytes, std::uint32_t seed = 0) {
-    const auto scramble = [](std::uint32_t word) { return std::rotl(word * 0xcc9e2d51, 15) * 0x1b873593; };
-    std::uint32_t h = seed, word;
-    const std::size_t size = bytes.size(), left_over = size % 4;
-    for (std::size_t i = 0; i + 4 <= size; i += 4) {
-        std::memcpy(&word, bytes.data() + i, 4);
-        h = std::rotl(h ^ scramble(word), 13) * 5 + 0xe6546b64;
-    }
-    if (size >= 4) {  // the tail without a branch on its length; an empty one scrambles to 0
-        std::memcpy(&word, bytes.data() + size - 4, 4);
-        word = static_cast<std::uint32_t>(std::uint64_t{word} >> (32 - 8 * left_over));
-    } else {
-        word = 0;
-        for (std::size_t i = 0; i < size; ++i) word |= static_cast<std::uint8_t>(bytes[i]) << 8 * i;
-    }
-    h ^= scramble(word) ^ static_cast<std::uint32_t>(size);
+inline std::uint32_t word_at(const char* bytes) {
+    std::uint32_t word;
+    std::memcpy(&word, bytes, 4);
+    return word;
+}
+
+inline std::uint32_t murmur3_scramble(std::uint32_t word) {
+    return std::rotl(word * 0xcc9e2d51, 15) * 0x1b873593;
+}
+
+inline std::uint32_t murmur3_step(std::uint32_t h, std::uint32_t word) {
+    return std::rotl(h ^ murmur3_scramble(word), 13) * 5 + 0xe6546b64;
+}
+
+/// An empty tail is 0, which scrambles to 0.
+inline std::uint32_t murmur3_finish(std::uint32_t h, std::uint32_t tail, std::size_t size) {
+    h ^= murmur3_scramble(tail) ^ static_cast<std::uint32_t>(size);
     h = (h ^ h >> 16) * 0x85ebca6b;
     h = (h ^ h >> 13) * 0xc2b2ae35;
     return h ^ h >> 16;
 }
 
-inline std::uint32_t fnv1a_32(std::string_view bytes) {
-    std::uint32_t h = 0x811c9dc5;
+/// MurmurHash3_x86_32.
+inline std::uint32_t murmur3_32(std::string_view bytes, std::uint32_t seed = 0) {
+    std::uint32_t h = seed, tail = 0;
+    const std::size_t size = bytes.size(), left_over = size % 4;
+    for (std::size_t i = 0; i + 4 <= size; i += 4) h = murmur3_step(h, word_at(bytes.data() + i));
+    if (size >= 4) {  // without a branch on the tail's length
+        tail = static_cast<std::uint32_t>(std::uint64_t{word_at(bytes.data() + size - 4)} >>
+                                          (32 - 8 * left_over));
+    } else {
+        for (std::size_t i = 0; i < size; ++i) tail |= static_cast<std::uint8_t>(bytes[i]) << 8 * i;
+    }
+    return murmur3_finish(h, tail, size);
+}
+
+/// Given the hash of earlier bytes as `h`, it goes on from them.
+inline std::uint32_t fnv1a_32(std::string_view bytes, std::uint32_t h = 0x811c9dc5) {
     for (const char byte : bytes) h = (h ^ static_cast<std::uint8_t>(byte)) * 0x01000193;
     return h;
 }

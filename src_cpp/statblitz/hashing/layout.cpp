@@ -42,7 +42,7 @@ void KeyNumbers::add(std::uint64_t key) {
 Index Layout::size() const {
     if (!exact()) return hashed_size;
     const Index n = length(vocabulary);
-    const bool triangle = scheme == Scheme::direct && (all_pairs || !partners.empty());
+    const bool triangle = scheme == Scheme::direct && has_pairs();
     return std::max<Index>(1, n + (triangle ? n * (n - 1) / 2 : length(pairs.keys())));
 }
 
@@ -62,10 +62,16 @@ void Terms::gather(const Rows& rows, Index row, const Scaling& scaling) {
     const Index begin = rows.starts[row], n = rows.starts[row + 1] - begin;
     make_room(n);
     fields_.resize(n);
+    const bool is_sparse = scaling.is_sparse();
+    const Index n_scaled = length(scaling.centers);
     Index kept = 0;
     for (Index j = 0; j < n; ++j) {
         double value = rows.values.empty() ? 1 : rows.values[begin + j];
-        if (!scaling.scales.empty()) value = scaling.apply(value, j);
+        if (j < n_scaled) {
+            value = scaling.apply(value, j);
+        } else if (is_sparse) {
+            value /= scaling.scales[rows.codes[begin + j]];
+        }
         slots_[kept] = rows.codes[begin + j];
         values_[kept] = value;
         fields_[kept] = rows.fields.empty() ? static_cast<std::int32_t>(j) : rows.fields[begin + j];
@@ -78,13 +84,17 @@ void Terms::gather(const Rows& rows, Index row, const Scaling& scaling) {
 template <class Body>
 void Terms::for_each_crossing(Body&& body) {
     const Index n = n_features_;
-    if (!layout_.all_pairs && layout_.partners.empty()) return;
+    if (!layout_.has_pairs()) return;
     partner_codes_.resize(n + simd::term_padding);
     partner_values_.resize(n + simd::term_padding);
     if (layout_.all_pairs) {
         std::copy_n(slots_.begin(), n, partner_codes_.begin());
         std::copy_n(values_.begin(), n, partner_values_.begin());
-        for (Index i = 0; i + 1 < n; ++i) body(i, &partner_codes_[i + 1], &partner_values_[i + 1], n - i - 1);
+        for (Index i = 0, next = 0; i + 1 < n; ++i) {
+            while (next < n && fields_[next] == fields_[i]) ++next;
+            if (next == n) return;
+            body(i, &partner_codes_[next], &partner_values_[next], n - next);
+        }
         return;
     }
     by_field_.clear();
@@ -106,7 +116,7 @@ void Terms::for_each_crossing(Body&& body) {
 }
 
 Index Terms::count(const Rows& rows, Index row) {
-    if (rows.values.empty() && !layout_.all_pairs && layout_.partners.empty()) {
+    if (rows.values.empty() && !layout_.has_pairs()) {
         return rows.starts[row + 1] - rows.starts[row];
     }
     gather(rows, row, {});
@@ -170,7 +180,7 @@ void Terms::prefetch(const double* table, Index stride) const {
 
 Index rows_per_task(const Layout& layout, const Rows& rows) {
     const Index width = 1 + length(rows.codes) / std::max<Index>(1, rows.size());
-    return chunk_size(layout.all_pairs || !layout.partners.empty() ? width * width / 2 : width, 1 << 16);
+    return chunk_size(layout.has_pairs() ? width * width / 2 : width, 1 << 16);
 }
 
 }  // namespace statblitz::hashing

@@ -20,6 +20,8 @@ struct Rows {
     std::vector<std::uint32_t> codes;
     std::vector<double> values;        // empty if all are 1
     std::vector<std::int32_t> fields;  // -1 for none; empty if a feature's field is its position in the row
+    Index n_columns = 0;               // of the table or sparse matrix that they came from
+    Index n_cells = 0;                 // the features at the start of each row that are a table's cells
 
     Index size() const { return length(starts) - 1; }
 };
@@ -30,10 +32,13 @@ inline bool is_present(double value) {
 }
 
 /// What a table's numbers go through: each column's are clipped to its bounds, centred and divided by its
-/// scale. A scale of zero drops the feature. Empty spans change nothing.
+/// scale. A scale of zero drops the feature. Empty spans change nothing, and tokens of text never change.
 struct Scaling {
     std::span<double> centers, scales;
     std::span<double> bounds;  // low and high, for each column
+
+    /// A sparse matrix has scales alone, and a feature's code is its column.
+    bool is_sparse() const { return centers.empty() && !scales.empty(); }
 
     double apply(double value, Index column) const {
         if (!is_present(value) || !(scales[column] > 0)) return 0;
@@ -65,7 +70,7 @@ struct Layout {
     Scheme scheme = Scheme::murmur3;
     std::uint32_t hashed_size = 1;
     bool alternate_sign = false;
-    bool all_pairs = false;
+    bool all_pairs = false;  // of features in different fields
     std::vector<std::vector<std::int32_t>>
         partners;  // for each field, the sorted fields that it is paired with
 
@@ -74,6 +79,7 @@ struct Layout {
     KeyNumbers pairs;
 
     bool exact() const { return scheme >= Scheme::direct; }
+    bool has_pairs() const { return all_pairs || !partners.empty(); }
     bool has_partners(Index field) const {
         return field >= 0 && field < length(partners) && !partners[field].empty();
     }

@@ -53,8 +53,7 @@ private:
 
 }  // namespace
 
-HashedMatrix write_matrix(const Layout& layout, const Rows& rows,
-                          const std::function<void(Index, Index)>& reserve, Context& context) {
+HashedMatrix write_matrix(const Layout& layout, const Rows& rows, const Reserve& reserve, Context& context) {
     const Index n = rows.size(), block = rows_per_task(layout, rows), n_blocks = ceil_div(n, block);
     std::vector<Index> room(n_blocks + 1), longest(n_blocks + 1);
     context.parallel_chunks(n, block, [&](Index begin, Index end, int) {

@@ -12,8 +12,9 @@ struct HashedMatrix {
     std::vector<Index> starts;
 };
 
-/// Calls reserve(entries, terms of the longest row), which may refuse by throwing, before it allocates.
-HashedMatrix write_matrix(const Layout& layout, const Rows& rows,
-                          const std::function<void(Index, Index)>& reserve, Context& context);
+/// Takes the entries, and the terms of the longest row, before they are allocated. It refuses by throwing.
+using Reserve = std::function<void(Index, Index)>;
+
+HashedMatrix write_matrix(const Layout& layout, const Rows& rows, const Reserve& reserve, Context& context);
 
 }  // namespace statblitz::hashing

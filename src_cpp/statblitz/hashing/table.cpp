@@ -1,6 +1,8 @@
 #include "statblitz/hashing/table.hpp"
 
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 #include "statblitz/core/error.hpp"
 
@@ -60,43 +62,105 @@ void fill_with_zeros(std::vector<T>& values, Index size) {
     values.resize(size);
 }
 
+/// Copies the tokens of each column of text behind the `width` cells of the rows from `begin` on.
+void append_tokens(const std::vector<Rows>& tokens, std::span<const Index> texts, Index width, Index begin,
+                   Rows& rows) {
+    const bool has_fields = !rows.fields.empty();
+    for (Index i = 0; i < tokens[0].size(); ++i) {
+        Index place = rows.starts[begin + i];
+        if (has_fields) std::iota(rows.fields.begin() + place, rows.fields.begin() + place + width, 0);
+        place += width;
+        for (Index t = 0; t < length(texts); ++t) {
+            const Index start = tokens[t].starts[i], count = tokens[t].starts[i + 1] - start;
+            std::copy_n(tokens[t].codes.begin() + start, count, rows.codes.begin() + place);
+            std::copy_n(tokens[t].values.begin() + start, count, rows.values.begin() + place);
+            if (has_fields) std::fill_n(rows.fields.begin() + place, count, texts[t]);
+            place += count;
+        }
+    }
+}
+
 }  // namespace
 
 HashedRows read_table(std::span<const Field> fields, Layout& layout, bool grow, Context& context) {
     require(!fields.empty(), "the table has no columns");
     const Index n = fields[0].column->size(), width = length(fields);
-    for (const Field& field : fields) {
+    std::vector<Index> texts;
+    Index block = std::max<Index>(16, chunk_size(width, 1 << 13));
+    for (Index j = 0; j < width; ++j) {
+        const Field& field = fields[j];
         require(field.column->size() == n, "Column '", field.name, "' differs in length from the first.");
+        if (!field.text) continue;
+        texts.push_back(j);
+        block = std::min(block, 1 + n / length(Documents{*field.column, ""}.blocks()));
     }
+    // A vocabulary grows on one thread.
+    const bool is_serial = grow && layout.exact();
+    const auto for_each_block = [&](auto&& body) {
+        if (!is_serial) return context.parallel_chunks(n, block, body);
+        for (Index begin = 0; begin < n; begin += block) {
+            context.checkpoint();
+            body(begin, std::min(n, begin + block), 0);
+        }
+    };
+
     HashedRows table;
     Rows& rows = table.rows;
-    rows.starts.resize(n + 1);
-    for (Index i = 0; i <= n; ++i) rows.starts[i] = i * width;
-    fill_with_zeros(rows.codes, n * width);
-    fill_with_zeros(rows.values, n * width);
+    rows.n_columns = rows.n_cells = width;
+    rows.starts.assign(n + 1, width);
+    rows.starts[0] = 0;
+    std::vector<std::vector<Rows>> tokens(ceil_div(n, block));  // by block, and then by column of text
+    if (!texts.empty()) {
+        for_each_block([&](Index begin, Index end, int) {
+            for (const Index j : texts) {
+                TextReader reader(*fields[j].column, fields[j].name, *fields[j].text, context);
+                const Rows& part = tokens[begin / block].emplace_back(reader.read(begin, end, layout, grow));
+                for (Index i = 0; i < part.size(); ++i)
+                    rows.starts[begin + i + 1] += part.starts[i + 1] - part.starts[i];
+            }
+        });
+    }
+    std::partial_sum(rows.starts.begin(), rows.starts.end(), rows.starts.begin());
+    fill_with_zeros(rows.codes, rows.starts[n]);
+    fill_with_zeros(rows.values, rows.starts[n]);
+    if (!texts.empty() && layout.has_pairs()) fill_with_zeros(rows.fields, rows.starts[n]);
 
     std::vector<std::atomic<int>> contents(width);
-    const Index block = std::max<Index>(16, chunk_size(width, 1 << 13));
-    const auto read_block = [&](Index begin, Index end, int) {
+    for_each_block([&](Index begin, Index end, int) {
         for (Index j = 0; j < width; ++j)
-            contents[j] |= read_cells(fields[j], j, begin, end, layout, grow, rows);
-    };
-    if (grow && layout.exact()) {
+            contents[j] |= fields[j].text ? 0 : read_cells(fields[j], j, begin, end, layout, grow, rows);
+        if (!texts.empty())
+            append_tokens(std::exchange(tokens[begin / block], {}), texts, width, begin, rows);
+    });
+    if (is_serial && layout.scheme == Scheme::dictionary) {
         Terms terms(layout);
-        for (Index begin = 0; begin < n; begin += block) {
-            const Index end = std::min(n, begin + block);
-            read_block(begin, end, 0);
-            for (Index i = begin; i < end; ++i) {
-                context.checkpoint();
-                if (layout.scheme == Scheme::dictionary) terms.collect_pairs(rows, i, layout.pairs);
-            }
+        for (Index i = 0; i < n; ++i) {
+            context.checkpoint();
+            terms.collect_pairs(rows, i, layout.pairs);
         }
-    } else {
-        context.parallel_chunks(n, block, read_block);
     }
     table.contents.assign(contents.begin(), contents.end());
     return table;
 }
+
+template <Real T>
+Rows read_sparse(const SparseView<T>& matrix, const Layout& layout) {
+    const auto copy = [size = matrix.starts.back()](auto source, auto& target) {
+        target.reserve(size);
+        advise_huge_pages(target.data(), size * sizeof(target[0]));
+        target.assign(source.begin(), source.begin() + size);
+    };
+    Rows rows;
+    rows.n_columns = matrix.line_length;
+    rows.starts.assign(matrix.starts.begin(), matrix.starts.end());
+    copy(matrix.indices, rows.codes);
+    copy(matrix.values, rows.values);
+    if (!layout.partners.empty()) copy(matrix.indices, rows.fields);
+    return rows;
+}
+
+template Rows read_sparse(const SparseView<float>&, const Layout&);
+template Rows read_sparse(const SparseView<double>&, const Layout&);
 
 RowBuilder::RowBuilder(const Layout& layout, const std::vector<std::string>& field_names) : layout_(layout) {
     for (const std::string& name : field_names) field_numbers_.emplace(name, field_numbers_.size());

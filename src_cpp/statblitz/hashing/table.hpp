@@ -1,28 +1,34 @@
 // Turns columns into rows of features.
 #pragma once
 
-#include "statblitz/hashing/column.hpp"
-#include "statblitz/hashing/layout.hpp"
+#include "statblitz/core/sparse.hpp"
+#include "statblitz/hashing/text_field.hpp"
 
 namespace statblitz::hashing {
 
 struct Field {
     const Column* column;
     std::string name;
-    bool categorical;  // numbers are levels, not values
+    bool categorical;         // numbers are levels, not values
+    const TextOptions* text;  // null unless its cells are split into tokens
 };
 
 /// Flags of what a column was seen to hold.
 enum Content { levels = 1, numbers = 2 };
 
 struct HashedRows {
-    Rows rows;                  // a feature for each cell, of value 0 if it is missing; see is_present
+    /// A feature for each cell, of value 0 if it is missing (see is_present) or text; then the text's tokens.
+    Rows rows;
     std::vector<int> contents;  // for each column
 };
 
 /// A level is the token `name=level` with the value 1, a number the token `name` with its own value.
 /// With `grow`, an exact layout takes in the new tokens and pairs; without it, they are dropped.
 HashedRows read_table(std::span<const Field> fields, Layout& layout, bool grow, Context& context);
+
+/// A feature's code is its column, so that a matrix which fits in the table has no collisions.
+template <Real T>
+Rows read_sparse(const SparseView<T>& matrix, const Layout& layout);
 
 /// Builds rows from tokens that come one by one.
 class RowBuilder {

@@ -44,6 +44,15 @@ struct HashingKernels {
     /// Steps against `gradient` * value, and prefetches the slots of the next row.
     void (*update)(const OnlineRule& rule, double* state, const OnlineRow& row, double gradient,
                    const std::uint32_t* next_slots, Index n_next);
+    /// A table of many classes has n_classes + 1 numbers for each slot, and two slots to spare at its end.
+    /// Sets the row's steps, and its weights to minus step * value. Returns the movement.
+    double (*class_steps)(const OnlineRule& rule, const double* table, Index n_classes, const OnlineRow& row);
+    /// Sums, for each class, factor * the slot's number moved towards zero by `threshold`.
+    void (*sum_slots)(const double* table, Index n_classes, const std::uint32_t* slots, const double* factors,
+                      Index n, double threshold, double* sums);
+    /// Adds factor * `direction`, whose padding is zeros, to each slot; and prefetches the next row's.
+    void (*add_to_slots)(double* table, Index n_classes, const std::uint32_t* slots, const double* factors,
+                         Index n, const double* direction, const std::uint32_t* next_slots, Index n_next);
 };
 
 STATBLITZ_DECLARE_KERNELS(HashingKernels, hashing_kernels)

@@ -88,6 +88,15 @@ void rank(const Word* keys, Index n, Word* ranks) {
     }
 }
 
+/// Of the terms from j on, given the roots of their squared gradients.
+Vec<double> steps_at(const OnlineRule& rule, const OnlineRow& row, Index j, Vec<double> roots) {
+    const Vec<double> step = rule.rate / (rule.beta + rule.rate * rule.l2 + roots);
+    if (j >= row.n_boosted) return step;
+    Vec<double> lane_numbers;
+    for (int lane = 0; lane < width; ++lane) lane_numbers[lane] = lane;
+    return lane_numbers < static_cast<double>(row.n_boosted - j) ? step * row.boost : step;
+}
+
 // Needs zeros in the padding of the values.
 Forecast forecast(const OnlineRule& rule, const double* state, const OnlineRow& row) {
     const Index n = row.n;
@@ -99,13 +108,10 @@ Forecast forecast(const OnlineRule& rule, const double* state, const OnlineRow& 
     }
     store(weights + n, Vec<double>{});
     store(roots + n, Vec<double>{});
-    Vec<double> score = {}, movement = {}, lane_numbers;
-    for (int lane = 0; lane < width; ++lane) lane_numbers[lane] = lane;
+    Vec<double> score = {}, movement = {};
     for (Index j = 0; j < n; j += width) {
         const Vec<double> value = load(row.values + j), own_root = square_root(load(roots + j));
-        Vec<double> step = rule.rate / (rule.beta + rule.rate * rule.l2 + own_root);
-        if (j < row.n_boosted)
-            step = lane_numbers < static_cast<double>(row.n_boosted - j) ? step * row.boost : step;
+        const Vec<double> step = steps_at(rule, row, j, own_root);
         Vec<double> weight = load(weights + j);
         if (rule.ftrl) {
             weight = step * (max(min(weight, broadcast(rule.l1)), broadcast(-rule.l1)) - weight);
@@ -141,8 +147,70 @@ void update(const OnlineRule& rule, double* state, const OnlineRow& row, double 
     }
 }
 
+double class_steps(const OnlineRule& rule, const double* table, Index n_classes, const OnlineRow& row) {
+    for (Index j = 0; j < row.n; ++j) row.roots[j] = table[(n_classes + 1) * row.slots[j] + n_classes];
+    store(row.roots + row.n, Vec<double>{});
+    Vec<double> movement = {};
+    for (Index j = 0; j < row.n; j += width) {
+        const Vec<double> value = load(row.values + j),
+                          step = steps_at(rule, row, j, square_root(load(row.roots + j)));
+        store(row.steps + j, step);
+        store(row.weights + j, -step * value);
+        movement += step * value * value;
+    }
+    return sum_lanes<double>(movement);
+}
+
+/// For as many classes as fit in `count` vectors.
+template <int count>
+void sum_some_classes(const double* table, Index stride, const Word* slots, const double* factors, Index n,
+                      double threshold, double* sums) {
+    Vec<double> totals[count] = {};
+    for (Index j = 0; j < n; ++j) {
+        const double* slot = table + stride * slots[j];
+        for (int k = 0; k < count; ++k) {
+            Vec<double> weight = load(slot + k * width);
+            if (threshold > 0) weight -= max(min(weight, broadcast(threshold)), broadcast(-threshold));
+            totals[k] += factors[j] * weight;
+        }
+    }
+    for (int k = 0; k < count; ++k) store(sums + k * width, totals[k]);
+}
+
+void sum_slots(const double* table, Index n_classes, const Word* slots, const double* factors, Index n,
+               double threshold, double* sums) {
+    for (Index k = 0; k < n_classes; k += 4 * width) {
+        const Index left = n_classes - k;
+        const auto sum = left > 3 * width   ? sum_some_classes<4>
+                         : left > 2 * width ? sum_some_classes<3>
+                         : left > width     ? sum_some_classes<2>
+                                            : sum_some_classes<1>;
+        sum(table + k, n_classes + 1, slots, factors, n, threshold, sums + k);
+    }
+}
+
+void add_to_slots(double* table, Index n_classes, const Word* slots, const double* factors, Index n,
+                  const double* direction, const Word* next_slots, Index n_next) {
+    // The processor follows a longer slot by itself.
+    constexpr Index line = 8, most_fetched = 4 * line;
+    const auto prefetch = [&](Index j) {
+        const double* slot = table + (n_classes + 1) * next_slots[j];
+        for (Index k = 0; k < min(n_classes, most_fetched); k += line) __builtin_prefetch(slot + k, 0, 2);
+        __builtin_prefetch(slot + n_classes, 0, 2);
+    };
+    for (Index j = 0; j < n; ++j) {
+        if (j < n_next) prefetch(j);
+        double* slot = table + (n_classes + 1) * slots[j];
+        const double factor = factors[j];
+        for (Index k = 0; k < n_classes; k += width)
+            store(slot + k, load(slot + k) + factor * load(direction + k));
+    }
+    for (Index j = n; j < n_next; ++j) prefetch(j);
+}
+
 }  // namespace
 
-STATBLITZ_DEFINE_KERNELS(HashingKernels, hashing_kernels) = {cross, place, rank, forecast, update};
+STATBLITZ_DEFINE_KERNELS(HashingKernels, hashing_kernels) = {cross,  place,       rank,      forecast,
+                                                             update, class_steps, sum_slots, add_to_slots};
 
 }  // namespace statblitz::simd

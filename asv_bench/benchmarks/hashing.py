@@ -1,7 +1,9 @@
+import itertools
+
 import pyarrow as pa
 from pyarrow import csv
 
-from statblitz.hashing import FeatureHasher, HashedLogisticRegression
+from statblitz.hashing import FeatureHasher, HashedLogisticRegression, HashingVectorizer
 
 from .workloads import hashing as workloads
 
@@ -67,3 +69,52 @@ class Schemes:
 
     def time_predict(self, hash):
         self.model.predict_proba(self.log)
+
+
+class Text:
+    params = (30_000, 300_000)
+    param_names = ("documents",)
+    timeout = 300
+
+    def setup(self, documents):
+        self.table = pa.concat_tables([pa.table(workloads.documents())] * (documents // 30_000))
+        self.counts = HashingVectorizer(n_features=2**18).transform(self.table["text"][:30_000])
+
+    def time_words_and_pairs(self, documents):
+        HashingVectorizer(ngram_range=(1, 2)).transform(self.table["text"])
+
+    def peakmem_words_and_pairs(self, documents):
+        self.time_words_and_pairs(documents)
+
+    def time_idf_of_a_stream(self, documents):
+        vectorizer = HashingVectorizer(use_idf=True)
+        for batch in self.table.to_batches():
+            vectorizer.partial_fit(batch["text"])
+
+    def time_twenty_classes(self, documents):
+        HashedLogisticRegression(2**18, text_features=["text"]).fit(self.table.to_reader(2000), "topic")
+
+    def peakmem_twenty_classes(self, documents):
+        self.time_twenty_classes(documents)
+
+    def time_twenty_classes_from_matrices(self, documents):
+        batch = self.counts, self.table["topic"][:30_000].to_numpy()
+        HashedLogisticRegression(2**18).fit(itertools.repeat(batch, documents // 30_000))
+
+
+class OneDocument:
+    """Time and memory should grow in proportion to its length."""
+
+    params = ((10, 100), ("word", "char_wb"))
+    param_names = ("megabytes", "analyzer")
+    timeout = 300
+
+    def setup(self, megabytes, analyzer):
+        text = " ".join(workloads.documents(n_rows=2000)["text"])[: 10**6]
+        self.documents = [text * megabytes]
+
+    def time_transform(self, megabytes, analyzer):
+        HashingVectorizer(analyzer=analyzer, ngram_range=(2, 2)).transform(self.documents)
+
+    def peakmem_transform(self, megabytes, analyzer):
+        self.time_transform(megabytes, analyzer)

@@ -26,7 +26,12 @@ HEADLINES = {
         "hsic-permutation": "HSIC test",
         "mmd-permutation": "MMD test",
     },
-    "Hashing": {"hash-strings": "strings", "hashed-pairs": "a model of pairs"},
+    "Hashing": {
+        "hash-text": "text",
+        "hash-strings": "strings",
+        "hashed-pairs": "a model of pairs",
+        "hashed-topics": "text to 20 classes",
+    },
     "Sampling": {"gibbs-ising": "Gibbs", "metropolis": "Metropolis"},
     "Exact inference": {"junction-tree": "junction tree"},
     "Regression": {"logistic-l2": "logistic", "mm-regression": "MM", "spline-gcv": "smoothing spline"},

@@ -1,4 +1,6 @@
+import functools
 import importlib
+import re
 import tempfile
 from pathlib import Path
 
@@ -39,6 +41,32 @@ def token_lists(n_rows, n_tokens):
 def criteo_tokens(seed, scale):
     rows = workloads.real_clicks("criteo").drop(columns="click").to_dict("records")
     return [[f"{name}={level}" for name, level in row.items() if isinstance(level, str)] for row in rows]
+
+
+def vectorizing(module, params):
+    def prepare(documents):
+        vectorizer = importlib.import_module(module).HashingVectorizer(**params)
+        return lambda: vectorizer.transform(documents)
+
+    return prepare
+
+
+def text_race(name, documents, target, **params):
+    contenders = {
+        "statblitz": vectorizing("statblitz.hashing", params),
+        "scikit-learn": vectorizing("sklearn.feature_extraction.text", params),
+    }
+
+    def differing_entries(documents, matrix):
+        return (contenders["scikit-learn"](documents)() != matrix).nnz
+
+    return Race(name, documents, contenders, differing_entries, 0, target)
+
+
+def texts(n_rows, n_words, **options):
+    return lambda seed, scale: workloads.documents(seed, round(n_rows * scale), n_words, **options)[
+        "text"
+    ].tolist()
 
 
 def split(table, n_test):
@@ -110,8 +138,72 @@ def click_log(n_rows, n_fields):
     )
 
 
+def statblitz_topics(bits, data):
+    from pyarrow import csv
+
+    from statblitz.hashing import HashedLogisticRegression
+
+    train, test, folder = data
+    path = Path(folder.name) / "train.csv"
+    train.to_csv(path, index=False)
+
+    def fit():
+        model = HashedLogisticRegression(2**bits, text_features=["text"]).fit(csv.open_csv(path), "topic")
+        return lambda: model.predict(test)
+
+    return fit
+
+
+def vowpal_words(table):
+    return ["| " + " ".join(re.findall(r"\w\w+", text.lower())) for text in table["text"]]
+
+
+def vowpal_topics(bits, data):
+    """Its file holds the words already split and in lower case."""
+    from vowpalwabbit import Workspace
+
+    train, test, folder = data
+    path = Path(folder.name) / "train.vw"
+    path.write_text(
+        "".join(f"{k + 1} {line}\n" for k, line in zip(train["topic"], vowpal_words(train), strict=True))
+    )
+
+    def fit():
+        # Its classes share one table, in which each word takes 2^5 places.
+        model = Workspace(f"-d {path} -b {bits + 5} --oaa 20 --quiet")
+        return lambda: np.array([model.predict(line) - 1 for line in vowpal_words(test)])
+
+    return fit
+
+
+def topics_race(name, n_rows, n_words, bits, target):
+    """Both have 2^bits slots for each class."""
+    contenders = {
+        "statblitz": functools.partial(statblitz_topics, bits),
+        "vowpal-wabbit": functools.partial(vowpal_topics, bits),
+    }
+    return Race(
+        name,
+        lambda seed, scale: split(workloads.documents(seed, round(n_rows * scale) + 5_000, n_words), 5_000),
+        contenders,
+        lambda data, predict: np.mean(predict() != data[1]["topic"]),
+        0,
+        target,
+    )
+
+
 RACES = [
-    strings_race("hash-strings", token_lists(200_000, 26), 5),
+    text_race("hash-text", texts(30_000, 140), 15, ngram_range=(1, 2)),
+    text_race(
+        "hash-text-cyrillic", texts(10_000, 140, letters="оеаинтсрвлкмдпуяыьгзбчйхжшю"), 1, ngram_range=(1, 2)
+    ),
+    text_race("hash-text-characters", texts(30_000, 12), 1, analyzer="char_wb", ngram_range=(3, 5)),
+    text_race("hash-text-news", lambda seed, scale: workloads.real_sentences(), 1, stop_words="english"),
+    text_race("hash-text-tiny", texts(10, 12), 1),
+    topics_race("hashed-topics", 30_000, 140, 18, 3),
+    topics_race("hashed-topics-small", 30_000, 140, 13, 1),
+    topics_race("hashed-topics-short", 300_000, 12, 18, 1),
+    strings_race("hash-strings", token_lists(200_000, 26), 18),
     strings_race("hash-long-lists", token_lists(2_000, 1_000), 1),
     strings_race("hash-criteo", criteo_tokens, 1),
     strings_race("hash-tiny", token_lists(100, 10), 1),

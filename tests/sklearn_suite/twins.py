@@ -18,6 +18,7 @@ TWINS = {
     ("cluster", "cluster"): "KMeans kmeans_plusplus SpectralClustering",
     ("ensemble", "forest"): "RandomForestClassifier RandomForestRegressor",
     ("feature_extraction", "hashing"): "FeatureHasher",
+    ("feature_extraction.text", "hashing"): "HashingVectorizer",
     ("decomposition", "manifold"): "PCA KernelPCA",
     ("manifold", "manifold"): "Isomap LocallyLinearEmbedding SpectralEmbedding",
     ("semi_supervised", "semi_supervised"): "LabelPropagation LabelSpreading",

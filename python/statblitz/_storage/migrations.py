@@ -145,6 +145,21 @@ def _columns_of_roles(model: Any) -> None:
     model._role_columns = {name: name for name in vars(model).pop("_labels", ())}
 
 
+@to_format(2, "hashing.FeatureHasher")
+def _no_text_in_tables(model: Any) -> None:
+    model.text_features = []  # so that sentences stay the categories that they were
+
+
+@to_format(2, "hashing.HashedLinearRegression", "hashing.HashedLogisticRegression")
+def _no_text_or_progress(model: Any) -> None:
+    model.text_features, model.verbose = None, False
+    if hasattr(model, "C"):
+        model.class_weight = None
+    if model.__sklearn_is_fitted__():
+        model._design = model._design | {"sparse_width": 0, "text_features": {}}
+        model._stages, model._row_size = np.zeros((64, 3)), 1.0
+
+
 @to_format(2, "causal.SLearner")
 def _name_of_the_treatment(model: Any) -> None:
     model._treatment = "treatment"

@@ -9,12 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.estimator import constructor_arguments
 from statblitz._base.folds import check_scorer, check_splitter, mean_and_stderr, weighted_splits
+from statblitz._base.labels import Labels
 from statblitz._base.linear import wide_product
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_int, progress_label
 from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._input import check_features, check_labels, check_sample_weight
 from statblitz._runtime.context import native_context
-from statblitz.linear._classifiers.base import Labels
 from statblitz.linear._classifiers.logistic import PENALTIES, LogisticModel, LogisticRegression
 from statblitz.linear._classifiers.logistic_solver import Task, check_costs
 from statblitz.linear._penalized.plots import plot_cv_curve

@@ -3,13 +3,17 @@
 import numpy as np
 
 from statblitz.cluster import (
+    HierarchicalKMeans,
     KMeans,
+    MiniBatchKMeans,
     SDPKMeans,
     StreamingKMeans,
     certify_kmeans,
     kmeans_parallel,
     kmeans_plusplus,
     kmeans_sharp,
+    scan_kmeans,
+    silhouette_samples,
 )
 
 from .workloads import cluster as workloads
@@ -27,6 +31,85 @@ class Lloyd:
         self.model.fit(self.X)
 
     peakmem_fit = time_fit
+
+
+class Embeddings:
+    """The rows and the clusters both grow with the scale."""
+
+    params = (["flat", "hierarchical", "balanced"], [0.1, 1])
+    param_names = ("method", "scale")
+
+    def setup(self, method, scale):
+        self.X, start = workloads.embeddings(scale=scale)
+        self.model = HierarchicalKMeans(len(start), balanced=method == "balanced", random_state=0)
+        if method == "flat":
+            self.model = KMeans(len(start), max_iter=10, tol=0, random_state=0)
+
+    def time_fit(self, method, scale):
+        self.model.fit(self.X)
+
+    peakmem_fit = time_fit
+
+
+class StoredTypes:
+    params = (["float32", "float16", "int8"], ["euclidean", "cosine"])
+    param_names = ("dtype", "metric")
+
+    def setup(self, dtype, metric):
+        self.X = workloads.topics(100_000, 384, 2000, 0, np.float16)
+        self.X *= 127 / np.abs(self.X).max()
+        self.X = self.X.astype(dtype)
+
+    def time_fit(self, dtype, metric):
+        KMeans(512, max_iter=10, tol=0, metric=metric, random_state=0).fit(self.X)
+
+    peakmem_fit = time_fit
+
+
+class ManyCellsInAPlane:
+    def setup(self):
+        self.X = workloads.mixture(500_000, 2, 100, 5.0, 0)[0]
+
+    def time_fit(self):
+        KMeans(8192, max_iter=30, random_state=0).fit(self.X)
+
+
+class MiniBatch:
+    params = (["low", "high", "sparse"], [1, 10])
+    param_names = ("workload", "scale")
+
+    def setup(self, workload, scale):
+        self.X, start = getattr(workloads, workload)(scale=scale)
+        self.model = MiniBatchKMeans(len(start), random_state=0)
+
+    def time_fit(self, workload, scale):
+        self.model.fit(self.X)
+
+    peakmem_fit = time_fit
+
+
+class Silhouette:
+    """Three times the rows are about ten times the pairs."""
+
+    params = (["few_columns", "few_embeddings"], ["euclidean", "cosine"], [1, 3])
+    param_names = ("workload", "metric", "scale")
+
+    def setup(self, workload, metric, scale):
+        self.X, start = getattr(workloads, workload)(scale=scale)
+        self.labels = KMeans(len(start), init=start, max_iter=1).fit_predict(self.X)
+
+    def time_samples(self, workload, metric, scale):
+        silhouette_samples(self.X, self.labels, metric=metric)
+
+    peakmem_samples = time_samples
+
+
+class Scan:
+    def setup(self):
+        self.X = workloads.few_columns()[0]
+
+    def time_scan(self):
+        scan_kmeans(self.X, range(2, 31), random_state=0)
 
 
 class Prediction:

@@ -105,10 +105,8 @@ def test_greedy_seeding_is_as_good_as_scikit_learns():
 
 
 def test_seeding_without_a_packed_copy_draws_the_same_rows():
-    data = np.random.default_rng(0).random((100_001, 50))
-    assert_array_equal(
-        *(kmeans_plusplus(rows, 4, random_state=0)[1] for rows in (data, np.asfortranarray(data)))
-    )
+    data = np.random.default_rng(0).integers(100, size=(100_001, 50))
+    assert_array_equal(*(kmeans_plusplus(data.astype(kind), 4, random_state=0)[1] for kind in ("f4", "f8")))
 
 
 def test_oversampling_finds_every_separated_cluster(simd_level):

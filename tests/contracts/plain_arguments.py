@@ -126,6 +126,8 @@ RULES = {
     r"linear.CoefficientTable": {"made by": "linear.LinearRegression.coef_table"},
     r"linear.TradeoffCurve": {"made by": "linear.tradeoff_curve"},
     r"cluster": {"labels": label, "other": cluster.StreamingKMeans(3, random_state=0).fit(other)},
+    r"cluster.scan_kmeans": {"n_clusters": [2, 3]},
+    r"cluster.KMeansScan": {"made by": "cluster.scan_kmeans"},
     r"cluster.\w+_cut|semi_supervised.graph_kernel": {"affinity": affinity},
     r"hashing": {
         "raw_X": X,

@@ -133,6 +133,7 @@ RESULTS = NAMED | {
     ),
     "no edges": lambda: causal.pc_algorithm(array),
     "certificate": lambda: cluster.certify_kmeans([[0], [1], [10], [11]], [0, 1, 0, 1]),
+    "scan of k": lambda: cluster.scan_kmeans(array, [1, 2, 3], random_state=0),
     "points": lambda: density.maximum_entropy(array[:3]),
     "diagnostics": lambda: classifier().oob_diagnostics_,
     "nodes": lambda: classifier().estimators_[0].tree_,

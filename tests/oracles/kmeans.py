@@ -35,3 +35,26 @@ def partitions(n, k):
 
 def same_partition(a, b):
     return len(set(zip(a, b, strict=True))) == len(set(a)) == len(set(b))
+
+
+def unit_rows(X):
+    return X / np.linalg.norm(np.asarray(X, dtype=float), axis=1, keepdims=True)
+
+
+def spherical_lloyd(X, centers, n_iter, weights):
+    X, centers = unit_rows(X), unit_rows(centers)
+    for _ in range(n_iter):
+        labels = (X @ centers.T).argmax(axis=1)
+        centers = unit_rows([weights[labels == j] @ X[labels == j] for j in range(len(centers))])
+    return centers, (X @ centers.T).argmax(axis=1)
+
+
+def silhouettes(distances, labels):
+    names, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    sums = np.column_stack([distances[:, labels == j].sum(axis=1) for j in range(len(names))])
+    values = np.zeros(len(labels))
+    for i, own in enumerate(labels):
+        if sizes[own] > 1:
+            a, b = sums[i, own] / (sizes[own] - 1), np.delete(sums[i] / sizes, own).min()
+            values[i] = (b - a) / max(a, b) if max(a, b) else 0
+    return values

@@ -45,6 +45,46 @@ def tiny(seed=0, scale=1):
     return mixture(100, 10, 8, 1.0, seed, np.float64)
 
 
+def topics(n, d, n_topics, seed, dtype=np.float32):
+    """Unit vectors, each a topic plus as much noise. As in real embeddings, a few directions vary most."""
+    rng = np.random.default_rng(seed)
+    rotation = np.linalg.qr(rng.normal(size=(d, d)))[0] * np.arange(1, d + 1)[:, None] ** -0.4
+    rotation = rotation.astype(np.float32)
+    means = rng.standard_normal((n_topics, d), dtype=np.float32)
+    X = np.empty((int(n), d), dtype)
+    for block in np.array_split(X, 1 + len(X) // 10_000):
+        rows = means[rng.integers(n_topics, size=len(block))]
+        rows = (rows + rng.standard_normal(block.shape, dtype=np.float32)) @ rotation
+        block[:] = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return X
+
+
+def embeddings(seed=0, scale=1):
+    X = topics(150_000 * scale, 384, round(5000 * scale), seed)
+    return _with_start(X, round(2048 * scale), np.random.default_rng(seed))
+
+
+def few_embeddings(seed=0, scale=1):
+    return _with_start(topics(20_000 * scale, 384, 200, seed), 100, np.random.default_rng(seed))
+
+
+def few_columns(seed=0, scale=1):
+    return mixture(20_000 * scale, 10, 20, 1.5, seed, np.float64)
+
+
+def words(seed=0, scale=1):
+    """The 50,257 token embeddings of DistilGPT2 (Hugging Face, Apache 2.0), which are downloaded once."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    try:
+        path = hf_hub_download("distilbert/distilgpt2", "model.safetensors")
+    except OSError as error:
+        raise FileNotFoundError(f"DistilGPT2 could not be downloaded: {error}") from error
+    with safe_open(path, "np") as weights:
+        return _with_start(weights.get_tensor("transformer.wte.weight"), 1024, np.random.default_rng(seed))
+
+
 def sparse(seed=0, scale=1):
     """Rows like short documents: about 50 of 20,000 words, with unit norm."""
     rng = np.random.default_rng(seed)

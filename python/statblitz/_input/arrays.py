@@ -20,9 +20,15 @@ SparseFormat = Literal["csr", "csc", "either"] | None
 Order = Literal["C", "F"] | None
 
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+_NARROW_TYPES = (np.dtype(np.float16), np.dtype(np.int8), np.dtype(np.uint8))
 
 
 def _all_finite(values: FloatArray) -> bool:
+    if values.dtype in _NARROW_TYPES:
+        # Read as unsigned, negative infinities and NaNs are the largest; read as signed, positive ones are.
+        return values.dtype.kind != "f" or (
+            values.view(np.uint16).max() < 0xFC00 and values.view(np.int16).max() < 0x7C00
+        )
     return _statblitz.all_finite(values.ravel(order="K"), _statblitz.Context(thread_count(None)))
 
 
@@ -79,6 +85,7 @@ def float_matrix(
     sparse: SparseFormat = None,
     order: Order = None,
     allow_nan: bool = False,
+    narrow: bool = False,
     estimator: BaseEstimator | None = None,
 ) -> Matrix:
     """`check_matrix` for an array or a sparse matrix of numbers. ``columns`` names them in errors."""
@@ -86,11 +93,13 @@ def float_matrix(
         _require_sound_indices(X, name)
         if X.dtype.kind in "biu" and X.format == "coo":
             X = X.tocsr()  # duplicates add up in the matrix's own type, as in toarray()
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOAT_TYPES):
+    is_narrow = narrow and isinstance(X, np.ndarray) and X.dtype in _NARROW_TYPES
+    types = _NARROW_TYPES if is_narrow else _FLOAT_TYPES
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in types):
         X = check_array(
             X,
             accept_sparse=["csr", "csc"] if sparse == "either" else sparse or False,
-            dtype=_FLOAT_TYPES,
+            dtype=types,
             ensure_all_finite=False,
             input_name=name,
             estimator=estimator,

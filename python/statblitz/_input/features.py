@@ -135,15 +135,17 @@ def check_matrix(
     sparse: SparseFormat = None,
     order: Order = None,
     allow_nan: bool = False,
+    narrow: bool = False,
     like: MatrixLike | None = None,
 ) -> Matrix:
     """A finite, non-empty 2-D float32 or float64 matrix of numbers or times; other types become float64.
 
     A dense result is contiguous in ``order``, or in either order for None. Sparse input is refused unless
     ``sparse`` names the format to return; the result then has sorted indices and no duplicates. Each column
-    must be of the same kind as in the table ``like``.
+    must be of the same kind as in the table ``like``. With ``narrow``, dense float16, int8 and uint8 keep
+    their type.
     """
-    matrix, schema = read_table(X, name, sparse=sparse, order=order, allow_nan=allow_nan)
+    matrix, schema = read_table(X, name, sparse=sparse, order=order, allow_nan=allow_nan, narrow=narrow)
     refuse_factors(schema, name)
     if like is not None:
         schema.merged(read_table(like, name, sparse=sparse, allow_nan=allow_nan)[1])
@@ -208,13 +210,14 @@ def check_features(
     sparse: SparseFormat = None,
     order: Order = None,
     allow_nan: bool = False,
+    narrow: bool = False,
     sample_weight: ArrayLike | None = None,
 ) -> Matrix:
     """`check_matrix` for an estimator, which records a schema if ``reset`` and otherwise follows it.
 
     A level whose rows have no ``sample_weight`` is unseen.
     """
-    options: dict[str, Any] = {"sparse": sparse, "order": order, "allow_nan": allow_nan}
+    options: dict[str, Any] = {"sparse": sparse, "order": order, "allow_nan": allow_nan, "narrow": narrow}
     if reset:
         table, may_be_empty = as_table(X), getattr(estimator, "_needs_no_columns", False)
         values, learnt = learn(table, weights=sample_weight, needs_columns=not may_be_empty)

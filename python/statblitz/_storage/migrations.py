@@ -52,6 +52,13 @@ def _counted_choices(model: Any) -> None:
     model._method = "inverse Hessian" if model.covariance_type == "hessian" else "sandwich"
 
 
+@to_format(2, "cluster.KMeans")
+def _euclidean_metric(model: Any) -> None:
+    model.metric = "euclidean"
+    if hasattr(model, "cluster_centers_"):
+        model._cosine = False
+
+
 @to_format(2, "forest.RandomForestClassifier", "forest.RandomForestRegressor")
 def _bags_and_gains(model: Any) -> None:
     if hasattr(model, "trees_"):

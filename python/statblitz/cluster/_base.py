@@ -9,16 +9,32 @@ from sklearn.utils import get_tags
 
 from statblitz._base.estimator import Estimator
 from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike
-from statblitz._geometry.points import Points
+from statblitz._geometry.points import Points, working_type
 from statblitz._input import check_features, check_matrix, check_sample_weight
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
+
+
+def with_empty_columns(centers: FloatArray, used: IntArray | None, n_features: int) -> FloatArray:
+    """Undoes ``without_empty_columns``."""
+    if used is None:
+        return centers
+    require_memory(
+        centers.itemsize * len(centers) * n_features,
+        f"Holding {len(centers)} dense centres",
+        "Use fewer clusters or fewer features.",
+    )
+    wide = np.zeros((len(centers), n_features), centers.dtype)
+    wide[:, used] = centers
+    return wide
 
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """An estimator whose fit is ``cluster_centers_``."""
 
     _needs_one_unit = True
+    #: Whether the fit was by the cosine metric.
+    _cosine = False
 
     cluster_centers_: FloatArray
 
@@ -26,40 +42,50 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         """The index of the centre nearest to each row of X; the lowest one in a tie."""
         points, centers = self._against_centers(X)
         with native_context() as context:
-            return points.native.assign(centers, context)
+            return points.nearest(centers, context)
 
     def transform(self, X: MatrixLike) -> FloatArray:
-        """The Euclidean distance from each row of X to each centre, of shape (n_samples, n_clusters)."""
+        """The model's distance from each row of X to each centre, of shape (n_samples, n_clusters)."""
         points, centers = self._against_centers(X)
         require_memory(
-            len(points) * len(centers) * centers.itemsize,
-            f"A matrix of {len(points):,} by {len(centers):,} distances",
+            points.X.shape[0] * len(centers) * points.dtype.itemsize,
+            f"A matrix of {points.X.shape[0]:,} by {len(centers):,} distances",
             "Transform X in batches, or use predict.",
         )
+        if not len(points):
+            return np.ones((points.X.shape[0], len(centers)), points.dtype)
         with native_context() as context:
-            return points.native.distances(centers, context)
+            distances = points.native.distances(centers, context)
+        if self._cosine:
+            distances *= distances
+            distances /= 2
+        return points.for_all_rows(distances, 1)
 
     def score(self, X: MatrixLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the weighted sum of the squared distances from the rows of X to their nearest centres."""
+        """Minus the inertia of the rows of X about their nearest centres."""
         points, centers = self._against_centers(X, sample_weight)
         with native_context() as context:
-            return -points.inertia(points.lloyd([centers], 0, 0, context))
+            return -points.in_units(points.lloyd([centers], 0, 0, context).cost if len(points) else 0)
 
     def _check_features(self, X: MatrixLike, *, reset: bool) -> Matrix:
-        takes_sparse = get_tags(self).input_tags.sparse
-        return check_features(self, X, reset=reset, sparse="csr" if takes_sparse else None, order="C")
+        # The models that take sparse rows leave all reading to the core, which also reads narrow types.
+        in_core = get_tags(self).input_tags.sparse
+        return check_features(
+            self, X, reset=reset, sparse="csr" if in_core else None, order="C", narrow=in_core
+        )
+
+    def _checked_centers(self, X: Matrix) -> FloatArray:
+        centers = check_matrix(self.cluster_centers_, "cluster_centers_", order="C")
+        if centers.shape[1] != X.shape[1]:
+            raise ValueError(f"cluster_centers_ has {centers.shape[1]} columns, but X has {X.shape[1]}.")
+        return centers.astype(working_type(X, centers), copy=False)
 
     def _against_centers(
         self, X: MatrixLike, sample_weight: ArrayLike | None = None
     ) -> tuple[Points, FloatArray]:
         X = self._check_features(X, reset=False)
-        centers = check_matrix(self.cluster_centers_, "cluster_centers_", order="C")
-        if centers.shape[1] != X.shape[1]:
-            raise ValueError(f"cluster_centers_ has {centers.shape[1]} columns, but X has {X.shape[1]}.")
-        dtype = np.result_type(X.dtype, centers.dtype)
-        centers = centers.astype(dtype, copy=False)
-        weights = check_sample_weight(sample_weight, X.shape[0])
-        return Points(X.astype(dtype, copy=False), weights, centers), centers
+        centers, weights = self._checked_centers(X), check_sample_weight(sample_weight, X.shape[0])
+        return Points(X, weights, centers, cosine=bool(self._cosine)), centers
 
     @property
     def _n_features_out(self) -> int:

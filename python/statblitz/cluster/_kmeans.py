@@ -1,9 +1,7 @@
 """Lloyd's algorithm."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from statblitz._base.parameters import (
@@ -14,19 +12,16 @@ from statblitz._base.parameters import (
     check_int,
     progress_label,
 )
-from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._base.warnings import warn
-from statblitz._geometry.points import Points, check_start, warn_if_clusters_are_missing
-from statblitz._input import as_table, check_sample_weight
+from statblitz._base.typing import MatrixLike, RandomStateLike
+from statblitz._geometry.points import Points, is_cosine, warn_if_clusters_are_missing
+from statblitz._input import check_sample_weight
 from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._runtime.context import native_context
-from statblitz._runtime.memory import require_memory
-from statblitz._statblitz import Context
-from statblitz.cluster._base import CenterModel
-from statblitz.cluster._seeding import SEEDINGS
+from statblitz.cluster._base import with_empty_columns
+from statblitz.cluster._starts import SeededModel
 
 
-class KMeans(CenterModel):
+class KMeans(SeededModel):
     """k-means by Lloyd's algorithm, with the interface of scikit-learn's ``KMeans``.
 
     Minimises ``sum_i w_i min_j |x_i - c_j|^2`` locally. Every iteration gives each row the centre that is
@@ -38,6 +33,7 @@ class KMeans(CenterModel):
     init : {"k-means++", "k-means||", "k-means#", "random"}, array or callable, default="k-means++"
         A seeding (see `kmeans_plusplus`, `kmeans_parallel` and `kmeans_sharp`), centres of shape
         (n_clusters, n_features), or ``init(X, n_clusters, random_state=RandomState)`` that returns them.
+        From 32 clusters, "k-means++" draws many centres in each pass and judges them on a sample.
     n_init : int or "auto", default="auto"
         The number of starts, of which the best is kept. "auto" is 10 for "random" or a callable, else 1.
     max_iter : int, default=300
@@ -51,6 +47,9 @@ class KMeans(CenterModel):
         A hint that is not needed: X is never modified.
     algorithm : {"lloyd", "elkan"}, default="lloyd"
         A hint that is not needed: both give the same iterates, and bounds are always used.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" minimises ``sum_i w_i min_j (1 - cos(x_i, c_j))``, with centres of unit length. A row of
+        zeros is at distance 1 from every centre: it gets label 0 and moves none.
 
     Attributes
     ----------
@@ -58,7 +57,7 @@ class KMeans(CenterModel):
     labels_ : ndarray of shape (n_samples,)
         Always equal to ``predict(X)``.
     inertia_ : float
-        The weighted sum of the squared distances to the nearest centres.
+        The weighted sum of the squared Euclidean distances, or the cosine distances, to the nearest centres.
     n_iter_ : int
         The iterations of the best run.
 
@@ -82,6 +81,7 @@ class KMeans(CenterModel):
         random_state: RandomStateLike = None,
         copy_x: bool = True,
         algorithm: str = "lloyd",
+        metric: str = "euclidean",
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -92,6 +92,7 @@ class KMeans(CenterModel):
         self.random_state = random_state
         self.copy_x = copy_x
         self.algorithm = algorithm
+        self.metric = metric
 
     def fit(self, X: MatrixLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of X, which may be sparse. A weight counts as that many copies of its row."""
@@ -103,70 +104,18 @@ class KMeans(CenterModel):
         rng = check_generator(self.random_state)
         check_bool("copy_x", self.copy_x)
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        cosine = is_cosine(self.metric)
         with self._unchanged_on_failure():
-            source, X = X, self._check_features(X, reset=True)
-            n_features = X.shape[1]
+            X = self._check_features(X, reset=True)
             X, used = without_empty_columns(X) if isinstance(self.init, str) else (X, None)
-            tol *= X.shape[1] / n_features  # it is relative to the mean variance of all columns
-            points = Points(X, check_sample_weight(sample_weight, X.shape[0]))
+            tol *= X.shape[1] / self.n_features_in_  # it is relative to the mean variance of all columns
+            points = Points(X, check_sample_weight(sample_weight, X.shape[0]), cosine=cosine)
             points.require_room_for(k)
-            points.limit_copies(source)
-
             with native_context(progress=progress) as context:
-                best = points.lloyd(self._starts(X, points, k, n_init, rng, context), max_iter, tol, context)
-                labels = best.labels
-                if points.kept is not None:
-                    labels = Points(X, reference=best.centers).native.assign(best.centers, context)
-            self.cluster_centers_ = best.centers
-            if used is not None:
-                require_memory(
-                    X.dtype.itemsize * k * n_features,
-                    f"Holding {k} dense centres",
-                    "Use fewer clusters or fewer features.",
-                )
-                self.cluster_centers_ = np.zeros((k, n_features), X.dtype)
-                self.cluster_centers_[:, used] = best.centers
-            self.labels_ = labels
-            self.inertia_ = points.inertia(best)
-            self.n_iter_ = best.n_iter
+                starts = (self._start(X, points, k, rng, context) for _ in range(n_init))
+                best = points.lloyd(starts, max_iter, tol, context)
+                self.labels_ = points.all_labels(best.labels, best.centers, context)
+            self.cluster_centers_ = with_empty_columns(best.centers, used, self.n_features_in_)
+            self.inertia_, self.n_iter_, self._cosine = points.inertia(best), best.n_iter, cosine
             warn_if_clusters_are_missing(best.n_occupied, k)
         return self
-
-    def _count_starts(self) -> int:
-        named = isinstance(self.init, str)
-        if named:
-            check_choice("init", self.init, SEEDINGS)
-        if isinstance(self.n_init, str):
-            check_choice("n_init", self.n_init, ("auto",))
-            return 10 if callable(self.init) or (named and self.init == "random") else 1
-        n_init = check_int("n_init", self.n_init, 1)
-        if named or callable(self.init) or n_init == 1:
-            return n_init
-        message = f"Explicit initial center position passed: performing only one init, not n_init={n_init}."
-        warn(message, RuntimeWarning)
-        return 1
-
-    def _starts(
-        self, X: Matrix, points: Points, k: int, n_init: int, rng: np.random.Generator, context: Context
-    ) -> Iterator[FloatArray]:
-        for _ in range(n_init):
-            if isinstance(self.init, str):
-                yield SEEDINGS[self.init](points, k, rng, context)
-            elif callable(self.init):
-                yield check_start(
-                    self.init(X, k, random_state=np.random.RandomState(rng.integers(2**32))), X, k
-                )
-            else:
-                yield check_start(self._given_centers(), X, k)
-
-    def _given_centers(self) -> MatrixLike:
-        """A frame of centres is matched to X's columns by name."""
-        table, names = as_table(self.init, "init"), self._schema.names
-        if names and table.names and set(table.names) == set(names):
-            return table.select([table.names.index(name) for name in names])
-        return self.init
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from statblitz._base.parameters import check_float, check_generator, check_int, draw_seed
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._geometry.points import Points
+from statblitz._geometry.points import Points, Start
 from statblitz._input import check_matrix, check_sample_weight, check_vector
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
@@ -16,6 +16,7 @@ from statblitz._statblitz.cluster import Clustering
 
 _OVERSAMPLING, _ROUNDS = 2.0, 5
 _MAX_TRIALS = 10_000
+_LEAST_BATCHED = 32
 
 
 def _greedy_trials(k: int) -> int:
@@ -27,8 +28,12 @@ def sharp_draws(k: int) -> int:
     return max(1, math.ceil(3 * math.log(k)))
 
 
-def seed_plusplus(points: Points, k: int, rng: np.random.Generator, context: Context) -> FloatArray:
-    return points.rows(points.native.plusplus(k, _greedy_trials(k), draw_seed(rng), context))
+def seed_plusplus(points: Points, k: int, rng: np.random.Generator, context: Context) -> Start:
+    """Greedy k-means++: the exact form for a few centres, and the batched one for many."""
+    if k < _LEAST_BATCHED:
+        return Start(points.rows(points.native.plusplus(k, _greedy_trials(k), draw_seed(rng), context)))
+    seeds = points.native.batched_plusplus(k, None, draw_seed(rng), context)
+    return Start(points.rows(seeds.rows), seeds.labels)
 
 
 def best_of_restarts(
@@ -40,13 +45,15 @@ def best_of_restarts(
 
 def _recluster(
     points: Points, candidates: IntArray, k: int, rng: np.random.Generator, context: Context
-) -> FloatArray:
+) -> Start:
     """k centres for the candidate rows, each weighted by the points that are nearest to it."""
     rows = points.rows(candidates)
-    summary = Points(rows, points.cell_weights(points.native.assign(rows, context), len(rows)))
+    summary = Points(
+        rows, points.cell_weights(points.native.assign(rows, context), len(rows)), cosine=points.cosine
+    )
     if len(summary) <= k:
-        return summary.X[np.arange(k) % len(summary)]
-    return best_of_restarts(summary, k, 1, rng, context).centers
+        return Start(summary.rows(np.arange(k) % len(summary)))
+    return Start(best_of_restarts(summary, k, 1, rng, context).centers)
 
 
 def _seed_parallel(
@@ -56,23 +63,23 @@ def _seed_parallel(
     context: Context,
     oversampling: float = _OVERSAMPLING,
     n_rounds: int = _ROUNDS,
-) -> FloatArray:
+) -> Start:
     candidates = points.native.parallel(k, n_rounds, oversampling * k, draw_seed(rng), context)
     return _recluster(points, candidates, k, rng, context)
 
 
-def _seed_sharp(points: Points, k: int, rng: np.random.Generator, context: Context) -> FloatArray:
+def _seed_sharp(points: Points, k: int, rng: np.random.Generator, context: Context) -> Start:
     return _recluster(
         points, points.native.sharp(k, sharp_draws(k), draw_seed(rng), context), k, rng, context
     )
 
 
-def _seed_random(points: Points, k: int, rng: np.random.Generator, context: Context) -> FloatArray:
+def _seed_random(points: Points, k: int, rng: np.random.Generator, context: Context) -> Start:
     chances = None if points.weights is None else points.weights / points.weights.sum()
-    return points.rows(rng.choice(len(points), k, replace=False, p=chances))
+    return Start(points.rows(rng.choice(len(points), k, replace=False, p=chances)))
 
 
-SEEDINGS: dict[str, Callable[[Points, int, np.random.Generator, Context], FloatArray]] = {
+SEEDINGS: dict[str, Callable[[Points, int, np.random.Generator, Context], Start]] = {
     "k-means++": seed_plusplus,
     "k-means||": _seed_parallel,
     "k-means#": _seed_sharp,
@@ -82,9 +89,8 @@ SEEDINGS: dict[str, Callable[[Points, int, np.random.Generator, Context], FloatA
 
 def _check_problem(X: MatrixLike, n_clusters: int, sample_weight: ArrayLike | None) -> tuple[Points, int]:
     k = check_int("n_clusters", n_clusters, 1)
-    matrix = check_matrix(X, sparse="csr", order="C")
+    matrix = check_matrix(X, sparse="csr", order="C", narrow=True)
     points = Points(matrix, check_sample_weight(sample_weight, matrix.shape[0]))
-    points.limit_copies(X)
     points.require_room_for(k)
     return points, k
 
@@ -180,7 +186,9 @@ def kmeans_parallel(
     oversampling = check_float("oversampling", oversampling, above=0)
     n_rounds = check_int("n_rounds", n_rounds, 1)
     with native_context() as context:
-        return _seed_parallel(points, k, check_generator(random_state), context, oversampling, n_rounds)
+        return _seed_parallel(
+            points, k, check_generator(random_state), context, oversampling, n_rounds
+        ).centers
 
 
 def kmeans_sharp(

@@ -92,13 +92,11 @@ class StreamingKMeans(CenterModel):
             points = Points(X, weights)
             points.require_room_for(k)
             self._start(X)
-            self._absorb([(points.X, _positive(weights))], len(X))
+            self._absorb([(X if points.kept is None else X[points.kept], _positive(weights))], len(X))
             centers = self.cluster_centers_
             with native_context() as context:
                 final = points.lloyd([centers], 0, 0, context)
-                self.labels_: IntArray = final.labels
-                if points.kept is not None:
-                    self.labels_ = Points(X, reference=centers).native.assign(centers, context)
+                self.labels_: IntArray = points.all_labels(final.labels, final.centers, context)
             self.inertia_ = points.inertia(final)
         return self
 

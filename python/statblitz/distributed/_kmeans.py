@@ -6,7 +6,7 @@ import numpy as np
 
 from statblitz._base.parameters import check_float, check_generator, check_int, draw_seed
 from statblitz._base.typing import FloatArray, IntArray
-from statblitz._geometry.points import Points, check_start, warn_if_clusters_are_missing
+from statblitz._geometry.points import Points, check_start, is_cosine, warn_if_clusters_are_missing
 from statblitz._numerics.moments import Moments
 from statblitz._runtime.context import native_context
 from statblitz.cluster import KMeans
@@ -136,6 +136,8 @@ def fit(model: KMeans, data: Partitions) -> KMeans:
     max_iter, tol = check_int("max_iter", model.max_iter, 1), check_float("tol", model.tol, 0)
     if callable(model.init):
         raise ValueError("A callable init would need all of X. Give a name or an array of centres.")
+    if is_cosine(model.metric):
+        raise ValueError("metric='cosine' has no distributed fit. Scale the rows to unit length instead.")
     data.read_columns(model)
     runs = []
     for _ in range(n_init):

@@ -6,7 +6,9 @@ namespace statblitz::cluster {
 
 struct LloydOptions {
     Index max_iter = 300;
-    double tol = 0;  // on the centres' total squared movement, in standardised units
+    double tol = 0;                      // on the centres' total squared movement, in standardised units
+    std::span<const Label> labels = {};  // each point's nearest starting centre, if that is known
+    bool is_inner = false;  // a part of another method, which wants no progress report and no inertia
 };
 
 struct LloydResult {
@@ -21,7 +23,8 @@ struct LloydResult {
 template <Real T>
 LloydResult lloyd(Points<T>& points, MatrixView<T> centers, const LloydOptions& options, Context& context);
 
-/// The weighted variance of a coordinate, averaged over the coordinates, in standardised units.
+/// The weighted variance of a coordinate, averaged over the coordinates, in standardised units. On the
+/// sphere, it is taken about the mean direction.
 template <Real T>
 double mean_variance(Points<T>& points, Context& context);
 

@@ -2,6 +2,9 @@
 
 #include <numeric>
 
+#include "statblitz/cluster/groups.hpp"
+#include "statblitz/cluster/lengths.hpp"
+
 namespace statblitz::cluster {
 namespace {
 
@@ -10,7 +13,30 @@ struct Members {
     double weight = 0;
     Index first = -1;
     bool all_equal = true;
+
+    template <Real T>
+    void add(const Points<T>& points, Index i) {
+        weight += points.weight(i);
+        if (!all_equal) return;
+        if (first < 0) first = i;
+        all_equal = points.same_rows(first, i);
+    }
 };
+
+template <Real T>
+double replace_center(const Points<T>& points, const std::vector<T>& place, T* center) {
+    const double move = simd::pairwise_kernels().of<T>().squared_distance(place.data(), center, length(place),
+                                                                          points.scale());
+    std::ranges::copy(place, center);
+    return move;
+}
+
+template <Real T>
+double move_to_mean(const Points<T>& points, const Members& members, std::span<double> sum, T* center) {
+    if (members.first < 0) return 0;
+    return members.all_equal ? move_to_point(points, members.first, center)
+                             : move_center(points, sum, members.weight, center);
+}
 
 /// Adds the points in begin .. end whose cluster is `wanted` to `members` (k) and `sums` (k x d).
 template <Real T>
@@ -25,29 +51,67 @@ void add_slice(const Points<T>& points, const Label* labels, Index begin, Index 
             rows[count] = i;
             count += wanted[labels[i]];
         }
-        for (const Index i : std::span(rows, count)) {
-            Members& cluster = members[labels[i]];
-            cluster.weight += points.weight(i);
-            if (!cluster.all_equal) continue;
-            if (cluster.first < 0) cluster.first = i;
-            cluster.all_equal = points.same_rows(cluster.first, i);
-        }
+        for (const Index i : std::span(rows, count)) members[labels[i]].add(points, i);
         points.add_rows({rows, count}, labels, sums);
     }
+}
+
+/// For clusters of few points each: one sum at a time, which stays in the cache.
+template <Real T>
+void move_one_by_one(const Points<T>& points, std::span<const Label> labels, std::span<const char> stale,
+                     MatrixView<T> centers, std::vector<double>& moves, Context& context) {
+    const Index n = points.size(), k = centers.rows;
+    const Groups groups(n, k, [&](Index i) { return stale[labels[i]] ? labels[i] : -1; });
+    const Index chunk = chunk_size(length(groups.all()) * points.cost() / k + centers.cols);
+    context.parallel_chunks(k, chunk, [&](Index begin, Index end, int) {
+        Buffer<double> sum(centers.cols);
+        for (Index j = begin; j < end; ++j) {
+            const auto rows = groups[j];
+            if (rows.empty()) continue;
+            std::ranges::fill(sum, 0);
+            for (Index first = 0; first < length(rows); first += 4096) {
+                if (first > 0) context.checkpoint();
+                points.add_rows(rows.subspan(first, std::min<Index>(4096, length(rows) - first)), nullptr,
+                                sum.data());
+            }
+            Members members;
+            for (const Index i : rows) members.add(points, i);
+            moves[j] = move_to_mean(points, members, sum, centers.row(j));
+        }
+    });
 }
 
 }  // namespace
 
 template <Real T>
-void assign(Points<T>& points, MatrixView<const T> centers, std::span<Label> labels, Context& context) {
-    const auto distances = points.distances_to(centers, Query::nearest, context);
-    Buffer<float> margins(points.size());
-    context.parallel_chunks(points.size(), points_per_task(points, centers.rows),
+std::unique_ptr<Distances<T>> assign(Points<T>& points, MatrixView<const T> centers, std::span<Label> labels,
+                                     Context& context) {
+    auto distances = points.distances_to(centers, Query::nearest, context);
+    const Index n = points.size();
+    context.parallel_chunks(n, searches_per_task(points, centers.rows, n),
                             [&](Index begin, Index end, int worker) {
                                 std::vector<Index> rows(end - begin);
                                 std::iota(rows.begin(), rows.end(), begin);
-                                distances->nearest(rows, labels.data(), margins.data(), worker);
+                                Buffer<Nearest> found(end - begin);
+                                distances->nearest(rows, {}, nullptr, found.data(), worker);
+                                for (Index i = begin; i < end; ++i) labels[i] = found[i - begin].label;
                             });
+    return distances;
+}
+
+template <Real T>
+Buffer<double> squared_distances(Points<T>& points, MatrixView<const T> centers,
+                                 std::span<const Label> labels, Context& context) {
+    const auto distances = points.distances_to(centers, Query::squared, context);
+    Buffer<double> result(points.size());
+    const bool far_apart = points.cost() >= 64;
+    context.parallel_chunks(points.size(), points_per_task(points, 64), [&](Index begin, Index end, int) {
+        for (Index i = begin; i < end; ++i) {
+            if (far_apart) distances->prefetch(std::min(i + 2, end - 1));
+            result[i] = distances->squared(i, labels[i]);
+        }
+    });
+    return result;
 }
 
 template <Real T>
@@ -94,14 +158,41 @@ void distance_matrix(Points<T>& points, MatrixView<const T> centers, MatrixView<
         });
 }
 
+template <Real T>
+double move_to_point(const Points<T>& points, Index i, T* center) {
+    std::vector<T> row(points.dimension());
+    points.copy_row(i, row.data());
+    return replace_center(points, row, center);
+}
+
+template <Real T>
+double move_center(const Points<T>& points, std::span<double> sum, double weight, T* center) {
+    const T* origin = points.origin();
+    if (!points.on_sphere) {
+        return simd::cluster_kernels().of<T>().move_center(sum.data(), weight, origin, length(sum),
+                                                           points.scale(), center);
+    }
+    for (Index c = 0; c < length(sum); ++c) sum[c] = origin[c] + sum[c] / weight;
+    const double factor = inverse_length(sum);
+    if (factor == 0 || factor > 1e12) return 0;  // all that is left of the directions is rounding
+    std::vector<T> place(sum.size());
+    for (Index c = 0; c < length(sum); ++c) place[c] = static_cast<T>(sum[c] * factor);
+    return replace_center(points, place, center);
+}
+
 // Slices depend on the data alone, and each cluster is summed in order within a slice, so sharing out the
 // clusters of a slice among spare threads changes no bit.
 template <Real T>
-void move_to_means(const Points<T>& points, std::span<const Label> labels, std::span<const char> stale,
-                   MatrixView<T> centers, Context& context) {
+std::vector<double> move_to_means(const Points<T>& points, std::span<const Label> labels,
+                                  std::span<const char> stale, MatrixView<T> centers, Context& context) {
     const Index n = points.size(), k = centers.rows, d = centers.cols;
     const Index work = n * std::min(points.cost(), d);
     const Index slices = std::clamp<Index>(std::min(work / (64 * k * d), work >> 16), 1, 32);
+    std::vector<double> moves(k);
+    if (k >= 32 && (slices == 1 || (points.is_dense() && d >= 128 && k >= 256))) {
+        move_one_by_one(points, labels, stale, centers, moves, context);
+        return moves;
+    }
     const Index shares = work >> 16 && slices < 4 * context.n_threads()
                              ? context.n_threads() / std::gcd<Index>(slices, context.n_threads())
                              : 1;
@@ -128,23 +219,23 @@ void move_to_means(const Points<T>& points, std::span<const Label> labels, std::
                 all.weight += part.weight;
                 for (Index c = 0; c < d; ++c) sum[c] += sums[(slice * k + j) * d + c];
             }
-            if (all.first < 0) continue;
-            if (all.all_equal) {
-                points.copy_row(all.first, centers.row(j));
-                continue;
-            }
-            const T* origin = points.origin();
-            for (Index c = 0; c < d; ++c) centers(j, c) = static_cast<T>(origin[c] + sum[c] / all.weight);
+            moves[j] = move_to_mean(points, all, {sum, sum + d}, centers.row(j));
         }
     });
+    return moves;
 }
 
-#define STATBLITZ_INSTANTIATE(T)                                                                 \
-    template void assign(Points<T>&, MatrixView<const T>, std::span<Label>, Context&);           \
-    template double inertia(Points<T>&, MatrixView<const T>, std::span<const Label>, Context&);  \
-    template void distance_matrix(Points<T>&, MatrixView<const T>, MatrixView<T>, Context&);     \
-    template void move_to_means(const Points<T>&, std::span<const Label>, std::span<const char>, \
-                                MatrixView<T>, Context&);
+#define STATBLITZ_INSTANTIATE(T)                                                                       \
+    template std::unique_ptr<Distances<T>> assign(Points<T>&, MatrixView<const T>, std::span<Label>,   \
+                                                  Context&);                                           \
+    template double inertia(Points<T>&, MatrixView<const T>, std::span<const Label>, Context&);        \
+    template void distance_matrix(Points<T>&, MatrixView<const T>, MatrixView<T>, Context&);           \
+    template Buffer<double> squared_distances(Points<T>&, MatrixView<const T>, std::span<const Label>, \
+                                              Context&);                                               \
+    template double move_to_point(const Points<T>&, Index, T*);                                        \
+    template double move_center(const Points<T>&, std::span<double>, double, T*);                      \
+    template std::vector<double> move_to_means(const Points<T>&, std::span<const Label>,               \
+                                               std::span<const char>, MatrixView<T>, Context&);
 STATBLITZ_INSTANTIATE(float)
 STATBLITZ_INSTANTIATE(double)
 

@@ -22,10 +22,10 @@ public:
           closest_(n_, std::numeric_limits<T>::max() / 0x1p60f),
           masses_(n_chunks_),
           scratch_(context.n_threads()) {
-        points.expect_sweeps(true, context);
+        points.expect(Workload::fills, context);
         for (Index c = 0; c < n_chunks_; ++c) masses_[c] = mass_of(c, &closest_[c * chunk_]);
     }
-    ~Chosen() { points_.expect_sweeps(false, context_); }
+    ~Chosen() { points_.expect(Workload::one_pass, context_); }
 
     std::vector<Index> rows;
 
@@ -169,6 +169,14 @@ private:
 
 }  // namespace
 
+void pad_with_copies(std::vector<Index>& rows, Index n, Index k) {
+    std::vector<bool> taken(n);
+    for (const Index i : rows) taken[i] = true;
+    for (Index i = 0; length(rows) < k; ++i) {
+        if (!taken[i]) rows.push_back(i);
+    }
+}
+
 template <Real T>
 std::vector<Index> kmeans_plusplus(Points<T>& points, Index k, Index trials, std::uint64_t seed,
                                    Context& context) {
@@ -178,11 +186,7 @@ std::vector<Index> kmeans_plusplus(Points<T>& points, Index k, Index trials, std
     while (length(chosen.rows) < k && chosen.cost() > 0) {
         chosen.add_best(chosen.draw(chosen.rows.empty() ? 1 : trials));
     }
-    std::vector<bool> taken(points.size());
-    for (const Index i : chosen.rows) taken[i] = true;
-    for (Index i = 0; length(chosen.rows) < k; ++i) {
-        if (!taken[i]) chosen.rows.push_back(i);
-    }
+    pad_with_copies(chosen.rows, points.size(), k);
     return chosen.rows;
 }
 

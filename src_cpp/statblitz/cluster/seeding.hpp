@@ -13,6 +13,27 @@ template <Real T>
 std::vector<Index> kmeans_plusplus(Points<T>& points, Index k, Index trials, std::uint64_t seed,
                                    Context& context);
 
+struct Seeds {
+    std::vector<Index> rows;
+    Buffer<Label> labels;  // each point's nearest centre
+};
+
+struct SeedingEffort {
+    Index trials = 6;          // candidates for each centre
+    Index sample = 24;         // draws that judge them, for each of the k centres
+    Index larger_sample = 48;  // the same where a candidate gains from only a few rows
+    Index least_sample = 1024;
+};
+
+/// Greedy k-means++ for large k, which takes many rows in a round and judges them on a sample. Its costs are
+/// those of the exact form, but its law is not. The centres in `start`, if any, are the first of the k.
+template <Real T>
+Seeds batched_plusplus(Points<T>& points, Index k, MatrixView<const T> start, SeedingEffort effort,
+                       std::uint64_t seed, Context& context);
+
+/// Adds the first of the n points that are not among `rows`, until there are k.
+void pad_with_copies(std::vector<Index>& rows, Index n, Index k);
+
 /// k-means#: `draws` draws in each of `rounds` rounds, less the repeats.
 template <Real T>
 std::vector<Index> kmeans_sharp(Points<T>& points, Index rounds, Index draws, std::uint64_t seed,

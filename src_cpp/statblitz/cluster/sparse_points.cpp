@@ -44,14 +44,22 @@ public:
         });
         if (query == Query::squared) return;
         transposed_ = Buffer<T>(d * padded_);
-        context.parallel_chunks(
-            d, std::max<Index>(16, chunk_size(padded_, 1 << 15)), [&](Index begin, Index end, int) {
-                for (Index c = begin; c < end; ++c) {
-                    for (Index j = 0; j < padded_; ++j) {
-                        transposed_[c * padded_ + j] = j < k ? static_cast<T>(centers(j, c) * scale) : 0;
-                    }
-                }
-            });
+        context.parallel_chunks(d, std::max<Index>(128, chunk_size(padded_, 1 << 15)),
+                                [&](Index begin, Index end, int) {
+                                    // Eight centres at a time fill a cache line, and are few enough streams
+                                    // to be prefetched.
+                                    for (Index first = 0; first < padded_; first += simd::product_padding) {
+                                        const T* rows[simd::product_padding];
+                                        for (Index j = 0; j < simd::product_padding; ++j) {
+                                            rows[j] = first + j < k ? centers.row(first + j) : zero.data();
+                                        }
+                                        for (Index c = begin; c < end; ++c) {
+                                            T* out = &transposed_[c * padded_ + first];
+                                            for (Index j = 0; j < simd::product_padding; ++j)
+                                                out[j] = static_cast<T>(rows[j][c] * scale);
+                                        }
+                                    }
+                                });
     }
 
     double squared(Index i, Index j) const override {
@@ -95,27 +103,45 @@ public:
         }
     }
 
-    void nearest(std::span<const Index> rows, Label* labels, float* margins, int) override {
-        const double rounding = static_cast<double>(centers_.cols + 4) * 0x1p-52;
+    void nearest(std::span<const Index> rows, std::span<const Label> among, const double*, Nearest* found,
+                 int) override {
+        const Index k = among.empty() ? centers_.rows : length(among);
         Buffer<double> distances(padded_);
-        for (const Index i : rows) {
-            const double own = expand(i, distances.data());
+        for (Index r = 0; r < length(rows); ++r) {
+            const double own = expand(rows[r], distances.data());
             double least = std::numeric_limits<double>::max(), second = least;
             Label label = 0;
-            for (Label j = 0; j < centers_.rows; ++j) {
+            for (Label number = 0; number < k; ++number) {
+                const Label j = among.empty() ? number : among[number];
                 label = distances[j] < least ? j : label;
                 second = std::min(second, std::max(least, distances[j]));
                 least = std::min(least, distances[j]);
             }
-            const double error = 8 * rounding * (own + std::abs(least)) + 1e-290;
-            labels[i] = label;
-            margins[i] = static_cast<float>(
-                std::min(std::sqrt(second - error) * (1 - 1e-6) - std::sqrt(least + error), 1e30));
-            if (!(margins[i] > 0)) labels[i] = this->nearest_by_measuring(i, centers_.rows, margins[i]);
+            const double error = error_of(own, least);
+            found[r] = {label, rounded_up(std::sqrt(least + error)), rounded_down(std::sqrt(second - error))};
+            if (!(found[r].lower > found[r].upper)) found[r] = this->nearest_by_measuring(rows[r], k, among);
+        }
+    }
+
+    void within(std::span<const Index> rows, const double* limits, std::vector<NearPair>& pairs,
+                int) override {
+        Buffer<double> distances(padded_);
+        for (std::int32_t r = 0; r < length(rows); ++r) {
+            const double cutoff = limits[r] + error_of(expand(rows[r], distances.data()), limits[r]);
+            for (Label j = 0; j < centers_.rows; ++j) {
+                if (distances[j] > cutoff) continue;
+                if (const double distance = squared(rows[r], j); distance < limits[r])
+                    pairs.push_back({r, j, distance});
+            }
         }
     }
 
 private:
+    /// A bound on the rounding in `expand`, for a point of squared norm `own` at about that squared distance.
+    double error_of(double own, double distance) const {
+        return 8 * static_cast<double>(centers_.cols + 4) * 0x1p-52 * (own + std::abs(distance)) + 1e-290;
+    }
+
     /// Writes |x|^2 - 2 x.c + |c|^2 for every centre and returns |x|^2.
     double expand(Index i, double* distances) const {
         const T* values = points_.values.data() + points_.starts[i];
@@ -146,6 +172,8 @@ public:
 
     Index cost() const override { return 8 * (1 + data_.starts.back() / data_.lines()); }
 
+    bool is_dense() const override { return false; }
+
     void copy_row(Index i, T* out) const override {
         std::fill_n(out, data_.line_length, 0);
         for (Index e = data_.starts[i]; e < data_.starts[i + 1]; ++e) out[data_.indices[e]] = data_.values[e];
@@ -161,9 +189,11 @@ public:
         }
     }
 
-    void add_rows(std::span<const Index> rows, const Label* labels, double* sums) const override {
-        for (const Index i : rows) {
-            double* sum = sums + labels[i] * data_.line_length;
+    void add_rows(std::span<const Index> rows, const Label* slots, double* sums) const override {
+        for (Index r = 0; r < length(rows); ++r) {
+            prefetch_row(rows[std::min(r + 4, length(rows) - 1)]);
+            const Index i = rows[r];
+            double* sum = slots ? sums + slots[i] * data_.line_length : sums;
             const double weight = this->weight(i);
             for (Index e = data_.starts[i]; e < data_.starts[i + 1]; ++e) {
                 sum[data_.indices[e]] += weight * data_.values[e];
@@ -177,7 +207,37 @@ public:
     }
 
 private:
+    void prefetch_row(Index i) const {
+        for (Index e = data_.starts[i]; e < std::min(data_.starts[i + 1], data_.starts[i] + 64); e += 8) {
+            __builtin_prefetch(&data_.values[e]);
+            __builtin_prefetch(&data_.indices[e]);
+        }
+    }
+
+    // The rows are copied, which costs little beside their dense centres.
+    std::unique_ptr<Points<T>> view_of(std::span<const Index> rows, Origin) const override {
+        auto copy = std::make_unique<Storage>();
+        for (const Index i : rows) {
+            const auto values = data_.values.subspan(data_.starts[i], data_.count(i));
+            const auto indices = data_.indices.subspan(data_.starts[i], data_.count(i));
+            copy->values.insert(copy->values.end(), values.begin(), values.end());
+            copy->indices.insert(copy->indices.end(), indices.begin(), indices.end());
+            copy->starts.push_back(length(copy->values));
+        }
+        const SparseView<T> view{copy->values, copy->indices, copy->starts, data_.line_length};
+        auto part = std::make_unique<SparsePoints>(view, this->scaling_.scale, std::span<const double>());
+        part->storage_ = std::move(copy);
+        return part;
+    }
+
+    struct Storage {
+        std::vector<T> values;
+        std::vector<std::int32_t> indices;
+        std::vector<Index> starts = {0};
+    };
+
     SparseView<T> data_;
+    std::unique_ptr<Storage> storage_;  // what `data_` views, if it is a copy
 };
 
 }  // namespace

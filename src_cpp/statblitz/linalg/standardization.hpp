@@ -2,7 +2,7 @@
 //
 // All pairwise distances share one engine: simd/kernels/tile.hpp packs standardised points into panels and
 // sweeps rows over them with the caller's step and epilogue. The nearest-centre epilogues (simd/pairwise.hpp
-// and the 8-bit byte_screen.hpp) bound their own rounding and leave undecided points to float64, so labels do
+// and the 8-bit simd/screen.hpp) bound their own rounding and leave undecided points to float64, so labels do
 // not depend on which one ran.
 #pragma once
 
@@ -39,21 +39,32 @@ T scale_for(std::vector<T> sizes) {
     return std::ldexp(T(1), -std::clamp(std::ilogb(typical), -limit, limit));
 }
 
-/// Uses the medians of a few evenly spaced rows, which outliers do not move.
+/// How many of n rows a standardization looks at.
+inline Index sampled_rows(Index n) {
+    return std::min(n, std::clamp<Index>(n / 128, 15, 255));
+}
+
+/// Uses the medians of these rows of d values, which outliers do not move.
 template <Real T>
-Standardization<T> standardization_of(MatrixView<const T> points) {
-    const Index m = std::min(points.rows, std::clamp<Index>(points.rows / 128, 15, 255));
-    Standardization<T> scaling{std::vector<T>(points.cols)};
+Standardization<T> standardization_of(const std::vector<const T*>& sample, Index d) {
+    const Index m = length(sample);
+    Standardization<T> scaling{std::vector<T>(d)};
     std::vector<T> column(m), sizes(m);
-    for (Index c = 0; c < points.cols; ++c) {
-        for (Index r = 0; r < m; ++r) column[r] = points(r * points.rows / m, c);
+    for (Index c = 0; c < d; ++c) {
+        for (Index r = 0; r < m; ++r) column[r] = sample[r][c];
         const T middle = scaling.origin[c] = median_in_place(column);
-        for (Index r = 0; r < m; ++r) {
-            sizes[r] = std::max(sizes[r], std::abs(points(r * points.rows / m, c) - middle));
-        }
+        for (Index r = 0; r < m; ++r) sizes[r] = std::max(sizes[r], std::abs(sample[r][c] - middle));
     }
     scaling.scale = scale_for(std::ranges::max(sizes) > 0 ? sizes : scaling.origin);
     return scaling;
+}
+
+/// The same for a few evenly spaced rows.
+template <Real T>
+Standardization<T> standardization_of(MatrixView<const T> points) {
+    std::vector<const T*> sample(sampled_rows(points.rows));
+    for (Index r = 0; r < length(sample); ++r) sample[r] = points.row(r * points.rows / length(sample));
+    return standardization_of(sample, points.cols);
 }
 
 /// Packs the rows row_of(0), ..., row_of(count - 1) into a panel; the last one fills the spare lanes.

@@ -1,5 +1,6 @@
 #include "statblitz/simd/pairwise.hpp"
 
+#include "statblitz/simd/kernels/masks.hpp"
 #include "statblitz/simd/kernels/tile.hpp"
 
 namespace statblitz::simd {
@@ -36,7 +37,7 @@ void squared_distances(const T* panel, Index d, const T* rows, Index m, T* out, 
 // g (8 |x|^2 + 2 |x - c|^2).
 template <class T>
 void nearest(const T* panel, Index d, const T* doubled, const T* norms, Index k, std::int32_t* labels,
-             float* margin) {
+             float* upper, float* lower) {
     using Key = typename Limits<T>::Key;
     Vec<T> own[panel_vectors] = {};
     for (Index c = 0; c < d; ++c) {
@@ -53,7 +54,6 @@ void nearest(const T* panel, Index d, const T* doubled, const T* norms, Index k,
         [&](Index j, int v, Vec<T> sum) { found[v].see((Vec<Key>)sum, j); });
 
     const T g = static_cast<T>(d + 4) * Limits<T>::epsilon;
-    float upper[panel_width<T>], lower[panel_width<T>];
 #pragma GCC unroll 2
     for (int v = 0; v < panel_vectors; ++v) {
         const Vec<T> error = 8 * g * own[v] + Limits<T>::tiny, zero = {};
@@ -68,8 +68,20 @@ void nearest(const T* panel, Index d, const T* doubled, const T* norms, Index k,
         __builtin_memcpy(labels + v * lanes<T>, &numbers, sizeof numbers);
     }
     for (int p = 0; p < panel_width<T>; ++p) {
-        margin[p] = __builtin_sqrtf(lower[p]) * (1 - 1e-6f) - __builtin_sqrtf(upper[p]);
+        lower[p] = __builtin_sqrtf(lower[p]) * (1 - 1e-6f);
+        upper[p] = __builtin_sqrtf(upper[p]) * (1 + 1e-6f) + 1e-18f;
     }
+}
+
+template <class T>
+void within(const T* panel, Index d, const T* rows, Index m, const T* cutoffs, std::uint32_t* near) {
+    sweep_panel(
+        panel, d, rows, m, [](Index, int) { return Vec<T>{}; },
+        [](Vec<T> sum, Vec<T> x, Vec<T> y) { return sum + (x - y) * (x - y); },
+        [=](Index j, int v, Vec<T> sum) {
+            const std::uint32_t bits = negative_lanes(~(sum > load(cutoffs + v * lanes<T>)));
+            near[j] = v == 0 ? bits : near[j] | bits << (v * lanes<T>);
+        });
 }
 
 template <class T>
@@ -117,8 +129,9 @@ void sparse_products(const T* values, const std::int32_t* indices, Index count, 
 }
 
 template <class T>
-constexpr PairwiseKernels<T> table = {
-    panel_width<T>, pack<T>, squared_distances<T>, nearest<T>, squared_distance<T>, sparse_products<T>};
+constexpr PairwiseKernels<T> table = {panel_width<T>,    pack<T>,   squared_distances<T>,
+                                      nearest<T>,        within<T>, squared_distance<T>,
+                                      sparse_products<T>};
 
 }  // namespace
 

@@ -1,10 +1,7 @@
 #include "statblitz/simd/screen.hpp"
 
+#include "statblitz/simd/kernels/masks.hpp"
 #include "statblitz/simd/kernels/tile.hpp"
-
-#if defined(__AVX2__)
-#include <immintrin.h>
-#endif
 
 namespace statblitz::simd {
 namespace {
@@ -26,27 +23,32 @@ Rounding to_bytes(const T* x, Index d, const T* origin, T scale, int range, int 
 
     const float step = max(largest, 1e-15f) / static_cast<float>(range), inverse = 1 / step;
     const float half_up = static_cast<float>(range) + 0.5f;  // makes the truncated value positive
-    for (Index c = 0; c < d; ++c) {
-        bytes[c] = static_cast<std::uint8_t>(static_cast<int>(y[c] * inverse + half_up) - range + offset);
-    }
-    Vec<double> norms = {}, errors = {};
+    Floats norms = {}, errors = {};
     Index c = 0;
-    for (; c + lanes<double> <= d; c += lanes<double>) {
-        const Vec<double> exact = load_widened(y + c);
-        Vec<double> code;
-        for (int i = 0; i < lanes<double>; ++i) code[i] = static_cast<std::int8_t>(bytes[c + i] - offset);
-        const Vec<double> residual = exact - static_cast<double>(step) * code;
+    for (; c + lanes<float> <= d; c += lanes<float>) {
+        const Floats exact = load(y + c);
+        const Words code = __builtin_convertvector(exact * inverse + half_up, Words) - range;
+        const Floats residual = exact - step * __builtin_convertvector(code, Floats);
         norms += exact * exact;
         errors += residual * residual;
+        store(y + c, (Floats)code);
     }
-    double norm = sum_lanes<double>(norms), error = sum_lanes<double>(errors);
+    for (Index e = 0; e < c; ++e) {
+        bytes[e] = static_cast<std::uint8_t>(__builtin_bit_cast(std::int32_t, y[e]) + offset);
+    }
+    float norm = sum_lanes<float>(norms), error = sum_lanes<float>(errors);
     for (; c < d; ++c) {
-        const double residual =
-            y[c] - static_cast<double>(step) * static_cast<std::int8_t>(bytes[c] - offset);
-        norm += static_cast<double>(y[c]) * y[c];
+        const int code = static_cast<int>(y[c] * inverse + half_up) - range;
+        const float residual = y[c] - step * static_cast<float>(code);
+        norm += y[c] * y[c];
         error += residual * residual;
+        bytes[c] = static_cast<std::uint8_t>(code + offset);
     }
-    return {step, static_cast<float>(norm), static_cast<float>(__builtin_sqrt(error))};
+    return {step, norm, __builtin_sqrtf(error) + 1e-16f};  // the squares may have underflowed
+}
+
+void pack(const std::int32_t* const* points, Index words, std::int32_t* panel) {
+    pack_panel(points, words, panel, [](Words x, Index) { return x; });
 }
 
 #if defined(__AVX2__)
@@ -73,62 +75,77 @@ inline std::uint32_t lanes_at_most(Floats a, Floats b) {
 #endif
 }
 
-// For rounded vectors x' and c', |x.c - x'.c'| <= |x - x'| |c| + |x'| |c - c'| <= error(x) |c| / 2. A score
-// is |c|^2 - 2 x'.c' - error(x) |c|, a lower bound on |x - c|^2 - |x|^2. `epsilon` covers float32 rounding.
+// For rounded vectors x' and c', |x.c - x'.c'| <= |x - x'| |c| + |x'| |c - c'|. A score is |c|^2 - 2 x'.c'
+// less twice that bound, and less a share of each term for float32 rounding.
 template <bool Vnni>
-void screen(const std::int32_t* const* points, const Rounding* roundings, const ByteCenters& centers,
-            std::int32_t* panel, float* scores, std::int32_t* labels, float* margin,
-            std::uint32_t* candidates) {
-    constexpr float epsilon = 2e-6f;
-    const ByteCenters c = centers;
-    float steps[width], errors[width], least[width], second[width], cutoff[width];
-    for (int p = 0; p < width; ++p) {
-        const Rounding& x = roundings[p];
-        steps[p] = -2 * x.step;
-        errors[p] =
-            2 * (x.error + (c.relative_error + epsilon) * (__builtin_sqrtf(x.squared_norm) + x.error));
-    }
-    pack_panel(points, c.words, panel, [](Words x, Index) { return x; });
+Index screen(const std::int32_t* panel, const ByteCenters& centers, Cutoffs rule, ScreenedPanel& state,
+             float* scores, Candidate* candidates, Index room) {
+    const ByteCenters block = centers;
     sweep_panel(
-        panel, c.words, c.codes, c.count, [&](Index j, int) { return broadcast(c.starts[j]); },
+        panel, block.words, block.codes, block.count,
+        [&](Index j, int) { return broadcast(block.centers[j].start); },
         [](Words sum, Words x, Words y) { return add_byte_products<Vnni>(sum, x, y); },
         [=](Index j, int v, Words sum) { store(scores + j * width + v * lanes<float>, (Floats)sum); });
 
+    Floats steps[panel_vectors], per_norm[panel_vectors], per_error[panel_vectors];
     LeastTwo<float> found[panel_vectors];
-    for (auto& two : found) two.reset(1e37f);
-    for (Index j = 0; j < c.count; ++j) {
-        const float step = c.steps[j], norm = c.norms[j], base = c.squared_norms[j] * (1 - epsilon);
+    for (int v = 0; v < panel_vectors; ++v) {
+        const int p = v * lanes<float>;
+        steps[v] = -2 * load(state.steps + p);
+        per_error[v] = 2 * (load(state.norms + p) + load(state.errors + p));
+        per_norm[v] = 2 * load(state.errors + p) + screen_epsilon * per_error[v];
+        per_error[v] *= 1 + screen_epsilon;
+        found[v] = {load(state.least + p), load(state.second + p), load(state.leaders + p)};
+    }
+    for (Index j = 0; j < block.count; ++j) {
+        const ByteCenter c = block.centers[j];
+        const float base = c.squared_norm * (1 - screen_epsilon);
 #pragma GCC unroll 2
         for (int v = 0; v < panel_vectors; ++v) {
             float* slot = scores + j * width + v * lanes<float>;
-            const Floats product = __builtin_convertvector((Words)load(slot), Floats) * step;
-            const Floats score =
-                base - load(errors + v * lanes<float>) * norm + product * load(steps + v * lanes<float>);
+            const Floats product = __builtin_convertvector((Words)load(slot), Floats) * c.step;
+            const Floats score = base - per_norm[v] * c.norm - per_error[v] * c.error + product * steps[v];
             store(slot, score);
-            found[v].see(score, j);
+            found[v].see(score, block.first + j);
         }
     }
+
+    Floats cutoffs[panel_vectors];
     for (int v = 0; v < panel_vectors; ++v) {
-        store(least + v * lanes<float>, found[v].least);
-        store(second + v * lanes<float>, found[v].second);
-        store(labels + v * lanes<float>, found[v].number);
+        const int p = v * lanes<float>;
+        store(state.least + p, found[v].least);
+        store(state.second + p, found[v].second);
+        store(state.leaders + p, found[v].number);
+        cutoffs[v] = load(state.cutoffs + p);
+        if (rule == Cutoffs::fixed) continue;
+        Floats norms, errors;
+        for (int lane = 0; lane < lanes<float>; ++lane) {
+            const ByteCenter& leader = block.centers[max<Index>(state.leaders[p + lane] - block.first, 0)];
+            norms[lane] = leader.norm;
+            errors[lane] = leader.error;
+        }
+        const Floats most =
+            found[v].least + 2 * ((per_norm[v] + screen_epsilon * norms) * norms + per_error[v] * errors);
+        const auto is_new = found[v].number >= static_cast<std::int32_t>(block.first);
+        cutoffs[v] = is_new ? min(cutoffs[v], most + 1e-30f) : cutoffs[v];
+        store(state.cutoffs + p, cutoffs[v]);
+        if (rule != Cutoffs::final) continue;
+        cutoffs[v] = found[v].second > cutoffs[v] ? broadcast(-__builtin_inff()) : cutoffs[v];
     }
-    for (int p = 0; p < width; ++p) {
-        const float own = roundings[p].squared_norm, slack = epsilon * own + 1e-30f;
-        const float most =
-            least[p] + 2 * (errors[p] * c.norms[labels[p]] + epsilon * c.squared_norms[labels[p]]);
-        margin[p] = __builtin_sqrtf(max(second[p] + own - slack, 0.f)) * (1 - epsilon) -
-                    __builtin_sqrtf(max(most + own + slack, 0.f));
-        cutoff[p] = margin[p] > 0 ? -__builtin_inff() : most + slack;
-    }
-    for (Index j = 0; j < c.count; ++j) {
+    Index count = 0;
+    for (Index j = 0; j < block.count; ++j) {
+        const float* row = scores + j * width;
         std::uint32_t bits = 0;
         for (int v = 0; v < panel_vectors; ++v) {
-            const int p = v * lanes<float>;
-            bits |= lanes_at_most(load(scores + j * width + p), load(cutoff + p)) << p;
+            bits |= lanes_at_most(load(row + v * lanes<float>), cutoffs[v]) << (v * lanes<float>);
         }
-        candidates[j] = bits;
+        for (; bits; bits &= bits - 1) {
+            if (count == room) return -1;
+            const int lane = __builtin_ctz(bits);
+            candidates[count++] = {lane, static_cast<std::int32_t>(block.first + j), row[lane]};
+        }
     }
+    return count;
 }
 
 #endif
@@ -136,17 +153,14 @@ void screen(const std::int32_t* const* points, const Rounding* roundings, const 
 }  // namespace
 
 STATBLITZ_DEFINE_KERNELS(ScreenKernels, screen_kernels) = {
-    width,
-    {{to_bytes<float>}, {to_bytes<double>}},
+    width,         {{to_bytes<float>}, {to_bytes<double>}},
+    pack,
 #if defined(__AVX512F__)
-    screen<false>,
-    screen<true>,
+    screen<false>, screen<true>,
 #elif defined(__AVX2__)
-    screen<false>,
-    nullptr,
+    screen<false>, nullptr,
 #else
-    nullptr,
-    nullptr,
+    nullptr, nullptr,
 #endif
 };
 

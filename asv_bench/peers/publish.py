@@ -19,7 +19,12 @@ WORK: dict[str, str] = tomllib.loads(Path(__file__).with_name("work.toml").read_
 HEADLINES = {
     "Lasso path": {"lasso-wide": "wide", "lasso-tall": "tall", "lasso-sparse": "sparse"},
     "Best subset": {"best-subset": "40 of 10,000 columns"},
-    "k-means": {"kmeans-low": "8 columns", "kmeans-high": "128 columns", "kmeans-seeding": "seeding"},
+    "k-means": {
+        "kmeans-low": "8 columns",
+        "kmeans-high": "128 columns",
+        "kmeans-seeding": "seeding",
+        "kmeans-embeddings": "embeddings",
+    },
     "Random forest": {"forest-classify": "fit", "forest-predict": "predict"},
     "Kernels": {
         "gram-rbf": "RBF Gram matrix",

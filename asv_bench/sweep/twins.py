@@ -77,6 +77,7 @@ TWINS = {
     "RandomForestClassifier": _classifier("forest", most_rows=3000),
     "RandomForestRegressor": _regressor("forest", most_rows=1000),
     "KMeans": Twin("cluster", quality=lambda model, train, test: -np.log(model.inertia_)),
+    "MiniBatchKMeans": Twin("cluster", quality=lambda model, train, test: -np.log(model.inertia_)),
     "SpectralClustering": Twin(
         "cluster",
         quality=lambda model, train, test: adjusted_rand_score(train.labels, model.labels_),

@@ -21,6 +21,7 @@ MODULES = {
     "feature_extraction": "feature_hasher",
     "linear_model": "base common coordinate_descent logistic omp ridge sparse_coordinate_descent",
     "manifold": "isomap locally_linear spectral_embedding",
+    "metrics/cluster": "unsupervised",
     "semi_supervised": "label_propagation",
     "svm": "sparse svm",
 }

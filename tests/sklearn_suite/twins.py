@@ -15,7 +15,8 @@ TWINS = {
     ("linear_model", "linear"): "Lasso ElasticNet LassoCV ElasticNetCV lasso_path enet_path "
     "OrthogonalMatchingPursuit LinearRegression Ridge RidgeCV LogisticRegression LogisticRegressionCV",
     ("svm", "linear"): "SVC LinearSVC",
-    ("cluster", "cluster"): "KMeans kmeans_plusplus SpectralClustering",
+    ("cluster", "cluster"): "KMeans MiniBatchKMeans kmeans_plusplus SpectralClustering",
+    ("metrics.cluster", "cluster"): "silhouette_samples silhouette_score",
     ("ensemble", "forest"): "RandomForestClassifier RandomForestRegressor",
     ("feature_extraction", "hashing"): "FeatureHasher",
     ("decomposition", "manifold"): "PCA KernelPCA",

@@ -20,7 +20,12 @@ HEADLINES = {
     "Lasso path": {"lasso-wide": "wide", "lasso-tall": "tall", "lasso-sparse": "sparse"},
     "GLM paths": {"logistic-path": "logistic", "poisson-path": "Poisson", "cox-path": "Cox"},
     "Best subset": {"best-subset": "40 of 10,000 columns"},
-    "k-means": {"kmeans-low": "8 columns", "kmeans-high": "128 columns", "kmeans-seeding": "seeding"},
+    "k-means": {
+        "kmeans-low": "8 columns",
+        "kmeans-high": "128 columns",
+        "kmeans-seeding": "seeding",
+        "kmeans-embeddings": "embeddings",
+    },
     "Random forest": {"forest-classify": "fit", "forest-predict": "predict"},
     "Kernels": {
         "gram-rbf": "RBF Gram matrix",

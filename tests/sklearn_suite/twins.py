@@ -16,7 +16,8 @@ TWINS = {
     "OrthogonalMatchingPursuit LinearRegression Ridge RidgeCV LogisticRegression LogisticRegressionCV "
     "PoissonRegressor GammaRegressor TweedieRegressor",
     ("svm", "linear"): "SVC LinearSVC",
-    ("cluster", "cluster"): "KMeans kmeans_plusplus SpectralClustering",
+    ("cluster", "cluster"): "KMeans MiniBatchKMeans kmeans_plusplus SpectralClustering",
+    ("metrics.cluster", "cluster"): "silhouette_samples silhouette_score",
     ("ensemble", "forest"): "RandomForestClassifier RandomForestRegressor",
     ("feature_extraction", "hashing"): "FeatureHasher",
     ("feature_extraction.text", "hashing"): "HashingVectorizer",

@@ -88,6 +88,17 @@ def test_large_paths_meet_the_kkt_conditions(family, n, p, density, layout):
     assert np.abs(slopes + np.sign(path.coefs))[path.coefs != 0].max() < 1e-3
 
 
+@pytest.mark.parametrize("groups", [False, np.arange(400) // 2])
+def test_a_copy_of_a_column_takes_over_at_its_limit(groups):
+    X, y, *_ = sample("gaussian", 40, 200, seed=382)
+    X, settings = (
+        sp.csc_array(np.hstack([X, X])),
+        {"lower_limits": -0.05, "upper_limits": 0.05, "feature_groups": groups},
+    )
+    usual, exact = (glm_path(X, y, alphas=30, eps=0.05, tol=tol, **settings) for tol in (1e-3, 1e-7))
+    assert_allclose(usual.deviance_explained, exact.deviance_explained, atol=2e-3)
+
+
 def test_classes_that_are_confused_with_few_others():
     """The diagonal of the Hessian is then a poor model of it."""
     X, y = load_digits(return_X_y=True)

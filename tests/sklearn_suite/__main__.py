@@ -20,6 +20,7 @@ MODULES = {
     "ensemble": "forest",
     "feature_extraction": "feature_hasher text",
     "linear_model": "base common coordinate_descent logistic omp ridge sparse_coordinate_descent",
+    "linear_model/_glm": "glm",
     "manifold": "isomap locally_linear spectral_embedding",
     "metrics/cluster": "unsupervised",
     "semi_supervised": "label_propagation",

@@ -47,6 +47,11 @@ def install(patch, on_use):
     for (theirs, family), names in TWINS.items():
         for name in names.split():
             ours = getattr(importlib.import_module(f"statblitz.{family}"), name)
+            # Their tests of these build the true solution from a private method.
+            if loss := getattr(
+                getattr(importlib.import_module(f"sklearn.{theirs}"), name), "_get_loss", None
+            ):
+                patch.setattr(ours, "_get_loss", loss, raising=False)
             patch.setattr(f"sklearn.{theirs}.{name}", ours if inspect.isclass(ours) else watched(ours))
 
 

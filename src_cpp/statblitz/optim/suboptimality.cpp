@@ -18,8 +18,15 @@ void Suboptimality::add(const GroupPenalty& term, const double* norms, const dou
             first[a] = correlations[a] + second[a] * b[a];
         }
         term.minimize(first, second);
-        for (Index a = 0; a < size; ++a)
-            estimate_ += (second[a] + term.parts[a].l2) * std::pow(first[a] - b[a], 2) / 2;
+        // The first is a lower bound that keeps its digits. The second counts in full a step that a limit
+        // cuts short.
+        double least_gain = 0, gain = (1 - 1e-14) * term.value(b) - term.value(first);
+        for (Index a = 0; a < size; ++a) {
+            const double step = first[a] - b[a];
+            least_gain += (second[a] + term.parts[a].l2) * step * step / 2;
+            gain += (correlations[a] - second[a] * step / 2) * step;
+        }
+        estimate_ += std::max(least_gain, gain);
         return;
     }
     double ridge = 0, gain = 0, spread = 0, least_l2 = HUGE_VAL;

@@ -36,7 +36,8 @@ public:
         if (curvature_ > 0) {
             const double curvature = curvature_ * norm * norm,
                          step = term.minimizer(correlation + curvature * b, curvature) - b;
-            estimate_ += (curvature + term.l2) * step * step / 2;
+            estimate_ += (correlation - term.l2 * b - (curvature + term.l2) * step / 2) * step -
+                         term.l1 * (std::abs(b + step) - std::abs(b));
         } else if (term.is_free()) {
             // The dual needs this correlation to vanish. The solver sees to that; what is left is charged in
             // proportion to how far the coefficient could move.

@@ -78,7 +78,7 @@ class Problem:
         return replace(self, loss=self.loss._replace(parameter=parameter))
 
     def refitted(self, solutions: Solutions, weights: FloatArray | None, context: Context) -> Solutions:
-        """Each solution's columns without a penalty. One whose refit has no finite optimum stays as it is."""
+        """Each solution's columns without a penalty. One whose refit finds no optimum stays as it is."""
         coefs, intercepts = solutions.coefs.copy(), solutions.intercepts.copy()
         n_rows = self.X.shape[0] if weights is None else np.count_nonzero(weights)
         task = self.loss._replace(weights=weights), [_UNPENALIZED]
@@ -92,11 +92,14 @@ class Problem:
             if not (is_refitted := bool(0 < len(columns) < n_rows - 2)):
                 continue
             solver = replace(
-                self.solver, penalty=self.solver.penalty.of_columns(columns), tol=min(self.solver.tol, 1e-6)
+                self.solver,
+                penalty=self.solver.penalty.of_columns(columns),
+                tol=min(self.solver.tol, 1e-6),
+                max_iter=50,
             )
             start = np.column_stack([coefs[t][:, support], intercepts[t] - coefs[t][:, support] @ means])
             ((x_means, (path,)),) = solver.fit(self.X[:, columns], [task], context, start)
-            if is_refitted := not path.diverged[0]:
+            if is_refitted := bool(path.converged[0] and not path.diverged[0]):
                 found, constants = Solutions.of(path, x_means).in_full(len(columns))
                 coefs[t][:, support], intercepts[t] = found[0], constants[0] + found[0] @ means
         return solutions._replace(coefs=coefs, intercepts=intercepts)

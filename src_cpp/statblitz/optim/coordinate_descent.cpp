@@ -1,5 +1,7 @@
 #include "statblitz/optim/coordinate_descent.hpp"
 
+#include <numeric>
+
 #include "statblitz/optim/anderson.hpp"
 
 namespace statblitz::optim {
@@ -44,6 +46,17 @@ double CoordinateDescent::sweep(std::span<const Index> members) {
     return estimate.value();
 }
 
+const double* CoordinateDescent::group_gram(Index k, Index size) {
+    if (size > 16 || (set_.design().is_sparse() && !set_.has_gram())) return nullptr;
+    std::vector<double>& block = group_grams_[k];
+    if (block.empty()) {
+        block.resize(size * size);
+        const auto members = std::span(everyone_).subspan(k, size);
+        set_.gram(members, members, {block.data(), size, size});
+    }
+    return block.data();
+}
+
 // Proximal gradient steps, under a multiple of the group's diagonal. The multiple rises whenever a step shows
 // it too small, which can happen only a few times.
 Index CoordinateDescent::step_group(Index k, Index g, Suboptimality& estimate) {
@@ -60,7 +73,10 @@ Index CoordinateDescent::step_group(Index k, Index g, Suboptimality& estimate) {
     estimate.add(term_, &norms_[k], coefs, correlations);
     const double least = term_.stiffness.empty() ? 0 : *std::max_element(&norms_[k], &norms_[k] + size);
     const bool is_diagonal = !set_.has_gram() && set_.output(k + size - 1) - set_.output(k) == size - 1;
-    const Index max_rounds = set_.has_gram() ? std::min<Index>(8, 1 + set_.size() / (32 + 2 * size)) : 1;
+    // With the group's own Gram matrix, further steps need not touch the rows.
+    const double* block = is_diagonal ? nullptr : group_gram(k, size);
+    const bool is_local = block || set_.has_gram();
+    const Index max_rounds = is_local ? std::min<Index>(8, 1 + set_.step_cost() / (32 + 2 * size)) : 1;
     double first_length = 0;
     for (Index round = 0; round < max_rounds; ++round) {
         for (Index a = 0; a < size; ++a) {
@@ -76,10 +92,11 @@ Index CoordinateDescent::step_group(Index k, Index g, Suboptimality& estimate) {
         }
         if (round == 0) first_length = assumed;
         if (is_diagonal || assumed <= 0.01 * first_length) break;
-        for (Index a = 0; a < size && !set_.has_gram(); ++a) set_.move_to(k + a, coefs[a]);
+        for (Index a = 0; a < size && !is_local; ++a) set_.move_to(k + a, coefs[a]);
         for (Index a = 0; a < size; ++a) {
-            const double change = set_.has_gram() ? linalg::dot(set_.gram_row(k + a) + k, step, size)
-                                                  : correlations[a] - set_.correlation(k + a);
+            const double change = block      ? std::inner_product(step, step + size, block + a * size, 0.0)
+                                  : is_local ? linalg::dot(set_.gram_row(k + a) + k, step, size)
+                                             : correlations[a] - set_.correlation(k + a);
             correlations[a] -= change;
             found += step[a] * change;
         }
@@ -191,6 +208,7 @@ void CoordinateDescent::active_set_steps(double tolerance, Index max_steps) {
 void CoordinateDescent::forget() {
     newton_.forget();
     free_newton_.forget();
+    for (std::vector<double>& block : group_grams_) block.clear();
     for (const Index k : everyone_) norms_[k] = std::sqrt(set_.squared_norm(k));
 }
 
@@ -200,6 +218,7 @@ CoordinateDescent::Outcome CoordinateDescent::solve(Goal goal) {
         norms_.push_back(std::sqrt(set_.squared_norm(k)));
         coherences_.push_back(1);
     }
+    group_grams_.resize(penalty_.n_groups() > 0 ? set_.size() : 0);
     credit_ += goal.credit;
     double tolerance = goal.tolerance;
     find_support();

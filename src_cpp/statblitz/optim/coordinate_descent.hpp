@@ -49,6 +49,8 @@ private:
     double sweep(std::span<const Index> members);
     /// Returns the size of the group, whose first member is k.
     Index step_group(Index k, Index g, Suboptimality& estimate);
+    /// Null unless it is small and cheap.
+    const double* group_gram(Index k, Index size);
     double accelerated_sweeps(double tolerance);
     /// Admits the most violating single column and takes a Newton step, repeatedly.
     void active_set_steps(double tolerance, Index max_steps);
@@ -70,6 +72,7 @@ private:
     std::vector<double> norms_, correlations_, scratch_;
     /// At a group's first member: the most that its Gram matrix has been seen to exceed its diagonal.
     std::vector<double> coherences_;
+    std::vector<std::vector<double>> group_grams_;  // likewise
     GroupPenalty term_;
     WorkingSet::State saved_;
 };

@@ -48,11 +48,9 @@ void LeastSquares::solve(Attempt& attempt, double tol, Index max_iter) {
     set_.set_coefs(attempt.point.coefs);
     attempt.tolerance = std::max(tol, resolvable) * set_.origin_squares;
     if (!by_gap_) {
-        // Among correlated columns, the gains of single steps understate what is left.
         const double objective =
             set_.squared_residual() / 2 + penalty_.tangent_value(set_.coordinates(), set_.state.coefs.data());
-        attempt.tolerance =
-            std::max(0.1 * tol * tol, 1e-24) * std::max(objective, 1e-5 * set_.origin_squares);
+        attempt.tolerance = std::max(tol * tol, 1e-24) * std::max(objective, 1e-5 * set_.origin_squares);
     }
     const double credit = by_gap_ ? 0 : set_.size() * set_.column_cost();
     const auto [gap, iterations] = descent_->solve(

@@ -191,9 +191,8 @@ ProximalNewton::Target ProximalNewton::minimize_model(const Point& point, double
     context_.parallel_for(n_outputs_, [&](Index k, int) {
         end.scores[k].values.assign(data_.design->rows(), end.intercepts[k]);
         add_columns(*data_.design, set_.part(k), end.coefs, 1, end.scores[k], context_);
-        direction_[k].values = end.scores[k].values;
-        linalg::add_scaled(point.scores[k].values.data(), -1.0, direction_[k].values.data(),
-                           data_.design->rows());
+        std::ranges::transform(end.scores[k].values, point.scores[k].values, direction_[k].values.begin(),
+                               std::minus());
     });
     end.scored = end.coefs;
     for (Index k = 0; k < n_outputs_; ++k)

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "statblitz/linalg/vectors.hpp"
 #include "statblitz/optim/fit_path.hpp"
@@ -110,8 +111,12 @@ MarginFit minimize_squared_hinge(const optim::CenteredData& data, std::span<cons
                                  const MarginOptions& options, Context& context) {
     SquaredHinge loss(signs, options);
     const optim::Grid grid{options.l1 ? 1.0 : 0.0, {1 / data.total_weight}};
+    // A working set loads columns into its design, so it cannot share one with the other classes.
+    const auto own = options.l1 ? std::make_optional<optim::CenteredData>(data.source, data.weights,
+                                                                          data.intercept, context)
+                                : std::nullopt;
     const optim::Path path =
-        optim::fit_path(data, loss, {}, grid, {options.tol, options.max_iter}, {}, context);
+        optim::fit_path(own ? *own : data, loss, {}, grid, {options.tol, options.max_iter}, {}, context);
     std::vector<double> coefs(data.design->cols() + 1);
     for (Index e = 0; e < length(path.coefs); ++e) coefs[path.columns[e]] = path.coefs[e];
     coefs.back() = path.intercepts[0];

@@ -161,6 +161,21 @@ def test_concave_paths_are_stationary(family, penalty, groups):
     assert_allclose(model.coef_, path.coefs[:, 7], atol=1e-4)
 
 
+@pytest.mark.parametrize("penalty", ["mcp", "scad"])
+def test_concave_penalties_match_coordinate_descent_where_the_objective_is_convex(penalty):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 8)) + 0.5 * rng.normal(size=(200, 1))
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    y, coef = X @ np.linspace(-0.5, 0.7, 8) + rng.normal(size=200), np.zeros(8)
+    assert np.linalg.eigvalsh(X.T @ X / 200)[0] > 1 / 2.7
+    for j in np.tile(np.arange(8), 300):
+        z = coef[j] + X[:, j] @ (y - X @ coef) / 200
+        size = abs(z) / 0.15
+        shrunk = 1.5 * (size - 1) if penalty == "mcp" else max(size - 1, (2.7 * size - 3.7) / 1.7)
+        coef[j] = 0.15 * np.sign(z) * np.clip(shrunk, 0, size)
+    assert_allclose(GLM(alpha=0.15, penalty=penalty).fit(X, y).coef_, coef, atol=1e-5)
+
+
 def test_concave_penalties_are_the_known_thresholds_on_orthogonal_columns():
     X, z = np.sqrt(9) * np.eye(9), np.array([0.5, -0.9, 1.2, -1.9, 2.2, 2.9, -3.3, 3.6, 5])
     soft = np.sign(z) * (np.abs(z) - 1).clip(0)

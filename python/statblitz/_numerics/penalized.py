@@ -27,6 +27,10 @@ class Grid(NamedTuple):
     relative: bool = False
 
 
+#: The smallest alpha that zeroes every penalised coefficient.
+TOP = Grid(1.0, np.ones(1), relative=True)
+
+
 class Loss(NamedTuple):
     """A family of the core and its data, as optim/losses/families.hpp describes them."""
 

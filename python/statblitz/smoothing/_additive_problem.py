@@ -10,7 +10,7 @@ from statblitz._base.typing import FloatArray, IntArray
 from statblitz._numerics.chunks import chunks
 from statblitz._numerics.lapack import lapack
 from statblitz._numerics.large_squares import row_products
-from statblitz._numerics.penalized import Grid, Loss, Penalty, Solver, coefs_and_intercepts
+from statblitz._numerics.penalized import TOP, Grid, Loss, Penalty, Solver, coefs_and_intercepts
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz.penalized import Path
@@ -154,7 +154,7 @@ class AdditiveProblem:
 
     def alphas(self, smoothness: float, eps: float, count: int) -> FloatArray:
         """From the smallest alpha that selects nothing down to ``eps`` times it."""
-        largest = self._solve(Grid(1.0, np.ones(1), relative=True), smoothness, 0, 100)[0].alphas[0]
+        largest = self._solve(TOP, smoothness, 0, 100)[0].alphas[0]
         return largest * self._alpha_unit * np.geomspace(1, eps, count)
 
     def path(self, alphas: FloatArray, smoothness: float, tol: float, max_iter: int) -> Iterator[Step]:

@@ -213,7 +213,7 @@ class CrossValidated(PenalizedModel):
         )
         splitter = check_splitter(self.cv, groups, kinds, classifier=is_discrete)
         folds = each_fold(splitter.split(problem.X, kinds, groups), len(kinds), loss.weights)
-        paths: list[Path] = []
+        unconverged: list[Path] = []
 
         def fit(trains: list[FloatArray]) -> list[Fit]:
             for train in trains:
@@ -223,7 +223,8 @@ class CrossValidated(PenalizedModel):
         def score(fitted: Fit, fold: Fold) -> FloatArray:
             curves = []
             for path in fitted.paths:
-                paths.extend([] if path.converged.all() else [path])
+                if not path.converged.all():
+                    unconverged.append(path)
                 plain = Solutions.of(path, fitted.x_means)
                 refitted = problem.refitted(plain, fold[0], context) if any(relaxes) else plain
                 for share in relaxes:
@@ -239,7 +240,7 @@ class CrossValidated(PenalizedModel):
                 grids = [Grid(grids[0].l1_ratio, grids[0].alphas * problem.top(context) / grids[0].l1_ratio)]
             context.plan(splitter.get_n_splits(problem.X, kinds, groups) * len(grids) * len(grids[0].alphas))
             errors = cross_validate(folds, fit, score, thread_count(self.n_jobs))
-            problem.warn_unless_converged(paths)
+            problem.warn_unless_converged(unconverged)
             choice = choose_alpha(errors)
             best, place = grids[choice.grid // len(relaxes)], choice.least if rule == "min" else choice.one_se
             self.l1_ratio_, self.relax_ = best.l1_ratio, relaxes[choice.grid % len(relaxes)]

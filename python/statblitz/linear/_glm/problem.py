@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
+from statblitz._base.parameters import check_float
 from statblitz._base.typing import FloatArray, Matrix
 from statblitz._base.warnings import warn
-from statblitz._numerics.penalized import Grid, Loss, Solver, check_grid
+from statblitz._numerics.penalized import TOP, Grid, Loss, Solver, check_grid
 from statblitz._statblitz import Context
 from statblitz._statblitz.penalized import Fit, Path
 from statblitz.linear._glm.dispersion import ESTIMATES
@@ -18,8 +19,6 @@ from statblitz.linear._penalized.solutions import Solutions
 
 #: A path ends where it leaves less than this share of the null deviance.
 SATURATION = 1e-3
-#: The smallest alpha that zeroes every penalised coefficient.
-TOP = Grid(1.0, np.ones(1), relative=True)
 _UNPENALIZED = Grid(0.0, np.zeros(1))
 
 
@@ -48,7 +47,7 @@ class Problem:
         n_rows, width = self.X.shape
         eps = (1e-2 if n_rows < width else 1e-4) if eps is None else eps
         # No alpha zeroes a ridge's coefficients, so its grid starts where that of a slight L1 term would.
-        given = [check_grid(ratio, [0.0], None, eps, 1).l1_ratio for ratio in ratios]
+        given = [check_float("l1_ratio", ratio, 0, 1) for ratio in ratios]
         unit = check_grid(1.0, alphas, None, eps, width * self.loss.n_outputs())
         if not unit.relative or (len(given) == 1 and given[0] >= 1e-3):
             return [unit._replace(l1_ratio=ratio) for ratio in given]

@@ -12,7 +12,7 @@ from statblitz._base.folds import check_splitter, choose_alpha, each_fold
 from statblitz._base.linear import TrainingData
 from statblitz._base.parameters import check_choice, check_int, progress_label
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._numerics.penalized import Grid, Loss, Solver, check_grid
+from statblitz._numerics.penalized import TOP, Grid, Loss, Solver, check_grid
 from statblitz._runtime.context import native_context, thread_count
 from statblitz._statblitz import Context
 from statblitz._statblitz.penalized import Fit, Path
@@ -145,7 +145,7 @@ class ElasticNetCV(PenalizedRegressor):
                     len(data.targets) * (n_folds * len(grids) * len(grids[0].alphas) + 1 + grids[0].relative)
                 )
                 if grids[0].relative:
-                    (top,) = solver.solve(data, [Grid(1.0, np.ones(1), relative=True)], context)
+                    (top,) = solver.solve(data, [TOP], context)
                     largest = max(path.alphas[0] for path in top.paths)
                     grids = [Grid(grid.l1_ratio, grid.alphas * (largest / grid.l1_ratio)) for grid in grids]
                 errors, unconverged = self._cross_validate(data, solver, grids, splits, context)

@@ -6,7 +6,7 @@ BASE ?= main
 CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' -o -name '*.h')
 
 .PHONY: demo test validate test-sklearn build lint format bench bench-compare race race-table sweep ceilings \
-	check-packaging emulate sanitize docs clean
+	check-packaging emulate sanitize docs clean test-gpu sanitize-gpu race-gpu
 
 demo: build
 	$(BIN)/python -m statblitz
@@ -69,6 +69,16 @@ emulate: build $(VENV)/group-test
 sanitize: $(VENV)-sanitize/groups
 	PYTHON=$(abspath $(VENV))-sanitize/bin/python bash .ci/sanitize address $(ARGS)
 	PYTHON=$(abspath $(VENV))-sanitize/bin/python bash .ci/sanitize thread $(ARGS)
+
+# These three need an NVIDIA GPU, and the race a PyTorch built for CUDA.
+test-gpu: build $(VENV)/group-test $(VENV)/group-gpu
+	$(BIN)/python -m pytest tests/gpu $(ARGS)
+
+sanitize-gpu: build $(VENV)/group-test $(VENV)/group-gpu
+	PYTHON=$(abspath $(BIN))/python bash .ci/sanitize-gpu
+
+race-gpu: build $(VENV)/group-test $(VENV)/group-gpu
+	$(BIN)/python -m asv_bench.gpu
 
 docs: build $(VENV)/group-docs
 	rm -rf build/docs build/docs-source

@@ -184,8 +184,9 @@ void bind_points(py::module_& module, const char* name) {
              })
         .def("plusplus",
              [](Held& held, Index k, Index trials, std::uint64_t seed, Context& context) {
-                 return to_numpy(
-                     without_gil([&] { return cluster::kmeans_plusplus(*held, k, trials, seed, context); }));
+                 return to_numpy(without_gil([&] {
+                     return cluster::kmeans_plusplus(*cluster::exact_masses(*held, context), k, trials, seed);
+                 }));
              })
         .def("batched_plusplus",
              [](Held& held, Index k, const std::optional<Array<T>>& start, std::uint64_t seed,
@@ -229,13 +230,17 @@ void bind_points(py::module_& module, const char* name) {
              })
         .def("sharp",
              [](Held& held, Index rounds, Index draws, std::uint64_t seed, Context& context) {
-                 return to_numpy(
-                     without_gil([&] { return cluster::kmeans_sharp(*held, rounds, draws, seed, context); }));
+                 return to_numpy(without_gil([&] {
+                     return cluster::kmeans_sharp(*cluster::exact_masses(*held, context), rounds, draws,
+                                                  seed);
+                 }));
              })
         .def("parallel",
              [](Held& held, Index k, Index rounds, double expected, std::uint64_t seed, Context& context) {
-                 return to_numpy(without_gil(
-                     [&] { return cluster::kmeans_parallel(*held, k, rounds, expected, seed, context); }));
+                 return to_numpy(without_gil([&] {
+                     return cluster::kmeans_parallel(*cluster::exact_masses(*held, context), k, rounds,
+                                                     expected, seed);
+                 }));
              });
 }
 

@@ -44,6 +44,7 @@ void bind_runtime(py::module_& module) {
     py::class_<Context>(module, "Context")
         .def(py::init(&make_context), "n_threads"_a, "progress"_a = py::none())
         .def("plan", &Context::plan)
+        .def("advance", [](Context& context) { context.advance(); })
         .def("report", &Context::report);
     module.def("default_threads", [] { return default_threads.load(); });
     module.def("set_default_threads", [](int n_threads) { default_threads = std::max(1, n_threads); });

@@ -70,7 +70,7 @@ def test_equals_scikit_learn(container, tol, empty):
     assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-12)
     assert ours.n_iter_ == theirs.n_iter_
     assert ours.inertia_ == pytest.approx(theirs.inertia_)
-    assert ours.get_params().keys() == {"metric", *theirs.get_params()}
+    assert ours.get_params().keys() == {"metric", "device", *theirs.get_params()}
 
 
 HARD = {

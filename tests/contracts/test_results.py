@@ -208,7 +208,7 @@ def descendants(cls):
 
 def test_every_kind_of_result_is_tried():
     for module in pkgutil.walk_packages(statblitz.__path__, "statblitz."):
-        if not module.name.endswith("__main__"):
+        if not module.name.endswith("__main__") and "._cuda." not in module.name:
             import_module(module.name)
     assert descendants(Tabular) - {Tabular, Result, Estimates} == {type(result(name)) for name in RESULTS}
 

@@ -1,5 +1,6 @@
 """The kernel of an estimator with scikit-learn's parameters, fixed on the fitted rows."""
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ from statblitz._gram.sparse_rows import sparse_kernel
 from statblitz._gram.table import BY_NAME, Entry, Parameters
 from statblitz._numerics.large_squares import safe_threads
 from statblitz._runtime.context import native_context
+from statblitz._runtime.device import to_gpu, to_host
 from statblitz._statblitz import geometry as core
 from statblitz._storage import stored
 
@@ -37,6 +39,8 @@ class FeatureSpace:
     """Kernels that the core computes in tiles, and scikit-learn's others, which can only be stored."""
 
     _is_sparse = False
+    #: Set only in a copy that is not stored, so that a model opens on any machine.
+    _device = "cpu"
 
     def __init__(
         self,
@@ -85,6 +89,19 @@ class FeatureSpace:
         if centered and self.entry and self.entry.has_free_origin:
             self.origin = X.mean(axis=0)
 
+    def on_gpu(self, is_wanted: bool) -> "FeatureSpace":
+        """One whose Gram matrices the GPU computes. Rows and results are still NumPy arrays."""
+        if not is_wanted:
+            return self
+        if not self.is_tiled:
+            raise ValueError(
+                f"A GPU needs dense rows and one of the kernels {sorted(BY_NAME.keys() - {'precomputed'})}, "
+                "with a whole degree. Pass device='cpu'."
+            )
+        moved = copy.copy(self)
+        moved._device = "cuda"
+        return moved
+
     @property
     def is_tiled(self) -> bool:
         return isinstance(self.kernel, Kernel)
@@ -114,25 +131,30 @@ class FeatureSpace:
         if not self.is_tiled:
             with safe_threads(X.shape[0]):
                 return pairwise_kernels(dense(X), Y, self.kernel, filter_params=True, **self.params)
-        return gram(self.placed(X), None if Y is None else self.placed(Y), self.kernel)
+        return gram(self.placed(X), None if Y is None else self.placed(Y), self.kernel, device=self._device)
 
     def operator(self, X: Matrix, Y: Matrix = None) -> Callable[[FloatArray], FloatArray]:
         """Multiplies by `gram` without storing it."""
         if self.is_linear:
-            left = self.placed(X)
-            right = left if Y is None else self.placed(Y)
-            return lambda block: left @ (right.T @ block)
-        if Y is None and self.is_tiled and self.kernel.name == "rbf" and X.shape[1] <= _MOST_BOXED_COLUMNS:
+            place = to_gpu if self._device == "cuda" else to_host
+            left = place(self.placed(X))
+            right = left if Y is None else place(self.placed(Y))
+            return lambda block: to_host(left @ (right.T @ place(block)))
+        is_boxed = Y is None and self._device == "cpu" and X.shape[1] <= _MOST_BOXED_COLUMNS
+        if is_boxed and self.is_tiled and self.kernel.name == "rbf":
             return _local_operator(X, self.kernel)
         if self.is_tiled:
-            return gram_operator(self.placed(X), None if Y is None else self.placed(Y), self.kernel).dot
+            rows = self.placed(X), None if Y is None else self.placed(Y)
+            return gram_operator(*rows, self.kernel, device=self._device).dot
         stripes = [X[start : start + 1024] for start in range(0, X.shape[0], 1024)]
         return lambda block: np.vstack([self.gram(rows, X if Y is None else Y) @ block for rows in stripes])
 
     def normal_times(self, X: Matrix, Y: Matrix, weights: FloatArray, block: FloatArray) -> FloatArray:
         """``K.T @ (weights * (K @ block))`` for ``K = gram(X, Y)``."""
         if self.is_tiled and not self.is_linear and block.shape[1] == 1:
-            matrix = gram_matrix(self.placed(X), self.placed(Y), self.kernel, False)[0]
+            matrix = gram_matrix(self.placed(X), self.placed(Y), self.kernel, False, self._device == "cuda")[
+                0
+            ]
             return matrix.normal_times(weights, block[:, 0])[:, None]
         return self.operator(Y, X)(weights[:, None] * self.operator(X, Y)(block))
 

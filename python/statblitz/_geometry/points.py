@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +14,7 @@ from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike
 from statblitz._base.warnings import warn
 from statblitz._input import check_matrix
 from statblitz._runtime.context import native_context
+from statblitz._runtime.device import is_on_gpu, to_host
 from statblitz._runtime.memory import memory_limit, require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import cluster as core
@@ -45,8 +46,19 @@ def scaled_rows(X: Matrix, factors: FloatArray) -> Matrix:
     return type(X)((values.astype(X.dtype, copy=False), X.indices, X.indptr), X.shape)
 
 
+def _inverse_lengths(X: Matrix) -> FloatArray:
+    if is_on_gpu(X):
+        from statblitz._cuda.points import inverse_lengths
+
+        return to_host(inverse_lengths(X))
+    with native_context() as context:
+        return core.inverse_lengths(X, context)
+
+
 class Points:
     """The rows of a C-ordered or CSR matrix that have a positive weight. Dense ones are read in place.
+
+    If the matrix is on a GPU, so is the work: ``native`` is then the core's twin there.
 
     The core centres and scales them by their own medians, or by those of ``reference``. With ``cosine``, it
     reads them at unit length, and rows of zeros are not points either.
@@ -66,8 +78,7 @@ class Points:
         self._factors: FloatArray | None = None
         is_kept = None
         if cosine:
-            with native_context() as context:
-                self._factors = core.inverse_lengths(X, context)
+            self._factors = _inverse_lengths(X)
             is_kept = self._factors > 0
             self._zero_rows_weight = float(np.sum(~is_kept if weights is None else weights[~is_kept]))
         if weights is not None:
@@ -85,6 +96,11 @@ class Points:
     @cached_property
     def native(self) -> core.Points32 | core.Points64:
         X, kept, factors = self.X, self.kept, self._factors
+        if is_on_gpu(X):
+            from statblitz._cuda import points as gpu
+
+            twin = gpu.Points(X, self.weights, self._reference, kept, factors, self.cosine, self.dtype)
+            return cast(core.Points64, twin)
         if sp.issparse(X):
             X = X.astype(self.dtype, copy=False)
             X = X if factors is None else scaled_rows(X, factors)
@@ -126,7 +142,7 @@ class Points:
         """The points' values in the places of their rows, and ``fill`` in the others."""
         if self.kept is None:
             return values
-        result = np.full((self.X.shape[0], *values.shape[1:]), fill, values.dtype)
+        result = np.full_like(values, fill, shape=(self.X.shape[0], *values.shape[1:]))
         result[self.kept] = values
         return result
 
@@ -192,7 +208,7 @@ def warn_if_clusters_are_missing(n_occupied: int, n_clusters: int) -> None:
 
 
 def check_start(centers: MatrixLike, X: Matrix, k: int) -> FloatArray:
-    if np.shape(centers) != (k, X.shape[1]):
+    if np.shape(centers := to_host(centers)) != (k, X.shape[1]):
         raise ValueError(
             f"init must give centres of shape (n_clusters, n_features) = {(k, X.shape[1])}, "
             f"got shape {np.shape(centers)}."

@@ -11,21 +11,22 @@ from statblitz._gram.cholesky import CholeskyResult, factorize
 from statblitz._gram.kernel import Gamma, Kernel, KernelLike, as_kernel
 from statblitz._gram.matrix import KernelMatrix, sample_matrix, variable_matrix
 from statblitz._gram.samples import as_sample, read, stack
+from statblitz._runtime.device import Device, beside, is_on_gpu, to_gpu, to_host, using
 from statblitz._storage import stored
 
 
 def gram_matrix(
-    X: MatrixLike, Y: MatrixLike | None, kernel: Kernel, center: bool
+    X: MatrixLike, Y: MatrixLike | None, kernel: Kernel, center: bool, on_gpu: bool = False
 ) -> tuple[KernelMatrix, Any]:
     """The matrix, and the precision of the data."""
     check_bool("center", center)
-    tables = [read(X, "X")] if Y is None else [read(X, "X"), read(Y, "Y")]
+    tables = [read(X, "X", on_gpu=on_gpu)] + ([] if Y is None else [read(Y, "Y", on_gpu=on_gpu)])
     table = tables[0] if Y is None else stack(*tables)
     rows, columns = slice(len(tables[0].values)), slice(-len(tables[-1].values), None)
     sample = as_sample(table)
     whole = sample_matrix(
         sample, kernel, default_gamma=1 / max(1, sample.points.shape[1]), any_origin=center, reference=columns
-    )
+    ).on_gpu(on_gpu)
     matrix = whole.take(rows, columns)
     if center and Y is None:
         matrix = matrix.centered()
@@ -42,6 +43,7 @@ def gram(
     gamma: Gamma = None,
     *,
     center: bool = False,
+    device: Device = None,
 ) -> FloatArray:
     """The kernel's values between the rows of X and the rows of Y.
 
@@ -58,11 +60,14 @@ def gram(
         ``gram(new, train)`` fits ``gram(train)``.
     center : bool, default=False
         Move the origin of the feature space to the mean of Y. Without Y, this gives ``H K H``.
+    device : {"cpu", "cuda"}, optional
+        By default, where the data are. "cuda" needs the ``gpu`` extra.
 
     Returns
     -------
     ndarray of shape (n, m)
-        Computed in float64, and stored in float32 if the data are float32 arrays.
+        Computed in float64, and stored in float32 if the data are float32 arrays. If X is on the GPU,
+        so is the result.
 
     Raises
     ------
@@ -76,8 +81,13 @@ def gram(
     array([[0.368],
            [0.368]])
     """
-    matrix, dtype = gram_matrix(X, Y, as_kernel(kernel, gamma), center)
-    return matrix.dense(dtype)
+    with using(device, X, Y) as on_gpu:
+        matrix, dtype = gram_matrix(X, Y, as_kernel(kernel, gamma), center, on_gpu)
+        return (
+            beside(matrix.dense(dtype, stays_on_gpu=True), X)
+            if on_gpu and is_on_gpu(X)
+            else matrix.dense(dtype)
+        )
 
 
 @stored("kernels.GramOperator")
@@ -89,7 +99,22 @@ class _GramOperator(LinearOperator):
     def _matmat(self, factor: Any) -> Any:
         if np.iscomplexobj(factor):
             return self._matmat(factor.real) + 1j * self._matmat(factor.imag)
-        return self._matrix.times(np.asarray(factor, np.float64))
+        with using("cuda" if self._matrix.placement else "cpu"):
+            return self._matrix.times(np.asarray(factor, np.float64))
+
+    def dot(self, factor: Any) -> Any:
+        """A factor on the GPU of an operator there stays in place, and the product is of its kind."""
+        if not (self._matrix.placement and is_on_gpu(factor)):
+            return super().dot(to_host(factor))
+        with using("cuda"):
+            array = to_gpu(factor)
+            if array.ndim not in (1, 2) or array.dtype.kind == "c":
+                return beside(super().dot(to_host(factor)), factor)
+            product = self._matrix.times(array[:, None] if array.ndim == 1 else array)
+            return beside(product[:, 0] if array.ndim == 1 else product, factor)
+
+    def __matmul__(self, factor: Any) -> Any:
+        return self.dot(factor) if is_on_gpu(factor) else super().__matmul__(factor)
 
     def _adjoint(self) -> "_GramOperator":
         return _GramOperator(self._matrix.transposed())
@@ -102,18 +127,20 @@ def gram_operator(
     gamma: Gamma = None,
     *,
     center: bool = False,
+    device: Device = None,
 ) -> LinearOperator:
     """The matrix of `gram` as an operator, which stores only the data and computes tiles as it multiplies.
 
     Parameters
     ----------
-    X, Y, kernel, gamma, center
+    X, Y, kernel, gamma, center, device
         As in `gram`. The operator may share memory with X, which must then not change.
 
     Returns
     -------
     scipy.sparse.linalg.LinearOperator of shape (n, m)
-        In float64. A product with many columns costs little more than a product with one.
+        In float64. A product with many columns costs little more than a product with one. On a GPU,
+        ``operator @ factor`` is where the factor is.
 
     Examples
     --------
@@ -124,7 +151,8 @@ def gram_operator(
     >>> eigsh(gram_operator(X, center=True), k=2)[1].shape
     (500, 2)
     """
-    return _GramOperator(gram_matrix(X, Y, as_kernel(kernel, gamma), center)[0])
+    with using(device, X, Y) as on_gpu:
+        return _GramOperator(gram_matrix(X, Y, as_kernel(kernel, gamma), center, on_gpu)[0])
 
 
 def pivoted_cholesky(

@@ -11,6 +11,7 @@ from statblitz._base.parameters import check_choice, check_float, check_int
 from statblitz._base.typing import FloatArray
 from statblitz._gram.samples import spread_rows
 from statblitz._gram.table import Entry, Parameters, entry_named
+from statblitz._runtime.device import to_host
 from statblitz._storage import stored
 
 MEDIAN_ROWS = 500
@@ -126,8 +127,9 @@ def for_each(name: str, value: Any, count: int) -> list[Any]:
 
 def median_distance(points: FloatArray, metric: str) -> float:
     """The median of the non-zero distances; 1 if there is none."""
-    rows = points[spread_rows(len(points), MEDIAN_ROWS)]
+    rows = to_host(points[spread_rows(len(points), MEDIAN_ROWS)])
     if (rows == rows[0]).all():  # the few rows that differ, if any, were passed over
+        points = to_host(points)
         rows = points[(points != rows[0]).any(axis=1)] - rows[0]
         if not rows.size:
             return 1.0

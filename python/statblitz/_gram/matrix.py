@@ -1,19 +1,24 @@
-"""Gram matrices that are never stored. Statistics reach the core's tiles only through `KernelMatrix`."""
+"""Gram matrices that are never stored.
+
+Statistics reach the tiles only through `KernelMatrix`, and only its ``_tiles`` tells the core from the GPU.
+"""
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike
 from statblitz._gram.kernel import Kernel, fitted_gamma
+from statblitz._gram.placement import Placement
 from statblitz._gram.samples import Sample, Variable, as_sample, number_rows, read_filled, unit_rows
 from statblitz._gram.scaling import scaled_sample
 from statblitz._gram.table import STATIONARY, bandwidth_power
 from statblitz._input import check_matrix
 from statblitz._numerics.chunks import row_chunks
 from statblitz._runtime.context import native_context
+from statblitz._runtime.device import to_gpu, to_host
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import kernels as core
 from statblitz._storage import stored
@@ -46,9 +51,19 @@ class KernelMatrix:
     degree: int = 1
     offsets: tuple[FloatArray, FloatArray] | None = None
     stored: FloatArray | None = None  # stands for k
+    placement: Placement | None = None  # set if the points are on a GPU
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def on_gpu(self, is_wanted: bool = True, allows_float32: bool = False) -> "KernelMatrix":
+        """For the whole matrix of one sample. The parts that are taken from it stay there."""
+        if not is_wanted:
+            return self
+        sample = Sample(to_gpu(self.rows.points), self.rows.groups)
+        has_choice = self.profile == "rbf" and sample.points.size
+        placement = Placement.of(sample.points, allows_float32) if has_choice else Placement()
+        return dataclasses.replace(self, rows=sample, columns=sample, placement=placement)
 
     def take(self, rows: Rows, columns: Rows) -> "KernelMatrix":
         stored = self.stored
@@ -92,14 +107,25 @@ class KernelMatrix:
 
     def _tiles(self) -> core.Tiles:
         left, right = self.offsets or (None, None)
-        rows = core.Side(self.rows.points, self.rows.groups, left)
-        columns = core.Side(self.columns.points, self.columns.groups, right)
-        return core.Tiles(self.profile, self.gamma, self.coef0, self.degree, rows, columns, self.stored)
+        rows = self.rows.points, self.rows.groups, left
+        columns = self.columns.points, self.columns.groups, right
+        formula = self.profile, self.gamma, self.coef0, self.degree
+        if self.placement is None:
+            return core.Tiles(*formula, core.Side(*rows), core.Side(*columns), self.stored)
+        from statblitz._cuda.tiles import Side, Tiles
 
-    def dense(self, dtype: Any = np.float64) -> FloatArray:
+        arithmetic = self.placement.arithmetic(self.gamma)
+        return cast(core.Tiles, Tiles(*formula, Side(*rows), Side(*columns), *arithmetic))
+
+    def dense(self, dtype: Any = np.float64, stays_on_gpu: bool = False) -> FloatArray:
         n, m = len(self.rows), len(self.columns)
-        require_memory(n * m * np.dtype(dtype).itemsize, f"A Gram matrix of {n:,} x {m:,}", _MATRIX_FREE)
-        out = np.empty((n, m), dtype)
+        if not stays_on_gpu:
+            require_memory(n * m * np.dtype(dtype).itemsize, f"A Gram matrix of {n:,} x {m:,}", _MATRIX_FREE)
+        out = (
+            np.empty_like(self.rows.points, dtype, "C", shape=(n, m))
+            if stays_on_gpu
+            else np.empty((n, m), dtype)
+        )
         with native_context() as context:
             self._tiles().fill(out, context)
         return out
@@ -148,6 +174,8 @@ class KernelMatrix:
         n, d = self.rows.points.shape
         if self.profile != "rbf" or not d or self.rows.groups is not None or self.offsets is not None:
             return None
+        if self.placement:
+            return None
         points = (self.rows.points - self.rows.points.mean(axis=0)) * (self.gamma / np.log(2)) ** 0.5
         squares = np.einsum("ic,ic->i", points, points)
         if not squares.max() < 1e4:
@@ -182,7 +210,7 @@ def product_matrix(features: FloatArray) -> KernelMatrix:
 def _require_bounded(points: FloatArray, kernel: Kernel, gamma: float) -> None:
     """No value of a kernel of products or distances is larger than the longest row makes possible."""
     with np.errstate(over="ignore"):
-        square = require_finite(4 * np.einsum("ic,ic->i", points, points).max()) / 4
+        square = require_finite(4 * to_host(np.einsum("ic,ic->i", points, points).max())) / 4
         parameters = kernel._parameters(gamma)._replace(coef0=abs(kernel.coef0))
         require_finite(kernel._entry.formula(square, parameters, np))
 
@@ -221,7 +249,7 @@ def sample_matrix(
     matrix = KernelMatrix(sample, sample, *entry.arguments(kernel._parameters(gamma)))
     if not entry.length_share:
         return matrix
-    offsets = entry.length_share * np.linalg.norm(sample.points, axis=1)
+    offsets = entry.length_share * to_host(np.linalg.norm(sample.points, axis=1))
     return matrix.plus(offsets, offsets)
 
 
@@ -243,14 +271,29 @@ def _precomputed(data: MatrixLike, name: str) -> KernelMatrix:
     return stored_matrix(values.T if values.flags.f_contiguous else values)
 
 
-def table_matrix(table: Variable, kernel: Kernel | None, reference: slice = slice(None)) -> KernelMatrix:
-    """`sample_matrix` of a table. With no kernel, the RBF kernel of its scaled columns."""
+def table_matrix(
+    table: Variable,
+    kernel: Kernel | None,
+    reference: slice = slice(None),
+    *,
+    on_gpu: bool = False,
+    is_rough: bool = False,
+) -> KernelMatrix:
+    """`sample_matrix` of a table. With no kernel, the RBF kernel of its scaled columns.
+
+    ``is_rough`` lets a GPU compute the entries of a float32 table in float32.
+    """
     sample = scaled_sample(table, reference) if kernel is None else as_sample(table)
-    return sample_matrix(sample, kernel or Kernel(), reference=reference)
+    matrix = sample_matrix(sample, kernel or Kernel(), reference=reference)
+    return matrix.on_gpu(on_gpu, is_rough and table.values.dtype == np.float32)
 
 
-def variable_matrix(data: MatrixLike, name: str, kernel: Kernel | None) -> KernelMatrix:
+def variable_matrix(
+    data: MatrixLike, name: str, kernel: Kernel | None, on_gpu: bool = False, is_rough: bool = False
+) -> KernelMatrix:
     """`table_matrix` of a user's argument, which may be a precomputed kernel."""
     if kernel is not None and kernel.name == "precomputed":
+        if on_gpu:
+            raise ValueError("A precomputed kernel leaves a GPU nothing to compute; pass device='cpu'.")
         return _precomputed(data, name)
-    return table_matrix(read_filled(data, name), kernel)
+    return table_matrix(read_filled(data, name, on_gpu), kernel, on_gpu=on_gpu, is_rough=is_rough)

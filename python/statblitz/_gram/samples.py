@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike
-from statblitz._input import BLANK, Categories, Field, Schema, as_columns, read_table
+from statblitz._input import BLANK, Categories, Field, Schema, as_columns, plain_gpu_matrix, read_table
+from statblitz._runtime.device import is_on_gpu, to_gpu, to_host
 from statblitz._storage import stored
 
 _MARKS = Field("categories", levels=np.array([False, True], object))
@@ -58,6 +59,7 @@ class Variable:
 
 def number_rows(values: FloatArray) -> FloatArray:
     """Equal numbers for equal rows."""
+    values = to_host(values)
     codes = np.zeros(len(values), np.int64)
     for j, column in enumerate(values.T):
         places = np.unique(column, return_inverse=True)[1]
@@ -65,12 +67,21 @@ def number_rows(values: FloatArray) -> FloatArray:
     return codes.astype(np.float64)
 
 
-def read(data: MatrixLike, name: str, gaps: bool = False) -> Variable:
-    """A 1-D input is one column. Any ``gaps`` are NaN until the table is `filled`."""
+def read(data: MatrixLike, name: str, gaps: bool = False, on_gpu: bool = False) -> Variable:
+    """A 1-D input is one column. Any ``gaps`` are NaN until the table is `filled`.
+
+    With ``on_gpu``, the values of a table of numbers without gaps are on the GPU.
+    """
+    if on_gpu and (array := plain_gpu_matrix(data, flat_is_column=True)) is not None:
+        return Variable.of_numbers(
+            name, array if array.dtype == np.float32 else array.astype(float, copy=False)
+        )
     table = as_columns(data, name)
     if len(table.shape) != 2 or 0 in table.shape:
         raise ValueError(f"{name} must be a non-empty column or table, got shape {table.shape}.")
-    return Variable(name, *read_table(table, name, order="C", allow_nan=gaps))
+    values, schema = read_table(table, name, order="C", allow_nan=gaps)
+    is_plain = on_gpu and not schema.fields and not np.isnan(values).any()
+    return Variable(name, to_gpu(values) if is_plain else values, schema)
 
 
 def filled(table: Variable, reference: slice = slice(None)) -> Variable:
@@ -96,8 +107,8 @@ def filled(table: Variable, reference: slice = slice(None)) -> Variable:
     )
 
 
-def read_filled(data: MatrixLike, name: str) -> Variable:
-    return filled(read(data, name, gaps=True))
+def read_filled(data: MatrixLike, name: str, on_gpu: bool = False) -> Variable:
+    return filled(read(data, name, gaps=True, on_gpu=on_gpu))
 
 
 def named_samples(samples: Any) -> dict[str, MatrixLike]:
@@ -113,7 +124,7 @@ def named_samples(samples: Any) -> dict[str, MatrixLike]:
 
 def as_sample(table: Variable) -> Sample:
     if not table.categories:
-        return Sample(np.ascontiguousarray(table.values, np.float64))
+        return Sample(table.values.astype(np.float64, order="C", copy=False))
     categorical = list(table.categories)
     numeric = np.ascontiguousarray(np.delete(table.values, categorical, axis=1))
     return Sample(numeric, number_rows(table.values[:, categorical]))
@@ -134,7 +145,8 @@ def stack(*tables: Variable) -> Variable:
                 f"{both} must have the same columns in the same order, but have {first.column_names} and "
                 f"{other.column_names}."
             )
-    tables = tuple(map(_with_blanks, tables))
+    if not all(is_on_gpu(table.values) for table in tables):
+        tables = tuple(_with_blanks(dataclasses.replace(t, values=to_host(t.values))) for t in tables)
     schema = dataclasses.replace(
         tables[0].schema, names=next((t.column_names for t in tables if t.column_names), None)
     )
@@ -198,4 +210,4 @@ def unit_rows(points: FloatArray) -> FloatArray:
     """Rows of length 1, or of zeros where they were."""
     largest = np.abs(points).max(axis=1, keepdims=True)
     scaled = points / np.where(largest > 0, largest, 1)
-    return scaled / np.linalg.norm(scaled, axis=1, keepdims=True).clip(1)
+    return scaled / np.linalg.norm(scaled, axis=1, keepdims=True).clip(1, None)

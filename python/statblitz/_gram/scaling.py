@@ -4,6 +4,7 @@ import numpy as np
 
 from statblitz._base.typing import FloatArray
 from statblitz._gram.samples import Sample, Variable, as_sample, spread_rows
+from statblitz._runtime.device import beside, to_host
 
 _SCALE_ROWS, _WINSORISED_SHARE, _MOST_INDICATORS = 4096, 0.05, 32
 
@@ -20,10 +21,11 @@ def column_scales(points: FloatArray) -> FloatArray:
 
     A column that varies only in its tails, such as a rare flag, gets its plain standard deviation.
     """
-    ordered = np.sort(points[spread_rows(len(points), _SCALE_ROWS)].astype(np.float64), axis=0)
+    ordered = np.sort(to_host(points[spread_rows(len(points), _SCALE_ROWS)]).astype(np.float64), axis=0)
     cut = int(_WINSORISED_SHARE * len(ordered))
     scales = _deviations(np.clip(ordered, ordered[cut], ordered[-1 - cut]))
-    scales[scales == 0] = _deviations(points[:, scales == 0])
+    if (flat := np.flatnonzero(scales == 0)).size:
+        scales[flat] = to_host(_deviations(points[:, flat]))
     return np.where(scales > 0, scales, 1)
 
 
@@ -47,8 +49,9 @@ def _level_points(codes: FloatArray, reference: slice) -> FloatArray:
 
 def mixed_points(table: Variable, reference: slice = slice(None)) -> FloatArray:
     """Every column on a like scale, which is taken from the ``reference`` rows."""
-    numbers = np.delete(table.values, list(table.categories), axis=1).astype(np.float64, order="C")
-    numbers = (numbers - numbers[0]) / column_scales(numbers[reference])
+    numbers = np.delete(table.values, list(table.categories), axis=1) if table.categories else table.values
+    numbers = numbers.astype(np.float64, order="C", copy=False)
+    numbers = (numbers - numbers[0]) / beside(column_scales(numbers[reference]), numbers)
     points = np.hstack([numbers, *(_level_points(table.values[:, j], reference) for j in table.categories)])
     return points if points.size else np.zeros((len(points), 1))
 

@@ -35,6 +35,7 @@ from statblitz._input.features import (
     with_a_column,
 )
 from statblitz._input.fields import BLANK, UNSEEN, Field
+from statblitz._input.gpu import gpu_matrix, plain_gpu_matrix
 from statblitz._input.names import (
     check_column_count,
     check_column_names,
@@ -87,6 +88,7 @@ __all__ = [
     "fitted_columns",
     "fitted_schema",
     "float_matrix",
+    "gpu_matrix",
     "is_frame",
     "is_missing",
     "is_pandas",
@@ -94,6 +96,7 @@ __all__ = [
     "mixed_times",
     "number_groups",
     "per_term",
+    "plain_gpu_matrix",
     "plan_terms",
     "read_column",
     "read_fitted",

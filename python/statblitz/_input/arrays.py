@@ -15,6 +15,7 @@ from statblitz._input.columns import read_column
 from statblitz._input.table import as_table, is_frame
 from statblitz._input.times import microseconds
 from statblitz._runtime.context import thread_count
+from statblitz._runtime.device import to_host
 
 SparseFormat = Literal["csr", "csc", "either"] | None
 Order = Literal["C", "F"] | None
@@ -134,7 +135,7 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     if type(values).__module__.startswith("pyarrow") and getattr(values, "null_count", None):
         # Arrow would fill a dictionary's nulls with a level.
         values = np.array(values.to_pylist(), dtype=object)
-    array = np.asanyarray(values)
+    array = np.asanyarray(to_host(values))
     refuse_hidden_gaps(array, name)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real.")

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from statblitz._base.typing import IntArray, MatrixLike
 from statblitz._input.columns import Column, cells_of, is_pandas, read_column
+from statblitz._runtime.device import is_on_gpu, to_host
 
 
 class Table:
@@ -166,8 +167,8 @@ def as_table(X: MatrixLike, name: str = "X") -> Table:
         return Table(X)
     if isinstance(X, Table):
         return X
-    if sp.issparse(X):
-        return Table(X)
+    if sp.issparse(X) or is_on_gpu(X):
+        return Table(to_host(X))
     if isinstance(X, Mapping):
         return _of_mapping(X, name)
     if isinstance(X, list | tuple):

@@ -209,3 +209,8 @@ def _no_text_or_progress(model: Any) -> None:
 @to_format(2, "causal.SLearner")
 def _name_of_the_treatment(model: Any) -> None:
     model._treatment = "treatment"
+
+
+@to_format(2, "cluster.KMeans", "manifold.KernelPCA")
+def _no_device(model: Any) -> None:
+    model.device = None

@@ -17,6 +17,7 @@ from statblitz._geometry.points import Points, is_cosine, warn_if_clusters_are_m
 from statblitz._input import check_sample_weight
 from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._runtime.context import native_context
+from statblitz._runtime.device import Device
 from statblitz.cluster._base import with_empty_columns
 from statblitz.cluster._starts import SeededModel
 
@@ -50,6 +51,8 @@ class KMeans(SeededModel):
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" minimises ``sum_i w_i min_j (1 - cos(x_i, c_j))``, with centres of unit length. A row of
         zeros is at distance 1 from every centre: it gets label 0 and moves none.
+    device : {"cpu", "cuda"}, optional
+        By default, where X is. "cuda" needs the ``gpu`` extra, and dense rows.
 
     Attributes
     ----------
@@ -82,6 +85,7 @@ class KMeans(SeededModel):
         copy_x: bool = True,
         algorithm: str = "lloyd",
         metric: str = "euclidean",
+        device: Device = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -93,6 +97,7 @@ class KMeans(SeededModel):
         self.copy_x = copy_x
         self.algorithm = algorithm
         self.metric = metric
+        self.device = device
 
     def fit(self, X: MatrixLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of X, which may be sparse. A weight counts as that many copies of its row."""
@@ -105,8 +110,8 @@ class KMeans(SeededModel):
         check_bool("copy_x", self.copy_x)
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         cosine = is_cosine(self.metric)
-        with self._unchanged_on_failure():
-            X = self._check_features(X, reset=True)
+        with self._unchanged_on_failure(), self._using_device(X) as on_gpu:
+            X = self._check_features(X, reset=True, on_gpu=on_gpu)
             X, used = without_empty_columns(X) if isinstance(self.init, str) else (X, None)
             tol *= X.shape[1] / self.n_features_in_  # it is relative to the mean variance of all columns
             points = Points(X, check_sample_weight(sample_weight, X.shape[0]), cosine=cosine)

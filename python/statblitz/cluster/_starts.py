@@ -9,6 +9,7 @@ from statblitz._base.typing import Matrix, MatrixLike
 from statblitz._base.warnings import warn
 from statblitz._geometry.points import Points, Start, check_start
 from statblitz._input import as_table
+from statblitz._runtime.device import to_host
 from statblitz._statblitz import Context
 from statblitz.cluster._base import CenterModel
 from statblitz.cluster._seeding import SEEDINGS
@@ -39,7 +40,7 @@ class SeededModel(CenterModel):
             return SEEDINGS[self.init](points, k, rng, context)
         if callable(self.init):
             state = np.random.RandomState(rng.integers(2**32))
-            centers = self.init(X.astype(points.dtype, copy=False), k, random_state=state)
+            centers = self.init(to_host(X).astype(points.dtype, copy=False), k, random_state=state)
         else:
             centers = self._given_centers()
         return Start(points.as_centers(check_start(centers, X, k), context))

@@ -138,6 +138,8 @@ def fit(model: KMeans, data: Partitions) -> KMeans:
         raise ValueError("A callable init would need all of X. Give a name or an array of centres.")
     if is_cosine(model.metric):
         raise ValueError("metric='cosine' has no distributed fit. Scale the rows to unit length instead.")
+    if model.device not in (None, "cpu"):
+        raise ValueError(f"device={model.device!r} has no distributed fit. Leave it out.")
     data.read_columns(model)
     runs = []
     for _ in range(n_init):

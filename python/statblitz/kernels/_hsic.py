@@ -39,6 +39,7 @@ from statblitz._gram.related_rows import METHOD, Units, split_groups
 from statblitz._gram.samples import as_sample, filled, read, require_paired, require_rows
 from statblitz._input import require_same_order
 from statblitz._numerics.large_squares import safe_threads
+from statblitz._runtime.device import Device, using
 from statblitz._runtime.memory import require_memory
 from statblitz.kernels._permuted_hsic import permutation_test
 
@@ -46,11 +47,16 @@ _MOST_ROWS_TO_PERMUTE, _MOST_ROWS_TO_SEARCH = 2000, 1000
 
 
 def _matrices(
-    X: MatrixLike, Y: MatrixLike, kernel: OptionalKernelPair, gamma: GammaPair
+    X: MatrixLike,
+    Y: MatrixLike,
+    kernel: OptionalKernelPair,
+    gamma: GammaPair,
+    on_gpu: bool,
+    is_rough: bool = False,
 ) -> list[KernelMatrix]:
     require_same_order({"X": X, "Y": Y})
     kernels = map(chosen_kernel, for_each("kernel", kernel, 2), for_each("gamma", gamma, 2))
-    matrices = list(map(variable_matrix, (X, Y), "XY", kernels))
+    matrices = [variable_matrix(*each, on_gpu, is_rough) for each in zip((X, Y), "XY", kernels, strict=True)]
     require_paired(X=len(matrices[0]), Y=len(matrices[1]))
     return matrices
 
@@ -66,6 +72,7 @@ def hsic(
     kernel: OptionalKernelPair = None,
     gamma: GammaPair = None,
     estimator: str = "biased",
+    device: Device = None,
 ) -> float:
     """The Hilbert-Schmidt independence criterion, exactly, in O(n**2) time and O(n) memory.
 
@@ -82,6 +89,8 @@ def hsic(
         The median heuristic by default. With no ``kernel``, it stands for ``kernel="rbf"``.
     estimator : {"biased", "unbiased"}, default="biased"
         ``trace(H K H L) / (n - 1)**2`` with ``H = I - 1 / n``, or the U-statistic, which can be negative.
+    device : {"cpu", "cuda"}, optional
+        By default, where the data are. "cuda" needs the ``gpu`` extra.
 
     Returns
     -------
@@ -95,9 +104,10 @@ def hsic(
     >>> hsic(x, x**2) > 0.01
     True
     """
-    first, second = _matrices(X, Y, kernel, gamma)
-    unbiased = is_unbiased(estimator, len(first))
-    return float(pair_products(first, second, unbiased)[0][0, 1]) / _divisor(len(first), unbiased)
+    with using(device, X, Y) as on_gpu:
+        first, second = _matrices(X, Y, kernel, gamma, on_gpu, is_rough=True)
+        unbiased = is_unbiased(estimator, len(first))
+        return float(pair_products(first, second, unbiased)[0][0, 1]) / _divisor(len(first), unbiased)
 
 
 def hsic_test(
@@ -112,12 +122,13 @@ def hsic_test(
     groups: Any = None,
     block_length: int | None = None,
     random_state: RandomStateLike = None,
+    device: Device = None,
 ) -> KernelTestResult:
     """Test whether X and Y are independent.
 
     Parameters
     ----------
-    X, Y, kernel, gamma
+    X, Y, kernel, gamma, device
         As in `hsic`.
     method : {"auto", "permutation", "gamma", "low-rank"}, default="auto"
         "permutation" is exact, and takes O(n**2) time for each permutation. "gamma" takes O(n**2) once, and
@@ -151,10 +162,24 @@ def hsic_test(
     True
     """
     (X,), labels = split_groups({"X": X}, groups)
-    first, second = _matrices(X, Y, kernel, gamma)
-    n, random = len(first), check_generator(random_state)
-    if units := Units.check(labels, block_length, [n]):
-        trace, pvalue, count = units.test(first, second, (method, n_permutations, bandwidths), random)
+    with using(device, X, Y) as on_gpu:
+        first, second = _matrices(X, Y, kernel, gamma, on_gpu)
+        random, units = check_generator(random_state), Units.check(labels, block_length, [len(first)])
+        is_default = gamma is None and kernel in (None, "rbf")
+        return _test(first, second, (method, n_permutations, bandwidths), is_default, units, random)
+
+
+def _test(
+    first: KernelMatrix,
+    second: KernelMatrix,
+    options: tuple[Any, Any, Any],
+    is_default: bool,
+    units: Units | None,
+    random: np.random.Generator,
+) -> KernelTestResult:
+    (method, n_permutations, bandwidths), n = options, len(first)
+    if units:
+        trace, pvalue, count = units.test(first, second, options, random)
         return KernelTestResult(trace / _divisor(n, False), pvalue, METHOD, count)
     method, count = choose_method(method, (), n, _MOST_ROWS_TO_PERMUTE, n_permutations, bandwidths)
     require_rows(2 if method == "permutation" else 6, f"The {method} method", X=n)
@@ -164,8 +189,7 @@ def hsic_test(
         )
         return KernelTestResult(trace / _divisor(n, False), pvalue, method)
     seed = draw_seed(random)
-    default = bandwidths is None and gamma is None and kernel in (None, "rbf")
-    search = default and n <= _MOST_ROWS_TO_SEARCH
+    search = is_default and bandwidths is None and n <= _MOST_ROWS_TO_SEARCH
     factors = None if search else bandwidth_factors(bandwidths, first, second)
     pvalue, trace = permutation_test(first, second, factors, count, seed)
     if search:

@@ -23,6 +23,7 @@ from statblitz._gram.null import (
 from statblitz._gram.related_rows import METHOD, Units, split_groups
 from statblitz._gram.samples import Sample, Variable, filled, read, require_rows, spread_rows, stack
 from statblitz._runtime.context import native_context
+from statblitz._runtime.device import Device, using
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import kernels as core
 
@@ -31,9 +32,19 @@ _BATCH = 2048
 
 
 def _pooled(
-    x: Variable, y: Variable, kernel: KernelLike | None, gamma: Gamma
+    x: Variable,
+    y: Variable,
+    kernel: KernelLike | None,
+    gamma: Gamma,
+    on_gpu: bool = False,
+    is_rough: bool = False,
 ) -> tuple[KernelMatrix, int, int]:
-    return table_matrix(filled(stack(x, y)), chosen_kernel(kernel, gamma)), len(x.values), len(y.values)
+    matrix = table_matrix(filled(stack(x, y)), chosen_kernel(kernel, gamma), on_gpu=on_gpu, is_rough=is_rough)
+    return matrix, len(x.values), len(y.values)
+
+
+def _read_both(X: MatrixLike, Y: MatrixLike, on_gpu: bool) -> tuple[Variable, Variable]:
+    return read(X, "X", gaps=True, on_gpu=on_gpu), read(Y, "Y", gaps=True, on_gpu=on_gpu)
 
 
 def _linear_terms(pooled: KernelMatrix, m: int, n: int, random: np.random.Generator) -> FloatArray:
@@ -54,6 +65,7 @@ def mmd(
     gamma: Gamma = None,
     estimator: str = "unbiased",
     random_state: RandomStateLike = None,
+    device: Device = None,
 ) -> float:
     """The *squared* maximum mean discrepancy between two samples, in memory linear in their sizes.
 
@@ -68,6 +80,8 @@ def mmd(
         an unbiased mean over ``min(m, n) // 2`` random pairs from each sample, in linear time.
     random_state : int, Generator, RandomState or None
         Pairs the rows for "linear".
+    device : {"cpu", "cuda"}, optional
+        By default, where the data are. "cuda" needs the ``gpu`` extra.
 
     Returns
     -------
@@ -80,9 +94,16 @@ def mmd(
     9.0...
     """
     estimator = check_choice("estimator", estimator, ("unbiased", "biased", "linear"))
-    pooled, m, n = _pooled(read(X, "X", gaps=True), read(Y, "Y", gaps=True), kernel, gamma)
-    if estimator == "linear":
-        return float(_linear_terms(pooled, m, n, check_generator(random_state)).mean())
+    with using(device, X, Y) as on_gpu:
+        pooled, m, n = _pooled(
+            *_read_both(X, Y, on_gpu), kernel, gamma, on_gpu, is_rough=estimator != "linear"
+        )
+        if estimator == "linear":
+            return float(_linear_terms(pooled, m, n, check_generator(random_state)).mean())
+        return _quadratic_mmd(pooled, m, n, estimator)
+
+
+def _quadratic_mmd(pooled: KernelMatrix, m: int, n: int, estimator: str) -> float:
     if estimator == "unbiased":
         require_rows(2, "The unbiased estimator", X=m, Y=n)
 
@@ -121,10 +142,10 @@ def _permuted_statistics(
     return statistics, float(TIE * (size**2 * typical + np.abs(statistics).max()))
 
 
-def _labels(m: int, n: int) -> KernelMatrix:
+def _labels(pooled: KernelMatrix, m: int, n: int) -> KernelMatrix:
     """The biased statistic is a multiple of the HSIC between the rows and their sample's label."""
     groups = Sample(np.empty((m + n, 0)), np.repeat([0.0, 1.0], [m, n]))
-    return KernelMatrix(groups, groups)
+    return KernelMatrix(groups, groups).on_gpu(pooled.placement is not None)
 
 
 def _test(
@@ -133,7 +154,7 @@ def _test(
     (method, n_permutations, bandwidths), scale = options, (1 / m + 1 / n) ** 2
     if units:
         units.require_each_sample([m, n])
-        trace, pvalue, count = units.test(pooled, _labels(m, n), options, random)
+        trace, pvalue, count = units.test(pooled, _labels(pooled, m, n), options, random)
         return KernelTestResult(trace / 2 * scale, pvalue, METHOD, count)
     method, count = choose_method(
         method, ("linear",), m + n, _MOST_ROWS_TO_PERMUTE, n_permutations, bandwidths
@@ -150,7 +171,7 @@ def _test(
         pvalue = float(ndtr(-terms.sum() / np.linalg.norm(terms))) if terms.any() else 1.0
         return KernelTestResult(float(terms.mean()), max(pvalue, SMALLEST_PVALUE), method)
     require_rows(3, f"The {method} method", X=m, Y=n)
-    labels = _labels(m, n)
+    labels = _labels(pooled, m, n)
     trace, pvalue = gamma_test(pooled, labels) if method == "gamma" else low_rank_test(pooled, labels, random)
     return KernelTestResult(trace / 2 * scale, pvalue, method)
 
@@ -167,12 +188,13 @@ def mmd_test(
     groups: Any = None,
     block_length: int | None = None,
     random_state: RandomStateLike = None,
+    device: Device = None,
 ) -> KernelTestResult:
     """Test whether two samples come from one distribution.
 
     Parameters
     ----------
-    X, Y, kernel, gamma
+    X, Y, kernel, gamma, device
         As in `mmd`.
     method : {"auto", "permutation", "gamma", "low-rank", "linear"}, default="auto"
         The first four are those of `hsic_test`; "auto" changes after 10,000 and 50,000 rows in all. "linear"
@@ -203,9 +225,10 @@ def mmd_test(
     0.001
     """
     (X, Y), labels = split_groups({"X": X, "Y": Y}, groups)
-    pooled, m, n = _pooled(read(X, "X", gaps=True), read(Y, "Y", gaps=True), kernel, gamma)
-    units = Units.check(labels, block_length, [m, n])
-    return _test(pooled, m, n, (method, n_permutations, bandwidths), units, check_generator(random_state))
+    with using(device, X, Y) as on_gpu:
+        pooled, m, n = _pooled(*_read_both(X, Y, on_gpu), kernel, gamma, on_gpu)
+        units = Units.check(labels, block_length, [m, n])
+        return _test(pooled, m, n, (method, n_permutations, bandwidths), units, check_generator(random_state))
 
 
 def goodness_of_fit_test(

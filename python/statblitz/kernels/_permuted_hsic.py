@@ -32,7 +32,7 @@ def _cost(matrix: KernelMatrix) -> int:
 
 
 def _is_worth_storing(matrix: KernelMatrix) -> bool:
-    return _cost(matrix) > _COLUMNS_TO_STORE and len(matrix) <= _MOST_ROWS_TO_STORE
+    return not matrix.placement and _cost(matrix) > _COLUMNS_TO_STORE and len(matrix) <= _MOST_ROWS_TO_STORE
 
 
 def _kernel_statistic(still: KernelMatrix, moving: KernelMatrix) -> _Statistic:

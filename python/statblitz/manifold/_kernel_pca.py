@@ -20,6 +20,7 @@ from statblitz._input import check_matrix
 from statblitz._numerics.chunks import chunks
 from statblitz._numerics.large_squares import factorization, safe_threads
 from statblitz._runtime.context import serial_blas, thread_count
+from statblitz._runtime.device import Device, beside, using
 from statblitz._runtime.memory import require_memory
 from statblitz.manifold._base import Embedding, center_in_place, check_iterated_power, choose_landmarks
 
@@ -76,6 +77,8 @@ class KernelPCA(Embedding):
     random_state : int, Generator, RandomState or None
     copy_X : bool, default=True
         Store a copy of X, and not a reference to it.
+    device : {"cpu", "cuda"}, optional
+        Computes the kernel's values. By default, where X is. "cuda" needs the ``gpu`` extra.
     iterated_power, n_jobs
         Hints that are not needed; ``threadpoolctl`` limits the threads.
 
@@ -128,6 +131,7 @@ class KernelPCA(Embedding):
         random_state: RandomStateLike = None,
         copy_X: bool = True,
         n_jobs: int | None = None,
+        device: Device = None,
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -146,20 +150,21 @@ class KernelPCA(Embedding):
         self.random_state = random_state
         self.copy_X = copy_X
         self.n_jobs = n_jobs
+        self.device = device
 
     def _takes_pairs(self) -> bool:
         return getattr(self.kernel, "name", self.kernel) == "precomputed"
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Find the components of the rows of X, or of the Gram matrix X."""
-        with self._unchanged_on_failure():
+        with self._unchanged_on_failure(), using(self.device, X) as on_gpu:
             sparse = takes_sparse_rows(self.kernel, self.gamma) and not self.fit_inverse_transform
             X, dtype = read_rows(self, X, reset=True, pairwise=self._takes_pairs(), sparse=sparse)
             if self._takes_pairs() and not is_symmetric(X):
                 raise ValueError("A precomputed kernel must be symmetric. Average it with its transpose.")
-            return self._fit(dense(X) if self._takes_pairs() else X, dtype)
+            return self._fit(dense(X) if self._takes_pairs() else X, dtype, on_gpu)
 
-    def _fit(self, X: Matrix, dtype: Any) -> Self:
+    def _fit(self, X: Matrix, dtype: Any, on_gpu: bool = False) -> Self:
         n = X.shape[0]
         count = n if self.n_components is None else min(n, check_int("n_components", self.n_components, 1))
         tol = check_float("tol", self.tol, 0) or 1e-8
@@ -167,10 +172,8 @@ class KernelPCA(Embedding):
         self._check_options()
         rng = check_generator(self.random_state)
         X = X.copy() if self.copy_X else X
-        space = self._space = FeatureSpace(
-            X, self.kernel, self.gamma, self.degree, self.coef0, self.kernel_params
-        )
-        diagonal = space.diagonal(X)
+        self._space = FeatureSpace(X, self.kernel, self.gamma, self.degree, self.coef0, self.kernel_params)
+        space, diagonal = self._space.on_gpu(on_gpu), self._space.diagonal(X)
         # A precomputed matrix holds the rounding of its own type.
         precision = float(np.finfo(dtype).eps) if self._takes_pairs() else _EPSILON
         self.eigen_solver_ = self._choose_solver(n, count, space.is_tiled and X.shape[1] <= _FEW_COLUMNS)
@@ -262,17 +265,21 @@ class KernelPCA(Embedding):
 
     def fit_transform(self, X: MatrixLike, y: Any = None) -> FloatArray:
         """Fit, and return the coordinates of the rows of X."""
-        return self.fit(X)._coordinates()
+        with using(self.device, X) as on_gpu:
+            coordinates = self.fit(X)._coordinates()
+            return beside(coordinates, X) if on_gpu else coordinates
 
     def transform(self, X: MatrixLike) -> FloatArray:
         """The coordinates of new rows. A precomputed X holds their kernel values with the fitted rows."""
-        X, dtype = read_rows(self, X, reset=False, sparse=True)
-        return self._project(X).astype(dtype, copy=False)
+        with using(self.device, X) as on_gpu:
+            rows, dtype = read_rows(self, X, reset=False, sparse=True)
+            coordinates = self._project(rows, on_gpu).astype(dtype, copy=False)
+            return beside(coordinates, X) if on_gpu else coordinates
 
-    def _project(self, X: Matrix) -> FloatArray:
+    def _project(self, X: Matrix, on_gpu: bool = False) -> FloatArray:
         if not self._weights.size:
             return np.empty((X.shape[0], 0))
-        return self._space.operator(X, self._basis)(self._weights) - self._offsets
+        return self._space.on_gpu(on_gpu).operator(X, self._basis)(self._weights) - self._offsets
 
     def inverse_transform(self, X: MatrixLike) -> FloatArray:
         """Rows whose coordinates are about X. It needs ``fit_inverse_transform=True``."""

@@ -121,7 +121,8 @@ int kmeans_seed(const double* X, int64_t n, int64_t d, int64_t k, uint64_t seed,
         const auto out = vector(rows, k, "rows");
         const auto points = cluster::dense_points(data, linalg::standardization_of(data), {});
         const Index trials = 2 + static_cast<Index>(std::log(k));
-        std::ranges::copy(cluster::kmeans_plusplus(*points, k, trials, seed, context), out.begin());
+        std::ranges::copy(cluster::kmeans_plusplus(*cluster::exact_masses(*points, context), k, trials, seed),
+                          out.begin());
     });
 }
 

@@ -20,26 +20,81 @@ constexpr double least_remaining = 0.6;  // the share of the cost below which a 
 constexpr double few_gains = 1;          // in whole shares
 constexpr Index early_sample = 64;       // draws for each centre so far, while that is the smaller sample
 
+/// Also keeps each point's nearest centre, from which Lloyd's iterations can start.
+template <Real T>
+class LabelledMasses final : public SampledMasses<T> {
+public:
+    LabelledMasses(Points<T>& points, MatrixView<const T> start, Context& context)
+        : labels(points.size(), 0), points_(points), context_(context) {
+        if (start.rows == 0) return;
+        assign<T>(points, start, labels, context);
+        begin_with(start);
+    }
+
+    Buffer<Label> labels;
+
+    Index size() const override { return points_.size(); }
+
+    std::vector<Index> rows_at(std::span<const double> shares) override {
+        if (count_ == 0) return rows_at_shares(size(), shares, [&](Index i) { return points_.weight(i); });
+        return rows_at_shares(size(), shares, [&](Index i) {
+            return points_.weight(i) * (closest_[i] < farthest ? closest_[i] : farthest);
+        });
+    }
+
+    void add(std::span<const Index> added) override {
+        Buffer<T> storage = gather_rows(points_, added);
+        const MatrixView<const T> centers = storage.matrix(length(added), points_.dimension());
+        if (count_ == 0) return begin_with(centers);
+        const auto distances = points_.distances_to(centers, Query::within, context_);
+        const Index n = size(), chunk = searches_per_task(points_, length(added), n);
+        context_.parallel_chunks(n, chunk, [&](Index begin, Index end, int worker) {
+            std::vector<Index> rows(end - begin);
+            std::iota(rows.begin(), rows.end(), begin);
+            std::vector<NearPair> pairs;
+            distances->within(rows, &closest_[begin], pairs, worker);
+            for (const NearPair& pair : pairs) {
+                const Index i = begin + pair.position;
+                const auto label = static_cast<Label>(count_ + pair.center);
+                if (std::pair(pair.squared, label) < std::pair(closest_[i], labels[i])) {
+                    closest_[i] = pair.squared;
+                    labels[i] = label;
+                }
+            }
+        });
+        count_ += length(added);
+    }
+
+    typename SampledMasses<T>::View view(std::span<const Index> rows) override {
+        std::vector<double> closest;
+        for (const Index i : rows) closest.push_back(closest_[i]);
+        return {points_, {rows.begin(), rows.end()}, std::move(closest)};
+    }
+
+private:
+    void begin_with(MatrixView<const T> centers) {
+        closest_ = squared_distances<T>(points_, centers, labels, context_);
+        count_ = centers.rows;
+    }
+
+    Points<T>& points_;
+    Context& context_;
+    Index count_ = 0;         // of centres
+    Buffer<double> closest_;  // each point's squared distance to the nearest centre
+};
+
 template <Real T>
 class BatchedSeeding {
 public:
-    BatchedSeeding(Points<T>& points, Index k, SeedingEffort effort, std::uint64_t seed, Context& context)
-        : points_(points), k_(k), effort_(effort), random_(seed), context_(context) {
-        seeds_.labels = Buffer<Label>(points.size(), 0);
-    }
+    BatchedSeeding(SampledMasses<T>& masses, Index k, SeedingEffort effort, std::uint64_t seed,
+                   Context& context)
+        : masses_(masses), k_(k), effort_(effort), random_(seed), context_(context) {}
 
-    Seeds run(MatrixView<const T> start) {
-        const Index n = points_.size();
-        Buffer<T> first;
-        if ((given_ = start.rows) == 0) {
-            seeds_.rows = draw_stratified(n, 1, random_, [&](Index i) { return points_.weight(i); }).rows;
-            first = gather_rows<T>(points_, seeds_.rows);
-            start = first.matrix(1, points_.dimension());
-        } else {
-            assign<T>(points_, start, seeds_.labels, context_);
-        }
-        closest_ = squared_distances<T>(points_, start, seeds_.labels, context_);
-        for (Index last_added = start.rows; last_added > 0 && count() < k_;) {
+    std::vector<Index> run(Index given) {
+        std::vector<Index> rows;
+        if (given == 0) masses_.add(rows = masses_.rows_at(stratified_shares(1, random_)));
+        const auto count = [&] { return given + length(rows); };
+        for (Index last_added = count(); last_added > 0 && count() < k_;) {
             const Index have = count(), missing = k_ - have;
             // The last rounds are short, since a cluster that they miss stays without a centre.
             const Index wanted =
@@ -48,16 +103,15 @@ public:
                 std::max(effort_.least_sample,
                          std::min(early_sample * (have + wanted),
                                   (gains_are_few_ ? effort_.larger_sample : effort_.sample) * k_));
-            const Sample sample = draw_stratified(n, size, random_, [&](Index i) {
-                return points_.weight(i) * (closest_[i] < farthest ? closest_[i] : farthest);
-            });
+            const Sample sample = counted(masses_.rows_at(stratified_shares(size, random_)));
             if (sample.rows.empty()) break;  // every point is at a centre
             const std::vector<Index> added = choose(sample, size, wanted);
-            if (!added.empty()) add(added);
+            if (!added.empty()) masses_.add(added);
+            rows.insert(rows.end(), added.begin(), added.end());
             last_added = length(added);
         }
-        pad_with_copies(seeds_.rows, n, k_ - given_);
-        return std::move(seeds_);
+        pad_with_copies(rows, masses_.size(), k_ - given);
+        return rows;
     }
 
 private:
@@ -66,31 +120,7 @@ private:
         std::int32_t position, candidate, share;
     };
 
-    Index count() const { return given_ + length(seeds_.rows); }
-
-    void add(std::span<const Index> added) {
-        Buffer<T> centers = gather_rows(points_, added);
-        const auto distances =
-            points_.distances_to(centers.matrix(length(added), points_.dimension()), Query::within, context_);
-        const Index n = points_.size(), chunk = searches_per_task(points_, length(added), n);
-        context_.parallel_chunks(n, chunk, [&](Index begin, Index end, int worker) {
-            std::vector<Index> rows(end - begin);
-            std::iota(rows.begin(), rows.end(), begin);
-            std::vector<NearPair> pairs;
-            distances->within(rows, &closest_[begin], pairs, worker);
-            for (const NearPair& pair : pairs) {
-                const Index i = begin + pair.position;
-                const auto label = static_cast<Label>(count() + pair.center);
-                if (std::pair(pair.squared, label) < std::pair(closest_[i], seeds_.labels[i])) {
-                    closest_[i] = pair.squared;
-                    seeds_.labels[i] = label;
-                }
-            }
-        });
-        seeds_.rows.insert(seeds_.rows.end(), added.begin(), added.end());
-    }
-
-    /// Some of the sample's `size` draws, evenly spread, without the repeats.
+    /// The positions of some of the sample's `size` draws, evenly spread, without the repeats.
     std::vector<Index> draw_candidates(const Sample& sample, Index size, Index draws) {
         std::vector<Index> candidates;
         Index position = 0, passed = sample.counts[0];
@@ -98,30 +128,32 @@ private:
             const Index first = c * size / draws,
                         draw = first + random_.below((c + 1) * size / draws - first);
             while (passed <= draw) passed += sample.counts[++position];
-            if (candidates.empty() || candidates.back() != sample.rows[position]) {
-                candidates.push_back(sample.rows[position]);
-            }
+            if (candidates.empty() || candidates.back() != position) candidates.push_back(position);
         }
         return candidates;
     }
 
-    std::vector<Capture> find_captures(const Sample& sample, std::span<const Index> candidates) {
-        const Index m = length(sample.rows), d = points_.dimension();
-        std::vector<double> limits;
-        for (const Index i : sample.rows) limits.push_back(closest_[i]);
+    std::vector<Capture> find_captures(const Sample& sample, std::span<const Index> positions) {
+        const auto view = masses_.view(sample.rows);
+        Points<T>& points = view.points;
+        const std::vector<double>& limits = view.closest;
+        const Index m = length(sample.rows), d = points.dimension();
+        std::vector<Index> candidates;
+        for (const Index position : positions) candidates.push_back(view.rows[position]);
         // A batch of dense candidates takes no more memory than half the centres will, or a few megabytes.
         const Index batch = std::max<Index>({k_ / 2, (1 << 19) / d, 1});
         std::vector<Capture> captures;
         for (Index first = 0; first < length(candidates); first += batch) {
-            const auto part = candidates.subspan(first, std::min(batch, length(candidates) - first));
-            Buffer<T> centers = gather_rows(points_, part);
+            const auto part =
+                std::span(candidates).subspan(first, std::min(batch, length(candidates) - first));
+            Buffer<T> centers = gather_rows<T>(points, part);
             const auto distances =
-                points_.distances_to(centers.matrix(length(part), d), Query::within, context_);
-            const Index chunk = searches_per_task(points_, length(part), m);
+                points.distances_to(centers.matrix(length(part), d), Query::within, context_);
+            const Index chunk = searches_per_task(points, length(part), m);
             std::vector<std::vector<Capture>> found(ceil_div(m, chunk));
             context_.parallel_chunks(m, chunk, [&](Index begin, Index end, int worker) {
                 std::vector<NearPair> pairs;
-                distances->within(std::span(sample.rows).subspan(begin, end - begin), &limits[begin], pairs,
+                distances->within(std::span(view.rows).subspan(begin, end - begin), &limits[begin], pairs,
                                   worker);
                 for (const NearPair& pair : pairs) {
                     const Index position = begin + pair.position;
@@ -172,7 +204,7 @@ private:
                 shares[captures[e].position] = std::min(shares[captures[e].position], captures[e].share);
             }
             remaining -= static_cast<double>(gain) / whole_share / static_cast<double>(size);
-            chosen.push_back(candidates[candidate]);
+            chosen.push_back(sample.rows[candidates[candidate]]);
             last_gain = static_cast<double>(gain) / whole_share;
         }
         // Apart from the candidate's own draw, a gain grows with the sample.
@@ -181,27 +213,35 @@ private:
         return chosen;
     }
 
-    Points<T>& points_;
-    Index k_, given_ = 0;
+    SampledMasses<T>& masses_;
+    Index k_;
     SeedingEffort effort_;
     bool gains_are_few_ = false;  // whether the usual sample is too small to rank the last round's candidates
     RandomStream random_;
     Context& context_;
-    Buffer<double> closest_;  // each point's squared distance to the nearest centre
-    Seeds seeds_;
 };
 
 }  // namespace
 
 template <Real T>
-Seeds batched_plusplus(Points<T>& points, Index k, MatrixView<const T> start, SeedingEffort effort,
-                       std::uint64_t seed, Context& context) {
-    require(k >= 1 && k >= start.rows && k <= points.size() && k <= INT32_MAX / 64, "cannot choose ", k,
-            " of ", points.size(), " points");
-    points.expect(Workload::searches, context);
-    return BatchedSeeding<T>(points, k, effort, seed, context).run(start);
+std::vector<Index> batched_plusplus(SampledMasses<T>& masses, Index k, Index given, SeedingEffort effort,
+                                    std::uint64_t seed, Context& context) {
+    require(k >= 1 && k >= given && k <= masses.size() && k <= INT32_MAX / 64, "cannot choose ", k, " of ",
+            masses.size(), " points");
+    return BatchedSeeding<T>(masses, k, effort, seed, context).run(given);
 }
 
+template <Real T>
+Seeds batched_plusplus(Points<T>& points, Index k, MatrixView<const T> start, SeedingEffort effort,
+                       std::uint64_t seed, Context& context) {
+    points.expect(Workload::searches, context);
+    LabelledMasses<T> masses(points, start, context);
+    std::vector<Index> rows = batched_plusplus<T>(masses, k, start.rows, effort, seed, context);
+    return {std::move(rows), std::move(masses.labels)};
+}
+
+template std::vector<Index> batched_plusplus(SampledMasses<double>&, Index, Index, SeedingEffort,
+                                             std::uint64_t, Context&);
 template Seeds batched_plusplus(Points<float>&, Index, MatrixView<const float>, SeedingEffort, std::uint64_t,
                                 Context&);
 template Seeds batched_plusplus(Points<double>&, Index, MatrixView<const double>, SeedingEffort,

@@ -8,14 +8,12 @@
 namespace statblitz::cluster {
 namespace {
 
-/// The rows chosen so far, and each point's squared distance to the nearest of them.
 template <Real T>
-class Chosen {
+class PointMasses final : public ExactMasses {
 public:
-    Chosen(Points<T>& points, std::uint64_t seed, Context& context)
+    PointMasses(Points<T>& points, Context& context)
         : points_(points),
           context_(context),
-          random_(seed),
           n_(points.size()),
           chunk_(points_per_task(points, 32, 512)),
           n_chunks_(ceil_div(n_, chunk_)),
@@ -25,22 +23,19 @@ public:
         points.expect(Workload::fills, context);
         for (Index c = 0; c < n_chunks_; ++c) masses_[c] = mass_of(c, &closest_[c * chunk_]);
     }
-    ~Chosen() { points_.expect(Workload::one_pass, context_); }
+    ~PointMasses() override { points_.expect(Workload::one_pass, context_); }
 
-    std::vector<Index> rows;
+    Index size() const override { return n_; }
+    double total() override { return std::accumulate(masses_.begin(), masses_.end(), 0.0); }
 
-    /// The weighted sum of the squared distances.
-    double cost() const { return std::accumulate(masses_.begin(), masses_.end(), 0.0); }
-
-    /// Draws rows by the D^2 law, inverting its distribution function, so that a weight acts as repeats do.
-    std::vector<Index> draw(Index count) {
+    std::vector<Index> rows_at(std::span<const double> shares) override {
         std::vector<double> cumulative(n_chunks_);
         std::partial_sum(masses_.begin(), masses_.end(), cumulative.begin());
         if (!(cumulative.back() > 0)) return {};
         std::vector<Index> drawn;
-        while (length(drawn) < count) {
+        for (const double share : shares) {
             context_.checkpoint();
-            double rest = (1 - random_.uniform()) * cumulative.back();
+            double rest = share * cumulative.back();
             const Index c = std::ranges::lower_bound(cumulative, rest) - cumulative.begin();
             if (c > 0) rest -= cumulative[c - 1];
             if (deferred_) lower(c, *deferred_, 1, 0);
@@ -55,37 +50,33 @@ public:
         return drawn;
     }
 
-    /// Takes each row independently, with probability `expected` times its share of the cost.
-    std::vector<Index> sample(double expected) {
-        const double threshold = cost() / expected;
+    std::vector<Index> rows_above(std::span<const double> thresholds) override {
+        context_.checkpoint();
         std::vector<Index> taken;
         for (Index i = 0; i < n_; ++i) {
-            if (random_.uniform() * threshold < points_.weight(i) * closest_[i]) taken.push_back(i);
+            if (thresholds[i] < points_.weight(i) * closest_[i]) taken.push_back(i);
         }
         return taken;
     }
 
-    void add(std::vector<Index> added) {
+    void add(std::span<const Index> added) override {
         constexpr Index batch = 32;
-        std::ranges::sort(added);
-        added.erase(std::unique(added.begin(), added.end()), added.end());
         for (Index first = 0; first < length(added); first += batch) {
-            const auto part = std::span(added).subspan(first, std::min(batch, length(added) - first));
+            const auto part = added.subspan(first, std::min(batch, length(added) - first));
             const auto distances = distances_to(part, centers_);
             for_chunks(length(part), [&](Index c, int worker) {
                 lower(c, *distances, length(part), worker);
                 masses_[c] = mass_of(c, &closest_[c * chunk_]);
             });
         }
-        rows.insert(rows.end(), added.begin(), added.end());
     }
 
-    /// Adds the candidate that lowers the cost most. One pass tries them all; the winner's distances are not
-    /// stored but measured again by the next call, in the same pass as its candidates'. Do not mix with
-    /// add().
-    void add_best(std::vector<Index> candidates) {
-        const Index trials = length(candidates), previous = !rows.empty();
-        if (previous) candidates.insert(candidates.begin(), rows.back());
+    /// One pass tries all the candidates. The winner's distances are not stored but measured again by the
+    /// next call, in the same pass as its candidates'.
+    Index add_best(std::span<const Index> drawn) override {
+        std::vector<Index> candidates(drawn.begin(), drawn.end());
+        const Index trials = length(drawn), previous = deferred_ != nullptr;
+        if (previous) candidates.insert(candidates.begin(), last_added_);
         const auto distances = distances_to(candidates, centers_);
         Buffer<double> masses(trials * n_chunks_);
         for_chunks(length(candidates), [&](Index c, int worker) {
@@ -104,8 +95,9 @@ public:
             }
         }
         std::copy_n(&masses[best * n_chunks_], n_chunks_, masses_.begin());
-        rows.push_back(candidates[previous + best]);
-        deferred_ = distances_to({&rows.back(), 1}, deferred_center_);
+        last_added_ = drawn[best];
+        deferred_ = distances_to({&last_added_, 1}, deferred_center_);
+        return last_added_;
     }
 
 private:
@@ -157,8 +149,7 @@ private:
 
     Points<T>& points_;
     Context& context_;
-    RandomStream random_;
-    Index n_, chunk_, n_chunks_;
+    Index n_, chunk_, n_chunks_, last_added_ = 0;
     Buffer<T> closest_;  // starts equal and large, but small enough for any sum of it
     std::vector<double> masses_;
     std::vector<Buffer<T>> scratch_;
@@ -167,7 +158,29 @@ private:
     bool backwards_ = true;
 };
 
+/// Draws by inverting the distribution function, so that a weight acts as repeats do.
+std::vector<Index> draw(Masses& masses, Index count, RandomStream& random) {
+    std::vector<double> shares(count);
+    for (double& share : shares) share = 1 - random.uniform();
+    return masses.rows_at(shares);
+}
+
+void add_distinct(Masses& masses, std::vector<Index> added, std::vector<Index>& rows) {
+    std::ranges::sort(added);
+    added.erase(std::unique(added.begin(), added.end()), added.end());
+    if (!added.empty()) masses.add(added);
+    rows.insert(rows.end(), added.begin(), added.end());
+}
+
 }  // namespace
+
+template <Real T>
+std::unique_ptr<ExactMasses> exact_masses(Points<T>& points, Context& context) {
+    return std::make_unique<PointMasses<T>>(points, context);
+}
+
+template std::unique_ptr<ExactMasses> exact_masses(Points<float>&, Context&);
+template std::unique_ptr<ExactMasses> exact_masses(Points<double>&, Context&);
 
 void pad_with_copies(std::vector<Index>& rows, Index n, Index k) {
     std::vector<bool> taken(n);
@@ -177,45 +190,40 @@ void pad_with_copies(std::vector<Index>& rows, Index n, Index k) {
     }
 }
 
-template <Real T>
-std::vector<Index> kmeans_plusplus(Points<T>& points, Index k, Index trials, std::uint64_t seed,
-                                   Context& context) {
-    require(k >= 1 && k <= points.size() && trials >= 1, "cannot choose ", k, " of ", points.size(),
+std::vector<Index> kmeans_plusplus(ExactMasses& masses, Index k, Index trials, std::uint64_t seed) {
+    require(k >= 1 && k <= masses.size() && trials >= 1, "cannot choose ", k, " of ", masses.size(),
             " points");
-    Chosen<T> chosen(points, seed, context);
-    while (length(chosen.rows) < k && chosen.cost() > 0) {
-        chosen.add_best(chosen.draw(chosen.rows.empty() ? 1 : trials));
+    RandomStream random(seed);
+    std::vector<Index> rows;
+    while (length(rows) < k && masses.total() > 0) {
+        rows.push_back(masses.add_best(draw(masses, rows.empty() ? 1 : trials, random)));
     }
-    pad_with_copies(chosen.rows, points.size(), k);
-    return chosen.rows;
+    pad_with_copies(rows, masses.size(), k);
+    return rows;
 }
 
-template <Real T>
-std::vector<Index> kmeans_sharp(Points<T>& points, Index rounds, Index draws, std::uint64_t seed,
-                                Context& context) {
-    Chosen<T> chosen(points, seed, context);
-    for (Index round = 0; round < rounds && chosen.cost() > 0; ++round) chosen.add(chosen.draw(draws));
-    return chosen.rows;
-}
-
-template <Real T>
-std::vector<Index> kmeans_parallel(Points<T>& points, Index k, Index rounds, double expected,
-                                   std::uint64_t seed, Context& context) {
-    Chosen<T> chosen(points, seed, context);
-    chosen.add(chosen.draw(1));
-    for (Index round = 0; round < rounds && chosen.cost() > 0; ++round) {
-        context.checkpoint();
-        chosen.add(chosen.sample(expected));
+std::vector<Index> kmeans_sharp(ExactMasses& masses, Index rounds, Index draws, std::uint64_t seed) {
+    RandomStream random(seed);
+    std::vector<Index> rows;
+    for (Index round = 0; round < rounds && masses.total() > 0; ++round) {
+        add_distinct(masses, draw(masses, draws, random), rows);
     }
-    while (length(chosen.rows) < k && chosen.cost() > 0) chosen.add(chosen.draw(1));
-    return chosen.rows;
+    return rows;
 }
 
-#define STATBLITZ_INSTANTIATE(T)                                                                    \
-    template std::vector<Index> kmeans_plusplus(Points<T>&, Index, Index, std::uint64_t, Context&); \
-    template std::vector<Index> kmeans_sharp(Points<T>&, Index, Index, std::uint64_t, Context&);    \
-    template std::vector<Index> kmeans_parallel(Points<T>&, Index, Index, double, std::uint64_t, Context&);
-STATBLITZ_INSTANTIATE(float)
-STATBLITZ_INSTANTIATE(double)
+std::vector<Index> kmeans_parallel(ExactMasses& masses, Index k, Index rounds, double expected,
+                                   std::uint64_t seed) {
+    RandomStream random(seed);
+    std::vector<Index> rows;
+    add_distinct(masses, draw(masses, 1, random), rows);
+    std::vector<double> thresholds(masses.size());
+    for (Index round = 0; round < rounds && masses.total() > 0; ++round) {
+        const double unit = masses.total() / expected;
+        for (double& threshold : thresholds) threshold = random.uniform() * unit;
+        add_distinct(masses, masses.rows_above(thresholds), rows);
+    }
+    while (length(rows) < k && masses.total() > 0) add_distinct(masses, draw(masses, 1, random), rows);
+    return rows;
+}
 
 }  // namespace statblitz::cluster

@@ -16,6 +16,7 @@ from statblitz._gram.samples import spread_rows
 from statblitz._gram.scaling import column_scales
 from statblitz._input import check_features, check_vector, term_columns
 from statblitz._numerics.chunks import chunks, cross_product
+from statblitz._runtime.device import Device, beside, using
 from statblitz.kernels._ridge.ridge import KernelModel
 from statblitz.kernels._ridge.solvers import Nystrom, eigh
 
@@ -81,6 +82,8 @@ class KernelRidgeCV(KernelModel):
         By default each row is left out in turn; or with ``groups``, a fifth of those.
     n_landmarks, random_state
         As in :class:`KernelRidge`.
+    device : {"cpu", "cuda"}, optional
+        As in :class:`KernelRidge`, for the final fit and for predictions. The search is on the CPU.
 
     Attributes
     ----------
@@ -113,6 +116,7 @@ class KernelRidgeCV(KernelModel):
         cv: Any = None,
         n_landmarks: int | None = None,
         random_state: RandomStateLike = None,
+        device: Device = None,
     ) -> None:
         self.__dict__.update(constructor_arguments(locals()))
 
@@ -137,7 +141,7 @@ class KernelRidgeCV(KernelModel):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Cross-validate, then fit on all rows. The folds keep ``groups`` whole."""
-        with self._unchanged_on_failure():
+        with self._unchanged_on_failure(), using(self.device, X) as on_gpu:
             kernel = definite_kernel("rbf" if self.kernel is None else self.kernel, None)
             matrix, targets, roots = self._read(X, y, sample_weight, False)
             if len(used := np.flatnonzero(roots)) < 3:
@@ -156,7 +160,9 @@ class KernelRidgeCV(KernelModel):
                 splits = weighted_splits(self.cv, matrix, targets, None, groups)
                 folds = [(train[rows], np.flatnonzero(np.isin(rows, test))) for train, test in splits]
             self._search(kernel, matrix[rows].astype(np.float64), targets[rows], roots[rows], folds)
-            self._solve(matrix, targets, roots, np.full(targets.shape[1], self.alpha_), "auto", None, 1000)
+            self._solve(
+                matrix, targets, roots, np.full(targets.shape[1], self.alpha_), "auto", None, 1000, on_gpu
+            )
         return self
 
     def _search(self, kernel: Kernel, X: FloatArray, y: FloatArray, roots: FloatArray, folds: Any) -> None:
@@ -200,7 +206,7 @@ class KernelRidgeCV(KernelModel):
 
     def predict(self, X: MatrixLike) -> FloatArray:
         """Of shape (n_samples,) or (n_samples, n_targets)."""
-        return (
-            self._predict(dense(check_features(self, X, reset=False, sparse="csr")) / self.scale_)
-            + self.intercept_
-        )
+        with using(self.device, X) as on_gpu:
+            rows = dense(check_features(self, X, reset=False, sparse="csr")) / self.scale_
+            values = self._predict(rows, on_gpu) + self.intercept_
+            return beside(values, X) if on_gpu else values

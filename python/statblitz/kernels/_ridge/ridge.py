@@ -28,6 +28,7 @@ from statblitz._input import (
 )
 from statblitz._numerics.chunks import chunks
 from statblitz._numerics.penalized import check_seed_hint
+from statblitz._runtime.device import Device, beside, to_host, using
 from statblitz.kernels._ridge.solvers import Solution, solve_matrix_free, solve_on_landmarks, solve_stored
 
 _MOST_STORED, _MOST_EXACT, _MOST_RESCUED = 2000, 100_000, 20_000
@@ -39,6 +40,7 @@ class KernelModel(TermInput, MultiOutputMixin, RegressorMixin, Estimator):
     _has_references = False  # a kernel must find all levels equally far apart
     n_landmarks: int | None
     random_state: RandomStateLike
+    device: Device
 
     def _read(
         self, X: MatrixLike, y: ArrayLike, sample_weight: Any, stays_sparse: bool
@@ -60,9 +62,10 @@ class KernelModel(TermInput, MultiOutputMixin, RegressorMixin, Estimator):
         solver: str,
         tol: Any,
         max_iter: int,
+        on_gpu: bool,
     ) -> None:
         """With ``_space``, and a penalty for each column of y."""
-        n, space, entry = X.shape[0], self._space, self._space.entry
+        n, space, entry = X.shape[0], self._space.on_gpu(on_gpu), self._space.entry
         count = None if self.n_landmarks is None else check_int("n_landmarks", self.n_landmarks, 1)
         check_seed_hint(self.random_state)
         is_automatic, is_definite = solver == "auto", entry is not None and entry.is_definite
@@ -115,8 +118,8 @@ class KernelModel(TermInput, MultiOutputMixin, RegressorMixin, Estimator):
 
     _space: FeatureSpace
 
-    def _predict(self, X: Matrix) -> FloatArray:
-        dual, space = self.dual_coef_.reshape(len(self.dual_coef_), -1), self._space
+    def _predict(self, X: Matrix, on_gpu: bool) -> FloatArray:
+        dual, space = self.dual_coef_.reshape(len(self.dual_coef_), -1), self._space.on_gpu(on_gpu)
         if space.kernel == "precomputed":
             values = X @ dual
         elif space.is_linear:
@@ -161,6 +164,8 @@ class KernelRidge(KernelModel):
     max_iter : int, default=1000
     random_state : int, Generator, RandomState or None
         Draws the landmarks.
+    device : {"cpu", "cuda"}, optional
+        Computes the kernel's values. By default, where X is. "cuda" needs the ``gpu`` extra.
 
     Attributes
     ----------
@@ -196,6 +201,7 @@ class KernelRidge(KernelModel):
         tol: float | None = None,
         max_iter: int = 1000,
         random_state: RandomStateLike = None,
+        device: Device = None,
     ) -> None:
         self.__dict__.update(constructor_arguments(locals()))
 
@@ -204,9 +210,9 @@ class KernelRidge(KernelModel):
 
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model to the rows of X, or to the Gram matrix X."""
-        with self._unchanged_on_failure():
+        with self._unchanged_on_failure(), using(self.device, X) as on_gpu:
             if isinstance(sample_weight, float | int):
-                sample_weight = np.full(len(np.atleast_1d(y)), sample_weight)
+                sample_weight = np.full(len(np.atleast_1d(to_host(y))), sample_weight)
             matrix, targets, roots = self._read(
                 X, y, sample_weight, takes_sparse_rows(self.kernel, self.gamma)
             )
@@ -223,12 +229,16 @@ class KernelRidge(KernelModel):
             arguments = self.kernel, self.gamma, self.degree, self.coef0, self.kernel_params
             self._space = FeatureSpace(matrix, *arguments, centered=False)
             alphas = np.broadcast_to(alphas, targets.shape[1])
-            self._solve(matrix, targets, roots, alphas, solver, tol, check_int("max_iter", self.max_iter, 1))
+            self._solve(
+                matrix, targets, roots, alphas, solver, tol, check_int("max_iter", self.max_iter, 1), on_gpu
+            )
         return self
 
     def predict(self, X: MatrixLike) -> FloatArray:
         """Of shape (n_samples,) or (n_samples, n_targets)."""
-        return self._predict(check_features(self, X, reset=False, sparse="csr"))
+        with using(self.device, X) as on_gpu:
+            values = self._predict(check_features(self, X, reset=False, sparse="csr"), on_gpu)
+            return beside(values, X) if on_gpu else values
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

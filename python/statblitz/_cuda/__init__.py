@@ -1,0 +1,1 @@
+"""The GPU back end: twins of the core's tiles and points. Its modules import CuPy."""

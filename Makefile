@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 WERROR ?= OFF
 BASE ?= main
-CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' -o -name '*.h')
+CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: demo test validate test-sklearn build lint format bench bench-compare race race-table sweep ceilings \
 	check-packaging emulate sanitize docs clean test-gpu sanitize-gpu race-gpu

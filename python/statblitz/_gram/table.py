@@ -1,4 +1,4 @@
-"""The table of kernels. A new kernel is an entry here, and a profile in simd/kernels/gram.cpp."""
+"""The table of kernels. A new one is an entry here, and a profile in gram.cpp and in profiles.cuh."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

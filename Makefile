@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 WERROR ?= OFF
+CLANG ?= clang++-16
 BASE ?= main
 CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: demo test validate test-sklearn build lint format bench bench-compare race race-table sweep ceilings \
-	check-packaging emulate sanitize docs clean test-gpu sanitize-gpu race-gpu
+	check-packaging emulate sanitize docs clean test-gpu sanitize-gpu race-gpu test-clang cross-macos cross-windows
 
 demo: build
 	$(BIN)/python -m statblitz
@@ -20,9 +21,21 @@ validate: build $(VENV)/group-test
 test-sklearn: build $(VENV)/group-test
 	$(BIN)/python -m tests.sklearn_suite $(ARGS)
 
+# pip shows the compiler's progress only among all its own steps, which are dropped here.
+build: SHELL := bash
 build: $(VENV)/group-build
-	$(BIN)/pip install --quiet --no-build-isolation --editable . \
-		-Cbuild-dir=build/dev -Ccmake.define.STATBLITZ_WERROR=$(WERROR)
+	@set -o pipefail; $(BIN)/pip install --verbose --no-build-isolation --editable . -Cbuild-dir=build/dev \
+		-Ccmake.define.STATBLITZ_WERROR=$(WERROR) 2>&1 | tee $(VENV)/build.log \
+		| { grep --line-buffered -E '^ *\[[0-9]*0/[0-9]+\]' || true; } || { cat $(VENV)/build.log; false; }
+
+# With libc++, in an environment of its own.
+test-clang: $(VENV)-clang/groups
+	CXX=$(CLANG) CXXFLAGS=-stdlib=libc++ $(VENV)-clang/bin/pip install --quiet --no-build-isolation --editable . \
+		-Cbuild-dir=build/clang -Ccmake.define.STATBLITZ_WERROR=ON
+	$(VENV)-clang/bin/python -m pytest -n auto $(ARGS)
+
+cross-macos cross-windows: cross-%: build $(VENV)/group-test $(VENV)/group-cross
+	PYTHON=$(abspath $(BIN))/python bash .ci/cross $*
 
 lint: build $(VENV)/group-test $(VENV)/group-lint $(VENV)/group-bench
 	$(BIN)/ruff check .
@@ -103,6 +116,6 @@ $(VENV)-adelie/group-peers-adelie: pyproject.toml | $(VENV)-adelie/bin/pip
 	$(VENV)-adelie/bin/pip install --quiet --group peers-adelie
 	@touch $@
 
-$(VENV)-sanitize/groups: pyproject.toml | $(VENV)-sanitize/bin/pip
-	$(VENV)-sanitize/bin/pip install --quiet --group build --group test
+$(VENV)-sanitize/groups $(VENV)-clang/groups: %/groups: pyproject.toml | %/bin/pip
+	$*/bin/pip install --quiet --group build --group test
 	@touch $@

@@ -10,3 +10,6 @@ if(BLAS_FOUND)
   target_compile_definitions(example PRIVATE HAVE_BLAS)
   target_link_libraries(example PRIVATE BLAS::BLAS)
 endif()
+
+add_executable(predict predict.cpp)
+target_link_libraries(predict PRIVATE statblitz::core)

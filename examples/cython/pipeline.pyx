@@ -7,9 +7,11 @@ from scipy import LowLevelCallable
 
 from statblitz.mcmc import metropolis_hastings
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from cpython.unicode cimport Py_UNICODE_ISALNUM
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from statblitz.capi cimport (
-    statblitz_api, statblitz_check, statblitz_forest, statblitz_forest_from_model, statblitz_import
+    STATBLITZ_BINOMIAL, statblitz_api, statblitz_check, statblitz_forest, statblitz_forest_from_model, statblitz_glm,
+    statblitz_hashing, statblitz_import,
 )
 
 cdef const statblitz_api* core = statblitz_import()
@@ -25,6 +27,38 @@ def sparse_fit(const double[:, ::1] X, const double[::1] y, double alpha, int64_
         statblitz_check(core, core.lasso(&X[0, 0], &y[0], n, p, alpha, 1e-10, max_iter, 1, &coef[0], &intercept))
         statblitz_check(core, core.hard_threshold(&coef[0], p, k))
     return np.asarray(coef), intercept
+
+
+def logistic_path(const double[:, ::1] X, const double[::1] y, const double[::1] weights, const double[::1] alphas):
+    cdef int64_t n = X.shape[0], p = X.shape[1], count = alphas.shape[0]
+    cdef double[:, ::1] coefs = np.empty((count, p))
+    cdef double[::1] intercepts = np.empty(count)
+    assert y.shape[0] == n == weights.shape[0]
+    cdef statblitz_glm glm = statblitz_glm(
+        X=&X[0, 0], y=&y[0], n=n, p=p, weights=&weights[0], offsets=NULL, family=STATBLITZ_BINOMIAL, parameter=0,
+        l1_ratio=0.5, standardize=False, tol=1e-10, max_iter=1000,
+    )
+    with nogil:
+        statblitz_check(core, core.glm_path(&glm, &alphas[0], count, 1, &coefs[0, 0], &intercepts[0]))
+    return np.asarray(coefs), np.asarray(intercepts)
+
+
+cdef int is_word(uint32_t code_point) noexcept nogil:
+    with gil:
+        return Py_UNICODE_ISALNUM(code_point)
+
+
+def hashed_words(str document):
+    """The slots and values that HashingVectorizer gives one document, for words and pairs of them."""
+    cdef bytes encoded = document.lower().encode()
+    cdef const char* text = encoded
+    cdef int64_t size = len(encoded)
+    cdef int64_t[2] starts
+    cdef int32_t[::1] slots = np.empty(size + 1, np.int32)
+    cdef double[::1] values = np.empty(size + 1)
+    cdef statblitz_hashing options = statblitz_hashing(2**20, 1, 2, True, True, is_word)
+    statblitz_check(core, core.hash_text(&options, &text, &size, 1, 1, size, starts, &slots[0], &values[0]))
+    return np.asarray(slots[:starts[1]]), np.asarray(values[:starts[1]])
 
 
 def quantize(const double[:, ::1] X, int64_t k, uint64_t seed=0):

@@ -13,7 +13,45 @@ cdef extern from "statblitz.h":
         STATBLITZ_NOT_CONVERGED
         STATBLITZ_INTERNAL_ERROR
 
+    enum statblitz_family:
+        STATBLITZ_GAUSSIAN
+        STATBLITZ_BINOMIAL
+        STATBLITZ_POISSON
+        STATBLITZ_NEGATIVE_BINOMIAL
+        STATBLITZ_GAMMA
+        STATBLITZ_TWEEDIE
+        STATBLITZ_HUBER
+
+    enum:
+        STATBLITZ_UNSEEN
+        STATBLITZ_NOT_A_FACTOR
+
     ctypedef struct statblitz_forest
+    ctypedef struct statblitz_model
+
+    ctypedef struct statblitz_glm:
+        const double* X
+        const double* y
+        int64_t n, p
+        const double* weights
+        const double* offsets
+        int family
+        double parameter, l1_ratio
+        int standardize
+        double tol
+        int64_t max_iter
+
+    ctypedef struct statblitz_hashing:
+        int32_t n_features
+        int min_n, max_n, alternate_sign, normalize
+        int (*is_word)(uint32_t code_point) noexcept nogil
+
+    ctypedef struct statblitz_target:
+        double (*log_density)(const double* x, double* gradient, void* data) noexcept nogil
+        void* data
+        int64_t d
+        const double* lower
+        const double* upper
 
     ctypedef struct statblitz_api:
         int version
@@ -38,6 +76,26 @@ cdef extern from "statblitz.h":
         uint32_t (*fnv1a_32)(const char* bytes, size_t size) noexcept nogil
         uint64_t (*fnv1a_64)(const char* bytes, size_t size) noexcept nogil
         int (*cantor_pair)(uint64_t a, uint64_t b, uint64_t* out) noexcept nogil
+        int (*glm_path)(const statblitz_glm* glm, const double* alphas, int64_t n_alphas, int n_threads,
+                        double* coefs, double* intercepts) noexcept nogil
+        int (*forest_shap)(const statblitz_forest* forest, const double* X, int64_t n, int64_t d, int64_t width,
+                           int n_threads, double* values, double* means) noexcept nogil
+        int (*hash_text)(const statblitz_hashing* options, const char** texts, const int64_t* sizes, int64_t n,
+                         int n_threads, int64_t capacity, int64_t* starts, int32_t* indices,
+                         double* values) noexcept nogil
+        int (*nuts)(const statblitz_target* target, const double* starts, int64_t n_chains, int64_t n_warmup,
+                    int64_t n_draws, uint64_t seed, int n_threads, double* draws,
+                    int64_t* n_divergent) noexcept nogil
+        int (*model_load)(const void* bytes, int64_t size, statblitz_model** model) noexcept nogil
+        void (*model_free)(statblitz_model* model) noexcept nogil
+        int64_t (*model_d)(const statblitz_model* model) noexcept nogil
+        int64_t (*model_width)(const statblitz_model* model) noexcept nogil
+        const char* (*model_column)(const statblitz_model* model, int64_t column) noexcept nogil
+        int64_t (*model_level)(const statblitz_model* model, int64_t column, const char* level) noexcept nogil
+        const char* (*model_class)(const statblitz_model* model, int64_t k) noexcept nogil
+        int (*model_predict)(const statblitz_model* model, const double* X, int64_t n, int64_t d, int64_t width,
+                             int n_threads, double* out) noexcept nogil
+        const statblitz_forest* (*model_forest)(const statblitz_model* model) noexcept nogil
 
     const statblitz_api* statblitz_import() except NULL
 

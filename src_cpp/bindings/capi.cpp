@@ -3,7 +3,7 @@
 
 #include "bindings/bindings.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 const Submodule registration("capi", [](py::module_& module) {
@@ -11,4 +11,4 @@ const Submodule registration("capi", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

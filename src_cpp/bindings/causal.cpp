@@ -4,7 +4,7 @@
 #include "statblitz/causal/causal_forest.hpp"
 #include "statblitz/causal/subset_scan.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using namespace causal;
@@ -86,4 +86,4 @@ const Submodule registration("causal", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

@@ -3,7 +3,7 @@
 #include "bindings/named_tuple.hpp"
 #include "statblitz/choice/simulation.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using Values = Array<double>;
@@ -34,4 +34,4 @@ const Submodule registration("choice", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

@@ -8,7 +8,7 @@
 #include "statblitz/cluster/silhouette.hpp"
 #include "statblitz/cluster/splitting.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using cluster::Label;
@@ -293,4 +293,4 @@ const Submodule registration("cluster", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

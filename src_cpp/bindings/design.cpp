@@ -1,6 +1,6 @@
 #include "bindings/matrix_source.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using Doubles = Array<double>;
@@ -65,4 +65,4 @@ const Submodule registration("design", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

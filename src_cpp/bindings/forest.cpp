@@ -8,7 +8,7 @@
 #include "statblitz/forest/out_of_bag.hpp"
 #include "statblitz/forest/survival.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using namespace forest;
@@ -246,4 +246,4 @@ const Submodule registration("forest", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

@@ -7,7 +7,7 @@
 #include "statblitz/geometry/shortest_paths.hpp"
 #include "statblitz/linalg/sparse_pairs.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 NamedTuple neighbor_lists("NeighborLists", "distances", "indices", "starts");
@@ -120,4 +120,4 @@ const Submodule registration("geometry", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

@@ -5,7 +5,7 @@
 #include "statblitz/graphical/triangulation.hpp"
 #include "statblitz/graphical/variational.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using namespace graphical;
@@ -151,4 +151,4 @@ const Submodule registration("graphical", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

@@ -5,7 +5,7 @@
 #include "bindings/named_tuple.hpp"
 #include "statblitz/hashing/models.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using namespace hashing;
@@ -281,4 +281,4 @@ const Submodule registration("hashing", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

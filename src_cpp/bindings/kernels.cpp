@@ -3,7 +3,7 @@
 #include "statblitz/kernels/reductions.hpp"
 #include "statblitz/kernels/resampling.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using Values = std::optional<Array<double>>;
@@ -124,4 +124,4 @@ const Submodule registration("kernels", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

@@ -3,7 +3,7 @@
 #include "statblitz/linear/nodewise.hpp"
 #include "statblitz/linear/sparse_methods.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using Doubles = Array<double>;
@@ -102,4 +102,4 @@ const Submodule registration("linear", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

@@ -4,7 +4,7 @@
 #include "statblitz/linear/dual_margin.hpp"
 #include "statblitz/linear/smo.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using Doubles = Array<double>;
@@ -66,4 +66,4 @@ const Submodule registration("margins", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

@@ -7,7 +7,7 @@
 #include "statblitz/mcmc/regression.hpp"
 #include "statblitz/mcmc/transitions/transitions.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using Doubles = Array<double>;
@@ -251,4 +251,4 @@ const Submodule registration("mcmc", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

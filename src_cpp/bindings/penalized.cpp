@@ -6,7 +6,7 @@
 #include "statblitz/optim/fit_path.hpp"
 #include "statblitz/optim/losses/cox.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using Doubles = Array<double>;
@@ -269,4 +269,4 @@ const Submodule registration("penalized", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

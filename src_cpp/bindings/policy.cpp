@@ -1,7 +1,7 @@
 #include "bindings/bindings.hpp"
 #include "statblitz/policy/advantages.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 Array<double> generalized_advantages(const Array<double>& rewards, const Array<double>& values,
@@ -18,4 +18,4 @@ const Submodule registration("policy", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

@@ -4,7 +4,7 @@
 #include "statblitz/robust/reweighting.hpp"
 #include "statblitz/robust/search.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using Doubles = Array<double>;
@@ -59,4 +59,4 @@ const Submodule registration("robust", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

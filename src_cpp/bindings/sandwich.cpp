@@ -2,7 +2,7 @@
 
 #include "bindings/bindings.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using Doubles = Array<double>;
@@ -43,4 +43,4 @@ Doubles row_sums(const py::object& X, const Doubles& centres, const Doubles& sca
 const Submodule registration("sandwich", [](py::module_& module) { module.def("row_sums", &row_sums); });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

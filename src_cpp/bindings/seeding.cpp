@@ -6,7 +6,7 @@
 #include "bindings/named_tuple.hpp"
 #include "statblitz/cluster/dense_rows.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 /// Calls the methods of the same names of a Python object, which is known to the stub as `Masses`.
@@ -99,4 +99,4 @@ const Submodule registration("seeding", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

@@ -5,7 +5,7 @@
 #include "statblitz/smoothing/screening.hpp"
 #include "statblitz/smoothing/spline.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using Values = Array<double>;
@@ -98,4 +98,4 @@ const Submodule registration("smoothing", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

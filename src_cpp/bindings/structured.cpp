@@ -6,7 +6,7 @@
 #include "statblitz/structured/learners.hpp"
 #include "statblitz/structured/part_model.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 using namespace structured;
@@ -182,4 +182,4 @@ const Submodule registration("structured", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

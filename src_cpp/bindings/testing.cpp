@@ -4,7 +4,7 @@
 #include "statblitz/linalg/blas.hpp"
 #include "statblitz/simd/basic.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 /// Counts the visits to each cell of a nested loop. The outer task `failing` throws; the outer task `endless`
@@ -63,4 +63,4 @@ const Submodule registration("testing", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

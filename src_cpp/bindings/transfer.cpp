@@ -1,7 +1,7 @@
 #include "bindings/named_tuple.hpp"
 #include "statblitz/transfer/stumps.hpp"
 
-namespace statblitz::bindings {
+namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 NamedTuple stump("Stump", "column", "cut");
@@ -20,4 +20,4 @@ const Submodule registration("transfer", [](py::module_& module) {
 });
 
 }  // namespace
-}  // namespace statblitz::bindings
+}  // namespace statblitz::bindings::THIS_FILE

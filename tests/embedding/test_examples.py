@@ -12,7 +12,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_diabetes, load_iris
-from sklearn.linear_model import Lasso
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.linear_model import Lasso, LogisticRegression
 
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from tests.oracles import kernels as oracle
@@ -52,6 +53,32 @@ def test_the_table_gives_right_answers(pipeline):
     assert pipeline.hashes(b"") == (0, 0x811C9DC5, 0xCBF29CE484222325)
     assert pipeline.hashes(b"a") == (0x3C2569B2, 0xE40C292C, 0xAF63DC4C8601EC8C)
     assert pipeline.pair(47, 32) == 3192
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+def test_the_logistic_path_is_scikit_learns(pipeline):
+    X, y = load_iris(return_X_y=True)
+    X, y, weights, alphas = (
+        X - X.mean(axis=0),
+        (y == 1) * 1.0,
+        1.0 + np.arange(150) % 3,
+        np.array([0.1, 0.03]),
+    )
+    for alpha, coef, intercept in zip(alphas, *pipeline.logistic_path(X, y, weights, alphas), strict=True):
+        options = {"penalty": "elasticnet"} if "penalty" in LogisticRegression().get_params() else {}
+        peer = LogisticRegression(
+            C=1 / alpha / 300, l1_ratio=0.5, solver="saga", tol=1e-10, max_iter=10**5, **options
+        )
+        peer.fit(X, y, weights)
+        assert_allclose([*coef, intercept], [*peer.coef_[0], *peer.intercept_], atol=1e-6)
+
+
+@pytest.mark.parametrize("document", ["", "The cat; the CAT_2 x", "İstanbul'da ΟΔΟΣ — naïve 東京 😀 ٣٤"])
+def test_text_is_hashed_as_by_scikit_learn(pipeline, document):
+    expected = HashingVectorizer(ngram_range=(1, 2)).transform([document])
+    slots, values = pipeline.hashed_words(document)
+    assert_array_equal(slots, expected.indices)
+    assert_allclose(values, expected.data)
 
 
 def test_forests_predict_as_in_python(pipeline):

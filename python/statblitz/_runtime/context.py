@@ -17,6 +17,7 @@ from statblitz import _statblitz
 from statblitz._base.parameters import check_int
 from statblitz._runtime.cgroups import cpu_quota
 from statblitz._runtime.memory import memory_limit
+from statblitz._runtime.platform import call_after_fork
 
 _Value = TypeVar("_Value")
 _SIMD_LEVELS = ("baseline", "avx2", "avx512")
@@ -135,7 +136,7 @@ class _SerialBlas:
         self._holders = 0
         self._shared: dict[Any, int] = {}
         self._is_local: dict[Any, bool] = {}
-        os.register_at_fork(after_in_child=self._reset)
+        call_after_fork(self._reset)
 
     def _reset(self) -> None:
         self._lock, self._holders = threading.Lock(), 0

@@ -1,18 +1,14 @@
 """Refuses an allocation that cannot fit, before it is tried."""
 
-import os
-import resource
-
 from statblitz._runtime.cgroups import memory_quota
+from statblitz._runtime.platform import memory_caps
 
 _ALWAYS_FITS = 2**26
 
 
 def memory_limit() -> int:
     """The bytes that this process could ever hold: the least of the machine's, its cgroup's and ulimit's."""
-    caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return int(min(machine, memory_quota(), *(cap for cap in caps if cap != resource.RLIM_INFINITY)))
+    return int(min(memory_quota(), *memory_caps()))
 
 
 def require_memory(n_bytes: float, what: str, alternative: str) -> None:

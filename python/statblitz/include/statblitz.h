@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-#define STATBLITZ_API_VERSION 1
+#define STATBLITZ_API_VERSION 2
 
 enum statblitz_status {
     STATBLITZ_OK = 0,
@@ -25,6 +25,54 @@ enum statblitz_status {
 };
 
 typedef struct statblitz_forest statblitz_forest;
+typedef struct statblitz_model statblitz_model;
+
+/* All but the first, second and last have a log link. */
+enum statblitz_family {
+    STATBLITZ_GAUSSIAN = 0,
+    STATBLITZ_BINOMIAL = 1, /* y is the share of successes */
+    STATBLITZ_POISSON = 2,
+    STATBLITZ_NEGATIVE_BINOMIAL = 3, /* the variance is mean + mean^2 / parameter */
+    STATBLITZ_GAMMA = 4,
+    STATBLITZ_TWEEDIE = 5, /* the parameter is the power, between 1 and 2 */
+    STATBLITZ_HUBER = 6    /* linear in residuals beyond the parameter */
+};
+
+/* The problem of Python's glm_path under the elastic net. */
+typedef struct statblitz_glm {
+    const double *X, *y;
+    int64_t n, p;
+    const double *weights, *offsets; /* either may be null */
+    int family;
+    double parameter;
+    double l1_ratio;
+    int standardize;
+    double tol;
+    int64_t max_iter;
+} statblitz_glm;
+
+/* The settings of Python's HashingVectorizer for n-grams of words. */
+typedef struct statblitz_hashing {
+    int32_t n_features;
+    int min_n, max_n;
+    int alternate_sign;
+    int normalize; /* whether rows get a Euclidean length of 1 */
+    /* The core knows only ASCII. Put other text in lower case first, and say here which code points are
+     * letters or digits. If this is null, such text is refused. */
+    int (*is_word)(uint32_t code_point);
+} statblitz_hashing;
+
+typedef struct statblitz_target {
+    /* Returns the log density at x, or -INFINITY, and writes its gradient. Several threads may call it at
+     * once. */
+    double (*log_density)(const double* x, double* gradient, void* data);
+    void* data;
+    int64_t d;
+    const double *lower, *upper; /* either may be null, and may hold infinities */
+} statblitz_target;
+
+/* What model_level returns in place of a position. */
+enum { STATBLITZ_UNSEEN = -1, STATBLITZ_NOT_A_FACTOR = -2 };
 
 typedef struct statblitz_api {
     int version;
@@ -72,6 +120,56 @@ typedef struct statblitz_api {
 
     /* (a + b)(a + b + 1) / 2 + b, which must fit in 64 bits. */
     int (*cantor_pair)(uint64_t a, uint64_t b, uint64_t* out);
+
+    /* From version 2. */
+
+    /* The n_alphas x p coefficients at decreasing alphas. With null `intercepts`, none is fitted. */
+    int (*glm_path)(const statblitz_glm* glm, const double* alphas, int64_t n_alphas, int n_threads,
+                    double* coefs, double* intercepts);
+
+    /* The n x d x width path-dependent SHAP values, which add up to the predictions less their `width` means.
+     */
+    int (*forest_shap)(const statblitz_forest* forest, const double* X, int64_t n, int64_t d, int64_t width,
+                       int n_threads, double* values, double* means);
+
+    /* The CSR matrix of n UTF-8 texts, of `sizes` bytes. `starts` has n + 1 entries, and is written even if
+     * the others' `capacity` is too small. Half the bytes times the number of n-gram lengths is always
+     * enough. */
+    int (*hash_text)(const statblitz_hashing* options, const char* const* texts, const int64_t* sizes,
+                     int64_t n, int n_threads, int64_t capacity, int64_t* starts, int32_t* indices,
+                     double* values);
+
+    /* The n_chains x n_draws x d draws of the No-U-Turn sampler, from n_chains x d starts. It checks the
+     * gradient first. Divergent draws mean that a part of the density may be missing; it does not compare the
+     * chains. */
+    int (*nuts)(const statblitz_target* target, const double* starts, int64_t n_chains, int64_t n_warmup,
+                int64_t n_draws, uint64_t seed, int n_threads, double* draws, int64_t* n_divergent);
+
+    /* Reads a forest or a linear model from the bytes of a file of statblitz.save, and keeps none of them.
+     * The functions below need a model that this has made. */
+    int (*model_load)(const void* bytes, int64_t size, statblitz_model** model);
+    void (*model_free)(statblitz_model* model);
+
+    /* The columns of X, and of the predictions. */
+    int64_t (*model_d)(const statblitz_model* model);
+    int64_t (*model_width)(const statblitz_model* model);
+
+    /* A column's name, which is empty if it has none; null past the last. */
+    const char* (*model_column)(const statblitz_model* model, int64_t column);
+
+    /* What X holds for a level of a factor. Levels that are not text are spelt as in JSON. */
+    int64_t (*model_level)(const statblitz_model* model, int64_t column, const char* level);
+
+    /* The label of a class; null past the last. */
+    const char* (*model_class)(const statblitz_model* model, int64_t k);
+
+    /* The n x width results of predict_proba if the model has it, or else of decision_function, or of
+     * predict. Times are microseconds since 1970, in UTC. Only a forest takes NaN. */
+    int (*model_predict)(const statblitz_model* model, const double* X, int64_t n, int64_t d, int64_t width,
+                         int n_threads, double* out);
+
+    /* For forest_shap; null for a linear model. It lasts as long as the model. */
+    const statblitz_forest* (*model_forest)(const statblitz_model* model);
 } statblitz_api;
 
 /* For programs that link statblitz::core. */

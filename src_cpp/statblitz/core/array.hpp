@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "statblitz/core/index.hpp"
+#include "statblitz/core/platform.hpp"
 
 namespace statblitz {
 
@@ -58,9 +59,6 @@ struct MatrixView {
         return {row(first_row) + first_col, n_rows, n_cols, stride};
     }
 };
-
-/// Asks the system to back a large allocation with huge pages, which fault in several times faster.
-void advise_huge_pages(void* start, std::size_t bytes);
 
 /// Uninitialised storage aligned to a cache line.
 template <class T>

@@ -1,7 +1,5 @@
 #include "statblitz/core/thread_pool.hpp"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -9,6 +7,8 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+
+#include "statblitz/core/platform.hpp"
 
 namespace statblitz {
 namespace {
@@ -107,7 +107,7 @@ Pool* pool = nullptr;
 std::atomic<bool> pool_in_use = false;
 
 // A forked child has none of the workers, and may have inherited a locked mutex.
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+[[maybe_unused]] const bool fork_handler = call_after_fork([] {
     pool = nullptr;
     pool_in_use = false;
 });

@@ -175,7 +175,7 @@ private:
         const double total = node_->summary.weight, weight = left_weights_[lane];
         const double sum = left_sums_[lane] * range_ * labels_->scale;
         const bool is_valid =
-            (std::min<Index>(left_rows_[lane], node_->size() - left_rows_[lane]) >= limits_.min_rows) &
+            (std::min<Index>(left_rows_[lane], node_->size() - left_rows_[lane]) >= limits_.min_rows) &&
             (std::min(weight, total - weight) >= std::max(limits_.min_weight, 1e-14 * total));
         return is_valid ? sum * sum * total / (weight * (total - weight)) : Criterion::invalid;
     }

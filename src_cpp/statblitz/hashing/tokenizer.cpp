@@ -22,7 +22,7 @@ bool blank_out_ascii(const char* source, bool lowercase, char* target) {
     std::memcpy(&bytes, source, piece);
     const auto is_letter = Piece((bytes | 32) - 'a') < 26;
     if (lowercase) bytes |= Piece(is_letter) & 32;
-    bytes = is_letter | (Piece(bytes - '0') < 10) | (bytes == '_') ? bytes : ' ';
+    bytes = (is_letter | (Piece(bytes - '0') < 10) | (bytes == '_')) ? bytes : ' ';
     std::memcpy(target, &bytes, piece);
     return true;
 }

@@ -353,7 +353,8 @@ void ProximalNewton::solve(Attempt& attempt, double tol, Index max_iter) {
             attempt.diverges = is_slight;
             is_done = is_slight;
         }
-        attempt.diverges |= loss_value_ < saturation_ * null_.loss || loss_.is_near_overflow();
+        // The loss of an exact fit may round to below 0.
+        attempt.diverges |= std::max(loss_value_, 0.0) < saturation_ * null_.loss || loss_.is_near_overflow();
     }
     const double left = is_done || attempt.diverges ? (promise > attempt.tolerance && is_done ? promise : 0)
                                                     : std::max(promise, 2 * attempt.tolerance);

@@ -1,6 +1,8 @@
 // M-estimation by iteratively reweighted least squares.
 #pragma once
 
+#include <numbers>
+
 #include "statblitz/robust/sample.hpp"
 
 namespace statblitz::robust {
@@ -11,7 +13,7 @@ enum class Psi { huber, tukey, andrews };
 inline double psi_weight(Psi psi, double u) {
     u = std::abs(u);
     if (psi == Psi::huber) return 1 / std::max(u, 1.0);
-    if (psi == Psi::andrews) return u == 0 ? 1 : u < M_PI ? std::sin(u) / u : 0;
+    if (psi == Psi::andrews) return u == 0 ? 1 : u < std::numbers::pi ? std::sin(u) / u : 0;
     const double room = std::max(0.0, 1 - u * u);
     return room * room;
 }

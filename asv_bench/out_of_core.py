@@ -1,12 +1,14 @@
-"""Fits k-means and the Lasso to Parquet data four times the workers' memory, and again in one process.
+"""Fits five models to Parquet data four times the workers' memory, and again in one process.
 
-Usage: python -m asv_bench.out_of_core [--worker-mb 750]
+Usage: python -m asv_bench.out_of_core [--worker-mb 500]
 """
 
 import argparse
+import pickle
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import dask.dataframe as dd
 import numpy as np
@@ -16,7 +18,9 @@ from sklearn.base import clone
 
 from statblitz import distributed
 from statblitz.cluster import KMeans
-from statblitz.linear import Lasso
+from statblitz.distributed._partitions import Partitions
+from statblitz.linear import Lasso, LinearRegression, LogisticRegression
+from statblitz.manifold import PCA
 
 N_WORKERS, N_COLUMNS, ROWS_IN_FILE, N_CLUSTERS = 2, 32, 60_000, 50
 
@@ -44,9 +48,22 @@ def timed(call, *arguments):
     return call(*arguments), time.perf_counter() - start
 
 
+def watched(model, *data):
+    """The fit, its seconds, and for each round the bytes sent out and those of one partition's answer."""
+    rounds, reduce = [], Partitions.reduce
+
+    def counted(self, function, merge, *arguments):
+        result = reduce(self, function, merge, *arguments)
+        rounds.append([len(pickle.dumps(value)) for value in (arguments, result)])
+        return result
+
+    with mock.patch.object(Partitions, "reduce", counted):
+        return *timed(distributed.fit, model, *data), np.array(rounds)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worker-mb", type=int, default=750)
+    parser.add_argument("--worker-mb", type=int, default=500)
     limit, columns = parser.parse_args().worker_mb * 10**6, [f"x{j}" for j in range(N_COLUMNS)]
     options = {
         "threads_per_worker": 1,
@@ -61,19 +78,25 @@ def main():
             distributed.fit(Lasso(), frame.partitions[:8], "y")  # the workers import the library
             workers = set(client.nthreads())
             spread = [
-                timed(distributed.fit, kmeans, frame[columns]),
-                timed(distributed.fit, Lasso(0.01), frame, "y"),
+                watched(kmeans, frame[columns]),
+                watched(PCA(5), frame[columns]),
+                watched(Lasso(0.01), frame, "y"),
+                watched(LinearRegression(), frame, "y"),
+                watched(LogisticRegression(tol=1e-8), frame.assign(y=frame["y"] > 0), "y"),
             ]
             assert set(client.nthreads()) == workers, "a worker ran out of memory"
         (X, y), reading = timed(read_files, folder)
     print(
         f"{X.size * 8 / 1e9:.1f} GB in {frame.npartitions} files; one process reads them in {reading:.1f} s"
     )
-    for (model, seconds), name in zip(spread, ("cluster_centers_", "coef_"), strict=True):
-        alone, fitting = timed(clone(model).fit, X, y)
+    print("| Method | Rounds | Out, kB | Back, kB | Dask, s | Fit in memory, s | Ratio | Difference |")
+    for model, seconds, rounds in spread:
+        name = next(name for name in ("cluster_centers_", "components_", "coef_") if hasattr(model, name))
+        alone, fitting = timed(clone(model).fit, X, y > 0 if hasattr(model, "classes_") else y)
         difference = np.abs(getattr(model, name) - getattr(alone, name)).max()
-        print(f"{type(model).__name__}: {seconds:.1f} s on Dask; {fitting:.1f} s in memory", end="; ")
-        print(f"{seconds / (reading + fitting):.1f} times reading and fitting; difference {difference:.1g}")
+        traffic = " | ".join(f"{size / 1e3:.0f}" for size in rounds.sum(axis=0))
+        times = f"{seconds:.0f} | {fitting:.1f} | {seconds / (reading + fitting):.1f}"
+        print(f"| `{type(model).__name__}` | {len(rounds)} | {traffic} | {times} | {difference:.0e} |")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
@@ -28,36 +27,11 @@ from statblitz.distributed import _linear, _shares
 from statblitz.distributed._merge import merge_forests
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from statblitz.hashing import HashedLogisticRegression, HashingVectorizer
-from statblitz.linear import ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, RidgeCV
+from statblitz.linear import ElasticNet, ElasticNetCV, Lasso, LassoCV, LogisticRegression, Ridge, RidgeCV
 from statblitz.smoothing import FeatureScreening
 from tests.hashing.samples import reviews
 
 SIZES = (0, 1, 260, 0, 39, 300)
-
-
-def two_workers():
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
-        yield client
-
-
-client, doomed_client = (
-    pytest.fixture(two_workers, scope="module", name="client"),
-    pytest.fixture(two_workers, name="doomed"),
-)
-
-
-@pytest.fixture(params=["threads", "cluster"])
-def scheduler(request):
-    with dask.config.set(
-        scheduler="threads" if request.param == "threads" else request.getfixturevalue("client")
-    ):
-        yield
 
 
 def split(values):
@@ -300,13 +274,23 @@ def test_tasks_use_one_thread():
         assert (distributed.predict(report, split(np.ones((600, 1))), "transform").compute() == 1).all()
 
 
-def test_killing_a_worker_changes_nothing(doomed):
+@pytest.mark.parametrize(
+    "estimator",
+    [KMeans(6, max_iter=8, tol=0, random_state=0), LogisticRegression(C=np.inf)],
+    ids=["KMeans", "logistic"],
+)
+def test_killing_a_worker_changes_nothing(estimator, doomed):
     client = doomed
     X = da.random.default_rng(0).normal(size=(20_000, 5), chunks=(2500, 5))
-    estimator = KMeans(6, max_iter=8, tol=0, random_state=0)
-    expected, victim = distributed.fit(estimator, X), next(iter(client.run(os.getpid).values()))
+    y = (X[:, 0] + da.random.default_rng(1).normal(size=20_000, chunks=2500)) > 0
+
+    def result(X, y):
+        model = distributed.fit(estimator, X, y)
+        return model.coef_table().stderr if hasattr(model, "coef_") else model.cluster_centers_
+
+    expected, victim = result(X, y), next(iter(client.run(os.getpid).values()))
     with dask.config.set(scheduler=client):
-        held, passes, original = X.persist(), iter(range(100)), client.get
+        held, passes, original = dask.persist(X, y), iter(range(100)), client.get
 
         def get(*arguments, **options):
             if next(passes) == 9:
@@ -314,7 +298,7 @@ def test_killing_a_worker_changes_nothing(doomed):
             return original(*arguments, **options)
 
         with dask.config.set(scheduler=get):
-            assert_array_equal(distributed.fit(estimator, held).cluster_centers_, expected.cluster_centers_)
+            assert_array_equal(result(*held), expected)
     assert next(passes) > 9
     assert victim not in client.run(os.getpid, on_error="ignore").values()
 

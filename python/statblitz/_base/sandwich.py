@@ -10,7 +10,7 @@ Bell and McCaffrey give it ``tr(D M)^2 / tr(D M D M)`` degrees of freedom. The d
 bound ``tr(D M D)``, which takes one pass instead of one for each term, and is exact for a group's mean.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -173,22 +173,28 @@ class Regression(NamedTuple):
         groups: IntArray | None = None,
         counts: FloatArray | None = None,
         n_jobs: int | None = None,
+        elsewhere: Callable[["Regression", FloatArray, FloatArray], FloatArray] | None = None,
     ) -> tuple[FloatArray, FloatArray]:
         """Standard errors, as targets x terms, and each term's degrees of freedom.
 
         The terms are the coefficients of Z, and then ``combinations`` of them. A row stands for ``counts``
-        copies, which are left out one at a time unless there are ``groups``.
+        copies, which are left out one at a time unless there are ``groups``. If these rows only stand in
+        for others, ``elsewhere`` gives those rows' `row_sums`, from the mapping and the units of the
+        residuals.
         """
         # Powers of the combinations and residuals are summed, so their units are taken out.
         units = np.abs(combinations).max(axis=1, initial=1e-300)
         sizes = np.abs(self.residuals).max(axis=1, initial=1e-300, keepdims=True)
         scaled = self._replace(residuals=self.residuals / sizes)
         mapping = np.vstack([self.root, combinations / units[:, None] @ self.root])
-        sums = (
-            scaled.row_sums(mapping, counts, n_jobs)
-            if groups is None
-            else scaled._cluster_sums(mapping, groups)
-        )
+        if elsewhere:
+            sums = elsewhere(self, mapping, sizes)
+        else:
+            sums = (
+                scaled.row_sums(mapping, counts, n_jobs)
+                if groups is None
+                else scaled._cluster_sums(mapping, groups)
+            )
         df = degrees_of_freedom(sums[-3:], mapping)
         stderr = np.sqrt(np.where(np.isnan(df), np.nan, sums[:-3])) * sizes
         stderr[:, len(self.root) :] *= units

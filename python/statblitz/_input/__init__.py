@@ -46,7 +46,7 @@ from statblitz._input.names import (
 from statblitz._input.roles import number_groups, require_same_order, split_roles, takes_column_names
 from statblitz._input.schema import Categories, Schema, level_counts
 from statblitz._input.survival import check_survival
-from statblitz._input.table import Columns, Table, as_columns, as_table, is_frame, take_rows
+from statblitz._input.table import Columns, Table, as_columns, as_table, is_frame, refuse_dask, take_rows
 from statblitz._input.terms import expand, per_term, term_columns, term_starts, times_coefs
 from statblitz._input.times import DATE
 
@@ -102,6 +102,7 @@ __all__ = [
     "read_fitted",
     "read_table",
     "record_schema",
+    "refuse_dask",
     "refuse_factors",
     "refuse_hidden_gaps",
     "refuse_numerals",

@@ -158,6 +158,15 @@ def _of_rows(rows: Sequence[Any], name: str) -> Table:
     return Table(np.array(rows, dtype=object) if array.dtype.kind in "US" else array)
 
 
+def refuse_dask(X: Any, name: str) -> None:
+    """Reading it would gather all its rows here."""
+    if hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None:
+        raise TypeError(
+            f"{name} is a lazy Dask collection. Use statblitz.distributed.fit or its predict, "
+            f"or {name}.compute() if it fits in memory."
+        )
+
+
 def as_table(X: MatrixLike, name: str = "X") -> Table:
     if isinstance(X, np.ndarray):
         if X.dtype.names and X.ndim == 1:
@@ -177,9 +186,10 @@ def as_table(X: MatrixLike, name: str = "X") -> Table:
         return PandasFrame(X) if X.ndim == 2 else Table(X)
     if type(X).__name__ == "RecordBatch":
         return Columns(X.column_names, X.columns, X.num_rows)
+    refuse_dask(X, name)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError(f"{name} is a lazy frame; collect it first. statblitz.distributed takes Dask's.")
+        raise TypeError(f"{name} is a lazy frame; collect it first.")
     if isinstance(frame, nw.DataFrame):
         return Frame(frame)
     return Table(X if hasattr(X, "shape") or hasattr(X, "null_count") else np.asarray(X))

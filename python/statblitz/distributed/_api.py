@@ -2,36 +2,39 @@
 
 from typing import Any, TypeVar
 
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from statblitz._base.typing import RandomStateLike
-from statblitz.cluster import KMeans
-from statblitz.forest import RandomForestClassifier, RandomForestRegressor
-from statblitz.hashing import HashedLinearRegression, HashedLogisticRegression
 from statblitz.kernels import KernelTestResult
-from statblitz.linear import ElasticNet, ElasticNetCV, Ridge, RidgeCV
-from statblitz.smoothing import FeatureScreening
 
 _Estimator = TypeVar("_Estimator", bound=BaseEstimator)
 
 
-def fit(estimator: _Estimator, X: Any, y: Any = None, *, sample_weight: Any = None) -> _Estimator:
+def fit(
+    estimator: _Estimator, X: Any, y: Any = None, *, sample_weight: Any = None, **others: Any
+) -> _Estimator:
     """Fit an ordinary estimator to partitioned data, on the current Dask scheduler or client.
 
     Parameters
     ----------
     estimator
-        ``KMeans``; ``Lasso``, ``ElasticNet``, ``Ridge`` or their CV twins; a random forest; a hashed model
-        with an online solver; or ``FeatureScreening``. It is left as it is.
+        ``LinearRegression``; ``Lasso``, ``ElasticNet``, ``Ridge``, ``LogisticRegression``, ``GLM`` or their
+        CV twins; a Poisson, gamma or Tweedie regressor; a random or causal forest; a hashed model with an
+        online solver; ``FeatureScreening``; ``KMeans``, ``HierarchicalKMeans``, ``PCA``,
+        ``HashingVectorizer`` or ``DriftDetector``. Or a ``Pipeline`` that ends in one, whose other steps are
+        stateless, frozen or among those. It is left as it is.
     X : Dask array or data frame
         Each pass computes it again, so ``persist`` it if it fits in the cluster's memory.
     y, sample_weight : Dask array or series, or the name of a column of X, optional
         They pair with the rows of X by position, and are computed in one graph with it.
+    **others
+        Likewise: a GLM's ``offset``; a causal forest's ``treatment``, ``propensity`` and ``groups``.
 
     Returns
     -------
     estimator
-        A fitted clone, which needs no Dask. A ``KMeans`` has no ``labels_``: use `predict`.
+        A fitted clone, which needs no Dask. k-means has no ``labels_``: use `predict`.
 
     Examples
     --------
@@ -42,26 +45,9 @@ def fit(estimator: _Estimator, X: Any, y: Any = None, *, sample_weight: Any = No
     >>> distributed.fit(Lasso(0.01), X, 2 * X[:, 1]).coef_.round(1)
     array([0., 2., 0.])
     """
-    from statblitz.distributed import _forest, _kmeans, _linear, _partitions, _screening, _streaming
+    from statblitz.distributed import _dispatch
 
-    methods: list[tuple[Any, Any]] = [
-        (KMeans, _kmeans.fit),
-        ((ElasticNet, ElasticNetCV, Ridge, RidgeCV), _linear.fit),
-        ((RandomForestClassifier, RandomForestRegressor), _forest.fit),
-        ((HashedLogisticRegression, HashedLinearRegression), _streaming.fit),
-        (FeatureScreening, _screening.fit),
-    ]
-    for kinds, method in methods:
-        if isinstance(estimator, kinds):
-            if y is None and kinds is not KMeans:
-                raise ValueError(f"{type(estimator).__name__} requires y to be passed.")
-            data = _partitions.Partitions(X, y, sample_weight)
-            model = method(clone(estimator), data)
-            model._role_columns = data.roles
-            return model
-    raise TypeError(
-        f"{type(estimator).__name__} has no distributed fit; this function's docstring lists those that do."
-    )
+    return _dispatch.fit(estimator, X, y, sample_weight, others)
 
 
 def predict(model: Any, X: Any, method: str = "predict") -> Any:
@@ -82,6 +68,12 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
 
     if not isinstance(method, str) or not callable(getattr(model, method, None)):
         raise ValueError(f"method must name a method of {type(model).__name__}, got {method!r}.")
+    if isinstance(model, Pipeline) and hasattr(
+        X, "columns"
+    ):  # its steps know nothing of the fit's y or weights
+        X = X.drop(
+            columns=[name for name in getattr(model, "_role_columns", {}).values() if name in X.columns]
+        )
     return Partitions(X).apply(getattr(model, method))
 
 

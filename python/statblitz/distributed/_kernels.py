@@ -11,7 +11,8 @@ from statblitz._gram.kernel import fitted_gamma, for_each
 from statblitz._gram.scaling import column_scales
 from statblitz._input import as_columns, check_matrix
 from statblitz._numerics.moments import Moments
-from statblitz.distributed._partitions import Partitions, Shard, add
+from statblitz._numerics.partitions import Shard, add
+from statblitz.distributed._partitions import Partitions
 from statblitz.distributed._summaries import Draw
 from statblitz.kernels import Kernel, KernelTestResult, gram, pivoted_cholesky
 

@@ -1,5 +1,6 @@
 """k-means|| and Lloyd's iterations, with one pass for each round."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,15 @@ from statblitz._base.parameters import check_float, check_generator, check_int, 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._geometry.points import Points, check_start, is_cosine, warn_if_clusters_are_missing
 from statblitz._numerics.moments import Moments
+from statblitz._numerics.partitions import Shard
 from statblitz._runtime.context import native_context
-from statblitz.cluster import KMeans
-from statblitz.distributed._partitions import Partitions, Shard
+from statblitz.cluster import HierarchicalKMeans, KMeans
+from statblitz.distributed import _shares
+from statblitz.distributed._partitions import Partitions
 from statblitz.distributed._summaries import Draw
 
 _ROUNDS, _OVERSAMPLING = 5, 2
+_ROW_BYTES, _MOST_FURTHER_STEPS, _LEAST_GAIN = 100, 20, 2e-3
 
 
 class Cells(NamedTuple):
@@ -158,4 +162,30 @@ def fit(model: KMeans, data: Partitions) -> KMeans:
     cells, model.cluster_centers_, model.n_iter_ = min(runs, key=lambda run: run[0].inertia)
     model.inertia_ = cells.inertia
     warn_if_clusters_are_missing(int(np.count_nonzero(cells.weights)), k)
+    return model
+
+
+def fit_hierarchy(model: HierarchicalKMeans, data: Partitions) -> HierarchicalKMeans:
+    """The tree is grown on as many rows as a worker holds. If those are not all, Lloyd's steps follow."""
+    n_shares = _shares.count_shares(data, _ROW_BYTES)
+    if n_shares > 1 and (model.balanced or is_cosine(model.metric) or data.is_sparse):
+        raise ValueError(
+            "Sparse rows, balanced=True and metric='cosine' need X to fit in one worker's memory."
+        )
+    model = _shares.fit_one_share(model, data, n_shares, draw_seed(copy.deepcopy(model.random_state)))
+    del model.labels_
+    centers, before = model.cluster_centers_, np.inf
+    for step in range(1, _MOST_FURTHER_STEPS + 1) if n_shares > 1 else ():
+        cells = data.reduce(_cells, Cells.merge, centers)
+        model.cluster_centers_, model.inertia_, model.n_iter_ = (
+            centers,
+            cells.inertia,
+            model.n_iter_ + (step > 1),
+        )
+        if cells.inertia >= (1 - _LEAST_GAIN) * before:
+            break
+        centers, before = (
+            np.where(cells.weights[:, None] > 0, cells.means, centers).astype(centers.dtype),
+            cells.inertia,
+        )
     return model

@@ -6,14 +6,16 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
 
+from statblitz._base.linear import TrainingData
 from statblitz._base.parameters import check_choice, check_int
 from statblitz._base.typing import FloatArray
 from statblitz._numerics.moments import Moments
+from statblitz._numerics.partitions import Shard, add
 from statblitz._numerics.penalized import Solver, check_grid
 from statblitz.distributed import _wide
-from statblitz.distributed._partitions import Partitions, Shard, add
+from statblitz.distributed._partitions import Partitions
 from statblitz.distributed._regression import Layout, SurrogateData, fold_moments, pooled
-from statblitz.linear import ElasticNetCV, Ridge, RidgeCV
+from statblitz.linear import ElasticNetCV, LinearRegression, Ridge, RidgeCV
 
 #: With more columns, a matrix of all their products costs more to send than further passes do.
 _MOST_TALL_COLUMNS = 2000
@@ -85,6 +87,32 @@ def _choose_by_leave_one_out(
     if errors.min() == np.inf:
         raise ValueError("A row has leverage 1 at every alpha, so leave-one-out cannot score it. Pass cv.")
     return float(alphas[errors.argmin()]), -float(errors.min() / count)
+
+
+def _row_count(shard: Shard) -> int:
+    return int(np.count_nonzero(shard.row_weights()))
+
+
+def fit_least_squares(model: LinearRegression, data: Partitions) -> LinearRegression:
+    if (p := data.read_columns(model)) > _MOST_TALL_COLUMNS:
+        raise ValueError(
+            f"A distributed LinearRegression takes up to {_MOST_TALL_COLUMNS:,} terms. Use Ridge."
+        )
+    (moments,) = fold_moments(data, _layout(model, data, p), None)
+    origin = moments.mean * bool(model.fit_intercept)
+    rows = SurrogateData.of([moments._replace(mean=moments.mean - origin)], len(origin) - p)
+    n_rows = data.reduce(_row_count, add) if data.is_weighted else int(moments.weight)
+    targets = rows.y[:, 0] if data.y_is_vector else rows.y
+    model._fit_moments(
+        TrainingData.check(np.asfortranarray(rows.X), targets, rows.weights), origin, n_rows, data
+    )
+    return model
+
+
+def fit_likelihood(model: Any, data: Partitions) -> Any:
+    data.read_columns(model)
+    model._fit_shards(data)
+    return model
 
 
 def fit(model: Any, data: Partitions) -> Any:

@@ -1,22 +1,18 @@
 """Dask collections as lists of row blocks, and the task graphs that run over them."""
 
+import copy
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
-from statblitz._base.typing import FloatArray, Matrix
 from statblitz._input import (
     Schema,
-    SparseFormat,
     TableInput,
     as_table,
-    check_matrix,
-    check_numeric_target,
-    check_sample_weight,
     chosen_columns,
     expand,
     float_matrix,
@@ -26,42 +22,16 @@ from statblitz._input import (
     require_same_order,
     term_starts,
 )
+from statblitz._numerics.partitions import Shard
 from statblitz._runtime.context import single_threaded
 from statblitz._runtime.extras import needs_extra
 from statblitz.distributed._pairing import paired_blocks, stack
 
 with needs_extra("dask"):
     import dask.array as da
-    import dask.dataframe as dd
     from dask.delayed import delayed
 
 _FAN_IN = 4
-
-
-class Shard(NamedTuple):
-    """One partition, as the user's collections gave it."""
-
-    number: int
-    X: Any
-    y: Any
-    weights: Any
-
-    def matrix(self, sparse: SparseFormat = None) -> Matrix:
-        return check_matrix(self.X, sparse=sparse, order="C")
-
-    def row_weights(self) -> FloatArray:
-        """They may all be 0 here."""
-        n = self.X.shape[0]
-        weights = (
-            check_sample_weight(self.weights, n)
-            if self.weights is not None and np.any(self.weights)
-            else None
-        )
-        return np.full(n, float(self.weights is None)) if weights is None else weights
-
-    def targets(self) -> FloatArray:
-        n = self.X.shape[0]
-        return check_numeric_target(self.y, n, multi_output=True).reshape(n, -1)
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -93,22 +63,22 @@ def regroup(cut: list[Any], index: int) -> Any:
 
 
 def _shard(number: int, blocks: tuple[Any, ...], given: dict[str, Any]) -> Shard | None:
-    """``given`` has the inputs without a block: each is absent, or names a column of X."""
-    X, *others = blocks
+    """``given`` has each per-row input: None, the name of a column of X, or ``...`` for the next block."""
+    X, *rest = blocks
     X = X.to_scipy_sparse() if hasattr(X, "to_scipy_sparse") else X
     X = X.tocsr() if sp.issparse(X) and X.format not in ("csr", "csc") else X
-    y, weights = (given[name] if name in given else others.pop(0) for name in ("y", "sample_weight"))
-    named = [value for value in (y, weights) if isinstance(value, str)]
-    y, weights = (X[value] if isinstance(value, str) else value for value in (y, weights))
+    named = [value for value in given.values() if isinstance(value, str)]
+    values = {name: rest.pop(0) if value is ... else value and X[value] for name, value in given.items()}
     refuse_hidden_gaps(X, "X")
-    for name, value in (("y", y), ("sample_weight", weights)):
+    for name, value in values.items():
         refuse_hidden_gaps(value, name)
         if value is not None and value.shape[0] != X.shape[0]:
             raise ValueError(
                 f"Partition {number} has {X.shape[0]} rows of X, but {value.shape[0]} of {name}."
             )
-    require_same_order({"X": X, "y": y, "sample_weight": weights})
-    return Shard(number, X.drop(columns=named) if named else X, y, weights) if X.shape[0] else None
+    require_same_order({"X": X, **values})
+    y, weights = values.pop("y"), values.pop("sample_weight")
+    return Shard(number, X.drop(columns=named) if named else X, y, weights, values) if X.shape[0] else None
 
 
 def _visit(function: Callable[..., Any], shard: Shard | None, arguments: tuple[Any, ...]) -> Any:
@@ -124,11 +94,6 @@ def _visit(function: Callable[..., Any], shard: Shard | None, arguments: tuple[A
 def _merge_present(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:
     present = [part for part in parts if part is not None]
     return functools.reduce(merge, present) if present else None
-
-
-def add(first: Any, second: Any) -> Any:
-    """Sums arrays, or tuples of them entry by entry."""
-    return tuple(map(add, first, second)) if isinstance(first, tuple) else first + second
 
 
 def _count(shard: Shard) -> dict[int, int]:
@@ -159,38 +124,79 @@ def _applied(shard: Shard | None, method: Callable[[Any], Any], empty: Any) -> A
     return empty if shard is None else _as_array(method(shard.X))
 
 
+def _head(shard: Shard) -> Any:
+    return shard.X[:1]
+
+
+def _without(shard: Shard, dropped: dict[str, Any]) -> Shard:
+    return shard._replace(**dropped)
+
+
+def _transformed(shard: Shard, step: Any) -> Shard:
+    X = step.transform(shard.X)
+    if X.shape[0] != shard.X.shape[0]:
+        raise ValueError(f"{type(step).__name__} changed the number of rows.")
+    return shard._replace(X=X.tocsr() if sp.issparse(X) else X)
+
+
 class Partitions:
-    def __init__(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
-        others = {"y": y, "sample_weight": sample_weight}
-        given = {name: value for name, value in others.items() if value is None or isinstance(value, str)}
-        for name, value in given.items():
-            if value is not None and value not in getattr(X, "columns", ()):
+    def __init__(self, X: Any, y: Any = None, sample_weight: Any = None, **others: Any) -> None:
+        others = {name: value for name, value in others.items() if value is not None}
+        inputs = {"y": y, "sample_weight": sample_weight, **others}
+        given = {
+            name: value if value is None or isinstance(value, str) else ... for name, value in inputs.items()
+        }
+        self._X, self.roles = X, {name: value for name, value in given.items() if isinstance(value, str)}
+        for name, value in self.roles.items():
+            if value not in getattr(X, "columns", ()):
                 raise ValueError(f"{name}={value!r} is not the name of a column of X.")
-        self._X, self.roles = X, {name: value for name, value in given.items() if value is not None}
         blocks = paired_blocks(
-            {"X": X} | {name: value for name, value in others.items() if name not in given}
+            {"X": X} | {name: value for name, value in inputs.items() if given[name] is ...}
         )
         self.shards = [delayed(_shard)(number, parts, given) for number, parts in enumerate(blocks)]
         self.is_weighted, self.y_is_vector = sample_weight is not None, getattr(y, "ndim", 1) == 1
+        self.other_names = list(others)
+        #: A block of no rows, and the shape of one row.
+        self._header = X._meta.drop(columns=list(self.roles.values())) if self.roles else X._meta
+        self._row_shape = (X if isinstance(X, da.Array) else self._header).shape[1:]
 
     @property
     def width(self) -> int:
-        """The columns of X, with any that y and the weights name."""
-        return int(self._X.shape[1]) if self._X.ndim == 2 else 1
+        return int(self._row_shape[0]) if self._row_shape else 1
 
     @property
     def is_sparse(self) -> bool:
-        block = getattr(self._X, "_meta", self._X)
-        return sp.issparse(block) or hasattr(block, "to_scipy_sparse")
+        return sp.issparse(self._header) or hasattr(self._header, "to_scipy_sparse")
+
+    def first(self, function: Callable[..., Any] = _head, *arguments: Any) -> Any:
+        """Of the first partition that has rows; by default its first row."""
+        probes = (probe.compute() for probe in self.map(function, *arguments))
+        if (found := next((probe for probe in probes if probe is not None), None)) is None:
+            raise ValueError("X has no rows.")
+        return found
+
+    def view(self, has_targets: bool, has_weights: bool) -> "Partitions":
+        """A copy for one fit, which may convert it, with only the inputs that the fit takes."""
+        view = copy.copy(self)
+        dropped: dict[str, Any] = {} if has_targets else {"y": None, "others": {}}
+        view.is_weighted, view.other_names = self.is_weighted and has_weights, self.other_names * has_targets
+        if dropped := dropped | ({} if has_weights else {"weights": None}):
+            view.shards = self.map(_without, dropped)
+        return view
+
+    def transform(self, step: Any) -> None:
+        """From now on, each pass applies a fitted transformer."""
+        self.shards = self.map(_transformed, step)
+        self._header = self.first()[:0]
+        self._row_shape = self._header.shape[1:]
 
     def read_columns(self, estimator: BaseEstimator, categorical: Any = None) -> int:
         """Records one schema for all partitions, converts them to it, and returns their number of columns."""
-        if self._X.ndim != 2:
+        if len(self._row_shape) != 1:
             raise ValueError("X must have two dimensions.")
-        is_frame, takes_codes = isinstance(self._X, dd.DataFrame), isinstance(estimator, TableInput)
-        header = self._X._meta.drop(columns=list(self.roles.values())) if is_frame else self._X._meta
-        names = header.columns.tolist() if is_frame else None
-        schema = Schema(len(names) if names is not None else int(self._X.shape[1]), names)
+        header, takes_codes = self._header, isinstance(estimator, TableInput)
+        names = header.columns.tolist() if (is_frame := hasattr(header, "columns")) else None
+        schema = Schema(self.width, names)
         factors = chosen_columns(categorical, names, schema.n_columns)
         if factors or (is_frame and as_table(header).numbers() is None):
             weighted = self.is_weighted and not takes_codes
@@ -226,9 +232,7 @@ class Partitions:
         return [counts.get(number, 0) for number in range(len(self.shards))]
 
     def apply(self, method: Callable[[Any], Any]) -> Any:
-        probes = (probe.compute() for probe in self.map(_first_row, method))
-        if (row := next((probe for probe in probes if probe is not None), None)) is None:
-            raise ValueError("X has no rows.")
+        row = self.first(_first_row, method)
         common, empty = shared(method), row[:0]
         sizes = self._X.chunks[0] if isinstance(self._X, da.Array) else [np.nan] * len(self.shards)
         blocks = [

@@ -8,7 +8,8 @@ import scipy.sparse as sp
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._numerics.moments import Moments
-from statblitz.distributed._partitions import Partitions, Shard, add
+from statblitz._numerics.partitions import Shard, add
+from statblitz.distributed._partitions import Partitions
 from statblitz.distributed._summaries import merge_each
 
 _BLOCK_ENTRIES = 2**21
@@ -81,7 +82,8 @@ class SurrogateData(NamedTuple):
             parts.append(np.vstack([mean + steps, mean - steps]))
         sizes, rows = np.array([len(part) for part in parts]), np.vstack(parts)
         weights = np.repeat([fold.weight for fold in folds] / sizes, sizes)
-        return cls(rows[:, :-n_targets], rows[:, -n_targets:], weights, np.arange(len(folds)).repeat(sizes))
+        X, y = np.hsplit(rows, [rows.shape[1] - n_targets])
+        return cls(X, y, weights, np.arange(len(folds)).repeat(sizes))
 
 
 def _correlations(

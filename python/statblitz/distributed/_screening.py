@@ -7,7 +7,8 @@ from dask.base import compute
 
 from statblitz._base.parameters import check_int
 from statblitz._base.typing import FloatArray
-from statblitz.distributed._partitions import Partitions, Shard, regroup, task
+from statblitz._numerics.partitions import Shard
+from statblitz.distributed._partitions import Partitions, regroup, task
 from statblitz.smoothing import FeatureScreening
 
 

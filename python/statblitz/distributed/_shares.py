@@ -8,10 +8,12 @@ import dask
 import numpy as np
 import scipy.sparse as sp
 from dask.system import CPU_COUNT
+from sklearn.base import clone
 
 from statblitz._input import take_rows
+from statblitz._numerics.partitions import Shard, add
 from statblitz._runtime.memory import memory_limit
-from statblitz.distributed._partitions import Partitions, Shard, add, regroup
+from statblitz.distributed._partitions import Partitions, regroup, shared, task
 
 #: The copies of a share that a task holds: the pieces, their stack, and what the estimator makes of that.
 _COPIES = 4
@@ -40,7 +42,7 @@ def _size(shard: Shard) -> tuple[int, int]:
             return int(np.sum(block.memory_usage(index=False, deep=True)))
         return int(16 * block.nnz if sp.issparse(block) else block.nbytes)
 
-    return shard.X.shape[0], sum(n_bytes(block) for block in shard[1:] if block is not None)
+    return shard.X.shape[0], sum(n_bytes(block) for block in shard.blocks)
 
 
 def count_shares(data: Partitions, work_per_row: float) -> int:
@@ -55,11 +57,11 @@ def _deal(shard: Shard, starts: Any, n_shares: int, n_used: int, seed: int) -> l
     shares = stream.random_raw(shard.X.shape[0]) % np.uint64(n_shares)
     order = np.argsort(shares, kind="stable")
     hands = np.split(order, np.searchsorted(shares[order], np.arange(1, n_used + 1)))[:n_used]
-    return [[take_rows(part, hand) for part in shard[1:] if part is not None] for hand in hands]
+    return [[take_rows(part, hand) for part in shard.blocks] for hand in hands]
 
 
 def _whole(shard: Shard) -> list[Any]:
-    return [[part for part in shard[1:] if part is not None]]
+    return [shard.blocks]
 
 
 def deal(data: Partitions, n_shares: int, n_used: int, seed: int) -> list[Any]:
@@ -75,3 +77,13 @@ def batches(shares: list[Any]) -> Iterator[range]:
     cannot, so it reads the data again for each share."""
     step = len(shares) if _client() else 1
     return (range(start, start + step) for start in range(0, len(shares), step))
+
+
+def _fit(model: Any, columns: list[Any], names: list[str]) -> Any:
+    return clone(model).fit(**dict(zip(names, columns, strict=True)))
+
+
+def fit_one_share(model: Any, data: Partitions, n_shares: int, seed: int, has_y: bool = False) -> Any:
+    """An ordinary fit on a worker, to the first of so many shares."""
+    names = ["X", *["y"] * has_y, *["sample_weight"] * data.is_weighted, *data.other_names]
+    return task(_fit, shared(model), deal(data, n_shares, 1, seed)[0], names).compute()

@@ -4,12 +4,13 @@ import copy
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
 from statblitz._base.parameters import check_generator, draw_seed
 from statblitz._input import take_rows
+from statblitz._numerics.partitions import Shard
 from statblitz.distributed import _shares
-from statblitz.distributed._partitions import Partitions, Shard, shared, task
+from statblitz.distributed._partitions import Partitions, shared, task
 
 _CELL_BYTES = 12
 
@@ -32,10 +33,6 @@ def _learn_share(model: Any, columns: list[Any], seed: int, options: dict[str, A
     return _learn(model, X, y, weights[0] if weights else None, options) if len(order) else model
 
 
-def _fit_whole(model: Any, columns: list[Any]) -> Any:
-    return clone(model).fit(*columns)
-
-
 def fit(model: Any, data: Partitions) -> Any:
     if model.solver == "dual":
         raise ValueError("solver='dual' needs all rows at once; use 'adagrad' or 'ftrl'.")
@@ -44,7 +41,7 @@ def fit(model: Any, data: Partitions) -> Any:
     row_bytes = 0 if data.is_sparse else _CELL_BYTES * data.width
     n_shares = _shares.count_shares(data, row_bytes) if model.shuffle else 0
     if n_shares == 1:
-        return task(_fit_whole, shared(model), _shares.deal(data, 1, 1, 0)[0]).compute()
+        return _shares.fit_one_share(model, data, 1, 0, has_y=True)
     options = shared({"classes": data.reduce(_classes, np.union1d)} if is_classifier(model) else {})
     for turn in range(n_passes):
         parts = _shares.deal(data, n_shares, n_shares, draw_seed(rng)) if n_shares else data.shards

@@ -15,7 +15,7 @@ from statblitz._base.estimator import Estimator
 from statblitz._base.parameters import check_bool, check_choice, check_int, check_type
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._base.warnings import warn
-from statblitz._input import cells_of, is_frame, is_missing
+from statblitz._input import cells_of, is_frame, is_missing, refuse_dask
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
@@ -219,6 +219,7 @@ class HashingVectorizer(TransformerMixin, Analysis, Estimator, auto_wrap_output_
         return as_configured(matrix)
 
     def _check(self, X: Any, warns: bool) -> None:
+        refuse_dask(X, "X")
         if isinstance(X, str | bytes):
             raise ValueError("Iterable over raw text documents expected, string object received.")
         if is_frame(X) or isinstance(X, Mapping) or sp.issparse(X):

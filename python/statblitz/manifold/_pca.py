@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
-from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import inverse, read_rows, with_fixed_signs
 from statblitz._input import check_features, check_matrix
 from statblitz._numerics.centered import Centered
@@ -78,6 +78,13 @@ class PCA(Embedding):
 
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Find the principal components of the rows of X."""
+        with self._unchanged_on_failure():
+            rng = self._check_options()
+            X = check_features(self, X, reset=True, sparse="csr")
+            self._fit(X, X.shape[0], rng)
+        return self
+
+    def _check_options(self) -> np.random.Generator:
         check_bool("copy", self.copy)
         check_bool("whiten", self.whiten)
         check_choice("svd_solver", self.svd_solver, _SOLVERS)
@@ -87,36 +94,34 @@ class PCA(Embedding):
         check_choice(
             "power_iteration_normalizer", self.power_iteration_normalizer, ("auto", "QR", "LU", "none")
         )
-        rng = check_generator(self.random_state)
-        with self._unchanged_on_failure():
-            X = check_features(self, X, reset=True, sparse="csr")
-            n, rank, dtype = X.shape[0], min(X.shape), X.dtype
-            if n < 2:
-                raise ValueError("PCA needs at least 2 rows, but X has 1 sample.")
-            count, share = rank, None
-            if isinstance(self.n_components, numbers.Integral):
-                count = check_int("n_components", self.n_components, 0, rank)
-            elif isinstance(self.n_components, str):
-                check_choice("n_components", self.n_components, ("mle",))
-                if not 2 <= X.shape[1] <= n:
-                    raise ValueError(
-                        "n_components='mle' needs at least 2 columns, and as many rows as columns."
-                    )
-            elif self.n_components is not None:
-                share = check_float("n_components", self.n_components, above=0, below=1)
+        return check_generator(self.random_state)
 
-            self.mean_, squares, axes, total = principal_axes(X, max(count, 1), share, rng)
-            count = _likeliest_count(squares, n) if self.n_components == "mle" else min(count, len(squares))
-            squares, axes = squares[:count], axes[:, :count]
-            self.n_components_, self.n_samples_ = count, n
-            self.components_ = np.ascontiguousarray(with_fixed_signs(axes).T, dtype)
-            self.singular_values_ = np.sqrt(squares).astype(dtype)
-            self.explained_variance_ = (squares / (n - 1)).astype(dtype)
-            self.explained_variance_ratio_ = (squares / (total or 1)).astype(dtype)
-            self.noise_variance_ = (
-                max(total - squares.sum(), 0) / (n - 1) / (rank - count) if count < rank else 0.0
-            )
-        return self
+    def _fit(self, X: Matrix, n: int, rng: np.random.Generator) -> None:
+        """X is the n rows, or others that have their mean and scatter."""
+        rank, dtype = min(n, X.shape[1]), X.dtype
+        if n < 2:
+            raise ValueError("PCA needs at least 2 rows, but X has 1 sample.")
+        count, share = rank, None
+        if isinstance(self.n_components, numbers.Integral):
+            count = check_int("n_components", self.n_components, 0, rank)
+        elif isinstance(self.n_components, str):
+            check_choice("n_components", self.n_components, ("mle",))
+            if not 2 <= X.shape[1] <= n:
+                raise ValueError("n_components='mle' needs at least 2 columns, and as many rows as columns.")
+        elif self.n_components is not None:
+            share = check_float("n_components", self.n_components, above=0, below=1)
+
+        self.mean_, squares, axes, total = principal_axes(X, max(count, 1), share, rng)
+        count = _likeliest_count(squares, n) if self.n_components == "mle" else min(count, len(squares))
+        squares, axes = squares[:count], axes[:, :count]
+        self.n_components_, self.n_samples_ = count, n
+        self.components_ = np.ascontiguousarray(with_fixed_signs(axes).T, dtype)
+        self.singular_values_ = np.sqrt(squares).astype(dtype)
+        self.explained_variance_ = (squares / (n - 1)).astype(dtype)
+        self.explained_variance_ratio_ = (squares / (total or 1)).astype(dtype)
+        self.noise_variance_ = (
+            max(total - squares.sum(), 0) / (n - 1) / (rank - count) if count < rank else 0.0
+        )
 
     @property
     def _n_features_out(self) -> int:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
 
 from statblitz._base.coefficients import CoefficientTable
+from statblitz._base.idle import refuse_idle
 from statblitz._base.labels import Labels
 from statblitz._base.parameters import check_bool, check_choice, check_float, progress_label
 from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
@@ -21,12 +22,15 @@ from statblitz._input import (
     takes_column_names,
     with_a_column,
 )
+from statblitz._numerics.partitions import Shards
 from statblitz._numerics.penalized import Loss
 from statblitz._runtime.context import native_context
 from statblitz.linear._classifiers.base import LinearClassifier
 from statblitz.linear._classifiers.logistic_solver import LogisticSolver, Task, check_cost, check_costs
 from statblitz.linear._inference.study import Study
 from statblitz.linear._inference.tables import Tables
+from statblitz.linear._partitioned.newton import Model, Newton
+from statblitz.linear._partitioned.rows import Rows
 
 PENALTIES = ("deprecated", "l2", "l1", "elasticnet")
 _SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
@@ -41,8 +45,14 @@ class LogisticModel(LinearClassifier):
         check_choice("solver", self.solver, _SOLVERS)
         return LogisticSolver.check(vars(self), self._schema)
 
-    def _store(self, labels: Labels, coefs: FloatArray) -> None:
-        self.classes_ = labels.classes
+    def _newton(self, data: Shards, cv: Any = False) -> Newton:
+        """For partitioned rows, whose schema the model has."""
+        refuse_idle(self, "a distributed fit", warm_start=False, firth=False, scoring=False)
+        solver = self._check_hints()
+        return Newton(Rows.of(data, vars(self) | {"family": "binomial"}, cv, is_logistic=True), solver)
+
+    def _store(self, classes: Any, coefs: FloatArray) -> None:
+        self.classes_ = classes
         self.coef_, self.intercept_ = coefs[:, :-1].copy(), coefs[:, -1].copy()
 
     def predict_proba(self, X: MatrixLike) -> FloatArray:
@@ -177,10 +187,24 @@ class LogisticRegression(LogisticModel, Tables):
                 else:
                     (fit,) = solver.solve_tasks(X, labels, [task], context, self._starting_coefs(X, labels))
                     coefs, self.n_iter_ = fit.coefs[0], fit.iterations
-            self._store(labels, coefs)
+            self._store(labels.classes, coefs)
             self.coef_ = self.coef_[:, : count_terms(self)]
             self._await_inference(study)
         return self
+
+    def _fit_shards(self, data: Shards) -> None:
+        self._require_uncounted_classes()
+        (cost, ratio), newton = self._penalty(), self._newton(data)
+        alpha = 1 / cost / newton.rows.without(-1).moments.weight
+        (solution,) = newton.solve([Model(-1, alpha, ratio)], [newton.rows.start()])
+        self._store(newton.rows.reader.classes, newton.uncentred(solution.coefs))
+        self.n_iter_ = np.array([solution.n_steps], np.int32)
+        is_weighted = data.is_weighted or self.class_weight is not None
+        self._infer_in_passes(newton, solution, is_weighted, "C=np.inf" if alpha else None)
+
+    def _require_uncounted_classes(self) -> None:
+        if self.class_weight is not None and (self.frequency_weights or self.covariance_type == "hessian"):
+            raise ValueError('class_weight counts no rows, so it needs the default covariance_type="robust".')
 
     @property
     def _family(self) -> str:  # type: ignore[override]
@@ -192,8 +216,7 @@ class LogisticRegression(LogisticModel, Tables):
         count, is_plain = len(labels.classes), labels.sample_weights is None and self.class_weight is None
         loss = Loss("binomial" if count == 2 else "multinomial", 1.0 * labels.codes[None], None, None, count)
         cure = "C=np.inf" if np.isfinite(task.Cs[0]) else None
-        if self.class_weight is not None and (self.frequency_weights or self.covariance_type == "hessian"):
-            raise ValueError('class_weight counts no rows, so it needs the default covariance_type="robust".')
+        self._require_uncounted_classes()
         if not (cure or is_plain or labels.totals(task.weights).all()):
             self._without_tables("A class has no weight, so its odds have no errors.", groups)
             return None

@@ -1,5 +1,6 @@
 """Logistic regression with a cross-validated penalty."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,9 +15,11 @@ from statblitz._base.linear import wide_product
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_int, progress_label
 from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._input import check_features, check_labels, check_sample_weight
+from statblitz._numerics.partitions import Shards
 from statblitz._runtime.context import native_context
 from statblitz.linear._classifiers.logistic import PENALTIES, LogisticModel, LogisticRegression
 from statblitz.linear._classifiers.logistic_solver import Task, check_costs
+from statblitz.linear._partitioned.newton import Model
 from statblitz.linear._penalized.plots import plot_cv_curve
 
 if TYPE_CHECKING:
@@ -133,13 +136,7 @@ class LogisticRegressionCV(LogisticModel):
             X = check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight)
             labels = Labels.check(y, X.shape[0], sample_weight)
             solver, Cs, ratios = self._check_hints(), self._costs(), self._ratios()
-            refit, legacy = (
-                check_bool("refit", self.refit),
-                check_bool("use_legacy_attributes", self.use_legacy_attributes),
-            )
-            scorer, rule = check_scorer(self, self.scoring), check_choice("rule", self.rule, ("min", "1se"))
-            if rule == "1se" and not refit:
-                raise ValueError("rule='1se' compares the folds' mean scores, so it needs refit=True.")
+            refit, scorer = self._check_refit(), check_scorer(self, self.scoring)
             weights = labels.weigh(self.class_weight, labels.sample_weights)
             y = labels.classes[labels.codes]
             splitter = check_splitter(self.cv, groups, y, classifier=True)
@@ -161,29 +158,65 @@ class LogisticRegressionCV(LogisticModel):
                         for (_, test), path in zip(folds, paths, strict=True)
                     ]
                 )
-                counted = ~np.isnan(scores).all(axis=(1, 2)) | np.isnan(scores).all()
-                judged = scores[counted].mean(axis=0, keepdims=True) if refit else scores
-                r, c = np.unravel_index(
-                    np.nan_to_num(judged, nan=-np.inf).reshape(len(judged), -1).argmax(axis=1), shape[1:]
-                )
-                c = np.array([_one_se_cost(Cs, scores[counted, r[0]], c[0])]) if rule == "1se" else c
-                coefs = paths[np.arange(len(folds)), r, c].mean(axis=0)
-                if refit:
-                    start = coefs if np.isfinite(coefs).all() else None
-                    coefs = solver.solve_tasks(
-                        X, labels, [Task(weights, Cs[c], ratios[r[0]])], context, start
+
+                def refitted(C: float, ratio: float, near: FloatArray) -> FloatArray:
+                    start = near if np.isfinite(near).all() else None
+                    return solver.solve_tasks(
+                        X, labels, [Task(weights, np.array([C]), ratio)], context, start
                     )[0].coefs[0]
-            self._store(labels, coefs)
-            self.Cs_, self.l1_ratios_ = Cs, ratios
-            self.alphas_, self.alpha_ = 1 / Cs, float(np.mean(1 / Cs[c]))
-            self.C_: Any = float(Cs[c].mean())
-            self.l1_ratio_: Any = float(ratios[r].mean())
-            self.scores_: Any = scores
-            self.coefs_paths_: Any = paths if solver.fit_intercept else paths[..., :-1]
-            self.n_iter_ = np.reshape([fit.iterations for fit in fits], shape)
-            if legacy:
-                self._use_legacy_shapes()
+
+                self.n_iter_ = np.reshape([fit.iterations for fit in fits], shape)
+                self._keep_best(labels.classes, paths, scores, refitted)
         return self
+
+    def _fit_shards(self, data: Shards) -> None:
+        self._check_refit()
+        Cs, ratios, newton = self._costs(), self._ratios(), self._newton(data, self.cv)
+        order, rows = np.argsort(Cs, kind="stable"), newton.rows
+        totals = np.array([rows.without(fold).moments.weight for fold in range(len(rows.summaries))])
+        alphas = np.ones((1, len(ratios), 1)) / Cs[order] / totals[:, None, None]
+        coefs, self.n_iter_, losses = (
+            each[:, :, order.argsort()] for each in newton.cross_validate(ratios.tolist(), alphas)
+        )
+
+        def refitted(C: float, ratio: float, _: FloatArray) -> FloatArray:
+            model = Model(-1, 1 / C / rows.without(-1).moments.weight, ratio)
+            return newton.uncentred(newton.solve([model], [rows.start()])[0].coefs)
+
+        self._keep_best(rows.reader.classes, newton.uncentred(coefs), -losses, refitted)
+
+    def _check_refit(self) -> bool:
+        check_bool("use_legacy_attributes", self.use_legacy_attributes)
+        refit = check_bool("refit", self.refit)
+        if check_choice("rule", self.rule, ("min", "1se")) == "1se" and not refit:
+            raise ValueError("rule='1se' compares the folds' mean scores, so it needs refit=True.")
+        return refit
+
+    def _keep_best(
+        self,
+        classes: Any,
+        paths: FloatArray,
+        scores: FloatArray,
+        refitted: Callable[[float, float, FloatArray], FloatArray],
+    ) -> None:
+        """``paths`` and ``scores`` start with the axes of the folds, the ratios and the Cs."""
+        Cs, ratios = self._costs(), self._ratios()
+        counted = ~np.isnan(scores).all(axis=(1, 2)) | np.isnan(scores).all()
+        judged = scores[counted].mean(axis=0, keepdims=True) if self.refit else scores
+        r, c = np.unravel_index(
+            np.nan_to_num(judged, nan=-np.inf).reshape(len(judged), -1).argmax(axis=1), scores.shape[1:]
+        )
+        c = np.array([_one_se_cost(Cs, scores[counted, r[0]], c[0])]) if self.rule == "1se" else c
+        coefs = paths[np.arange(len(paths)), r, c].mean(axis=0)
+        self._store(classes, refitted(Cs[c[0]], ratios[r[0]], coefs) if self.refit else coefs)
+        self.Cs_, self.l1_ratios_ = Cs, ratios
+        self.alphas_, self.alpha_ = 1 / Cs, float(np.mean(1 / Cs[c]))
+        self.C_: Any = float(Cs[c].mean())
+        self.l1_ratio_: Any = float(ratios[r].mean())
+        self.scores_: Any = scores
+        self.coefs_paths_: Any = paths if self.fit_intercept else paths[..., :-1]
+        if self.use_legacy_attributes:
+            self._use_legacy_shapes()
 
     def _costs(self) -> FloatArray:
         if self.alphas is None:
@@ -219,7 +252,7 @@ class LogisticRegressionCV(LogisticModel):
         truth = labels.classes[labels.codes[rows]]
         options = {} if weights is None else {"sample_weight": weights}
         for at in np.ndindex(scores.shape):
-            model._store(labels, paths[at])
+            model._store(labels.classes, paths[at])
             scores[at] = scorer(model, held_out, truth, **options)
         return scores
 

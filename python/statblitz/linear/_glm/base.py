@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.estimator import Estimator
 from statblitz._base.folds import check_splitter, choose_alpha, each_fold
+from statblitz._base.idle import refuse_idle
 from statblitz._base.linear import wide_product
 from statblitz._base.parameters import check_choice, check_float, progress_label
 from statblitz._base.typing import FloatArray, MatrixLike
@@ -21,7 +22,8 @@ from statblitz._input import (
     read_fitted,
     with_a_column,
 )
-from statblitz._numerics.penalized import Grid, Penalty, Solver
+from statblitz._numerics.partitions import Shards
+from statblitz._numerics.penalized import Grid, Penalty, Solver, check_grid
 from statblitz._runtime.context import native_context, thread_count
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
@@ -35,8 +37,10 @@ from statblitz.linear._glm.families import (
 )
 from statblitz.linear._glm.offsets import Offsets
 from statblitz.linear._glm.penalties import check_penalty
-from statblitz.linear._glm.problem import Problem
+from statblitz.linear._glm.problem import Problem, default_eps
 from statblitz.linear._inference.tables import Tables
+from statblitz.linear._partitioned.newton import Model, Newton, Solution
+from statblitz.linear._partitioned.rows import Rows
 from statblitz.linear._penalized.folds import Fold, cross_validate, held_out_deviances
 from statblitz.linear._penalized.plots import plot_cv_curve
 from statblitz.linear._penalized.solutions import Solutions
@@ -61,6 +65,7 @@ _DEFAULTS: dict[str, Any] = {
 } | dict.fromkeys(
     ["gamma", "feature_groups", "penalty_factor", "lower_limits", "upper_limits", "theta", "delta", "n_jobs"]
 )
+_LOCAL_SETTINGS = "penalty", "sparse_ratio", "relax", "group_classes", "warm_start", "firth"
 #: The alphas by which a concave penalty is followed down, for each factor of 10.
 _STEPS_PER_DECADE = 25
 
@@ -76,7 +81,7 @@ class PenalizedModel(Offsets, TermInput, Estimator):
     def _settings(self) -> dict[str, Any]:
         return _DEFAULTS | vars(self)
 
-    def _problem(self, X: MatrixLike, y: Any, sample_weight: Any, offset: Any, strata: Any = None) -> Problem:
+    def _checked_settings(self, strata: Any = None) -> dict[str, Any]:
         settings = self._settings() | {"strata": strata}
         family = check_choice("family", settings["family"], self._families)
         for other, (_, _, name) in FAMILIES.items():
@@ -86,6 +91,11 @@ class PenalizedModel(Offsets, TermInput, Estimator):
                 raise ValueError(f"{name} belongs to family={other!r}, but the family is {family!r}.")
         if strata is not None and family != "cox":
             raise ValueError(f"strata belongs to family='cox', but the family is {family!r}.")
+        return settings
+
+    def _problem(self, X: MatrixLike, y: Any, sample_weight: Any, offset: Any, strata: Any = None) -> Problem:
+        settings = self._checked_settings(strata)
+        family = settings["family"]
         matrix = check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight)
         loss, classes, _ = read_response(settings, matrix.shape[0], y, sample_weight, offset)
         require_information(loss, classes, "the rows that have weight")
@@ -140,6 +150,56 @@ class PenalizedModel(Offsets, TermInput, Estimator):
             (coefs[0], float(intercepts[0])) if self._is_vector else (coefs, intercepts)
         )
         self._parameter = float(problem.loss.parameter)
+
+    def _newton(self, data: Shards, cv: Any = False) -> Newton:
+        """For partitioned rows, whose schema the model has."""
+        settings = self._checked_settings()
+        family = settings["family"]
+        refuse_idle(self, "a distributed fit", **dict.fromkeys(_LOCAL_SETTINGS, False))
+        if family == "identity_tweedie" and settings["power"] == 0:
+            settings["family"] = "gaussian"
+        elif family in ("huber", "identity_tweedie") or (
+            family == "negative_binomial" and settings["theta"] is None
+        ):
+            raise ValueError(
+                "A distributed GLM needs theta for the negative binomial, and takes neither Huber's loss "
+                "nor a Tweedie law with the identity link."
+            )
+        solver, rows = Solver.check(settings, self._schema), Rows.of(data, settings, cv)
+        self._family, self._has_offset, self._is_vector = (
+            family,
+            "offset" in data.other_names,
+            rows.n_outputs == 1,
+        )
+        if rows.reader.classes is not None:
+            self.classes_ = rows.reader.classes
+        return Newton(
+            rows,
+            replace(solver, penalty=check_penalty(settings, self._schema, solver.penalty, rows.n_outputs)),
+        )
+
+    def _solve_in_passes(self, newton: Newton, alpha: float, ratio: float, start: FloatArray) -> Solution:
+        (solution,) = newton.solve([Model(-1, alpha, ratio)], [start])
+        coefs, self.n_iter_, settings = newton.uncentred(solution.coefs), solution.n_steps, self._settings()
+        self.coef_, self.intercept_ = (
+            (coefs[0, :-1], float(coefs[0, -1])) if self._is_vector else (coefs[:, :-1], coefs[:, -1])
+        )
+        self._parameter = float(
+            len(coefs) if len(coefs) > 1 else settings.get(FAMILIES[self._family].argument, 0)
+        )
+        if self._family == "negative_binomial":
+            self.theta_ = self._parameter
+        return solution
+
+    def _fit_shards(self, data: Shards) -> None:
+        alpha, ratio = (
+            check_float("alpha", self.alpha, 0),
+            check_float("l1_ratio", self._settings()["l1_ratio"], 0, 1),
+        )
+        newton = self._newton(data)
+        solution = self._solve_in_passes(newton, alpha, ratio, newton.rows.start())
+        if isinstance(self, Tables):
+            self._infer_in_passes(newton, solution, data.is_weighted, "alpha=0" if alpha else None)
 
     def _scores(
         self, X: MatrixLike, offset: Any, coefs: FloatArray, intercepts: FloatArray
@@ -238,17 +298,43 @@ class CrossValidated(PenalizedModel):
             context.plan(splitter.get_n_splits(problem.X, kinds, groups) * len(grids) * len(grids[0].alphas))
             errors = cross_validate(folds, fit, score, thread_count(self.n_jobs))
             problem.warn_unless_converged(unconverged)
-            choice = choose_alpha(errors)
-            best, place = grids[choice.grid // len(relaxes)], choice.least if rule == "min" else choice.one_se
-            self.l1_ratio_, self.relax_ = best.l1_ratio, relaxes[choice.grid % len(relaxes)]
-            self.alpha_, self.alpha_min_, self.alpha_1se_ = best.alphas[
-                [place, choice.least, choice.one_se]
-            ].tolist()
+            best, place = self._choose(grids, relaxes, errors, rule)
             first = place if problem.solver.penalty.shape == "elasticnet" else 0
             self._solve(problem, Grid(best.l1_ratio, best.alphas[first : place + 1]), self.relax_, context)
+
+    def _choose(
+        self, grids: list[Grid], relaxes: list[float], errors: FloatArray, rule: str
+    ) -> tuple[Grid, int]:
+        """Records the choice, and returns its grid and its place there."""
+        choice = choose_alpha(errors)
+        best, place = grids[choice.grid // len(relaxes)], choice.least if rule == "min" else choice.one_se
+        self.l1_ratio_, self.relax_ = best.l1_ratio, relaxes[choice.grid % len(relaxes)]
+        self.alpha_, self.alpha_min_, self.alpha_1se_ = best.alphas[
+            [place, choice.least, choice.one_se]
+        ].tolist()
         shape = [count for count in (len(grids), len(relaxes)) if count > 1]
         self.alphas_ = np.array([grid.alphas for grid in grids]) if len(grids) > 1 else best.alphas.copy()
         self.deviance_path_ = errors.reshape(*shape, *errors.shape[1:])
+        return best, place
+
+    def _fit_shards(self, data: Shards) -> None:
+        rule = check_choice("rule", self.rule, ("min", "1se"))
+        ratios = [
+            check_float("l1_ratio", ratio, 0, 1) for ratio in np.ravel(self.l1_ratio).tolist() or [None]
+        ]
+        newton, width = self._newton(data, self.cv), count_terms(self)
+        eps = default_eps(self.eps, newton.rows.without(-1).sums[0], width)
+        unit = check_grid(1.0, self.alphas, None, eps, width)
+        top = newton.top() if unit.relative else 0.0
+        grids = [
+            Grid(ratio, unit.alphas * (top / max(ratio, 1e-3) if unit.relative else 1)) for ratio in ratios
+        ]
+        alphas = np.array([[grid.alphas for grid in grids]] * len(newton.rows.summaries))
+        coefs, _, losses = newton.cross_validate(ratios, alphas)
+        best, place = self._choose(grids, [0.0], 2 * np.moveaxis(losses, 0, -1), rule)
+        self._solve_in_passes(
+            newton, self.alpha_, best.l1_ratio, coefs[:, ratios.index(best.l1_ratio), place].mean(axis=0)
+        )
 
     def plot_cv(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the held-out deviance and its standard error against alpha, for the chosen other settings."""

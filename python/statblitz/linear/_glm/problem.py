@@ -22,6 +22,10 @@ SATURATION = 1e-3
 _UNPENALIZED = Grid(0.0, np.zeros(1))
 
 
+def default_eps(eps: Any, n_rows: float, width: int) -> Any:
+    return (1e-2 if n_rows < width else 1e-4) if eps is None else eps
+
+
 @dataclass(frozen=True)
 class Problem:
     X: Matrix
@@ -45,7 +49,7 @@ class Problem:
     def grids(self, ratios: Sequence[Any], alphas: Any, eps: Any, context: Context) -> list[Grid]:
         """A count of alphas becomes values, unless one grid can be left for the core to scale."""
         n_rows, width = self.X.shape
-        eps = (1e-2 if n_rows < width else 1e-4) if eps is None else eps
+        eps = default_eps(eps, n_rows, width)
         # No alpha zeroes a ridge's coefficients, so its grid starts where that of a slight L1 term would.
         given = [check_float("l1_ratio", ratio, 0, 1) for ratio in ratios]
         unit = check_grid(1.0, alphas, None, eps, width * self.loss.n_outputs())

@@ -3,6 +3,7 @@
 The sandwich is the jackknife of `_base/sandwich.py`, with one Newton step for each row or cluster left out.
 """
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -66,7 +67,23 @@ class Covariance:
         return scaled[self.stderr(scaled) > 0]
 
 
-class Sandwich(NamedTuple):
+class Spread(NamedTuple):
+    """The sums of a sandwich over some rows or clusters."""
+
+    root: FloatArray
+    mapping: FloatArray
+    middle: FloatArray
+    df_sums: FloatArray
+    #: The directions of leverage 1, as rows.
+    alone: FloatArray
+
+    def merge(self, other: "Spread") -> "Spread":
+        sums = self.middle + other.middle, self.df_sums + other.df_sums
+        return Spread(self.root, self.mapping, *sums, np.vstack([self.alone, other.alone]))
+
+
+@dataclass(frozen=True)
+class Sandwich:
     likelihood: Likelihood
     factor: Factor
     groups: IntArray | None
@@ -114,6 +131,18 @@ class Sandwich(NamedTuple):
         is_sound = values[0] > 1e-6 * values[-1] and not sums[2].any()
         return (middle * unit**2, df) if is_sound else None
 
+    def _spread(self, terms: FloatArray, corrected: bool) -> Spread:
+        def of(
+            root: FloatArray, jackknife: Jackknife, scores: FloatArray, counts: FloatArray | float
+        ) -> Spread:
+            mapping = np.vstack([root, terms @ root])
+            mapping /= np.abs(mapping).max(axis=1, keepdims=True, initial=1e-300)
+            moves = (jackknife.moves(scores, counts) if corrected else scores)[:, 0] / np.sqrt(counts)
+            alone = jackknife.directions[jackknife.inflations == 0]
+            return Spread(root, mapping, moves.T @ moves, jackknife.df_sums(mapping, counts), alone)
+
+        return functools.reduce(Spread.merge, (of(*batch) for batch in self._units()))
+
     def covariance(self, terms: FloatArray, corrected: bool, floor: bool) -> tuple[Covariance, FloatArray]:
         """And the degrees of freedom of the combinations ``terms``.
 
@@ -124,14 +153,8 @@ class Sandwich(NamedTuple):
         if found := corrected and self._in_one_pass(terms):
             middle, df = found
         else:
-            middle, sums, parts = np.zeros(()), np.zeros(()), []
-            for root, jackknife, scores, counts in self._units():
-                mapping = np.vstack([root, terms @ root])
-                mapping /= np.abs(mapping).max(axis=1, keepdims=True, initial=1e-300)
-                moves = (jackknife.moves(scores, counts) if corrected else scores)[:, 0] / np.sqrt(counts)
-                middle, sums = middle + moves.T @ moves, sums + jackknife.df_sums(mapping, counts)
-                parts.append(jackknife.directions[jackknife.inflations == 0])
-            alone, df = np.concatenate(parts).T, degrees_of_freedom(sums, mapping)
+            root, mapping, middle, sums, lone_rows = self._spread(terms, corrected)
+            alone, df = lone_rows.T, degrees_of_freedom(sums, mapping)
         values, vectors = lapack(middle.size, lambda: np.linalg.eigh(middle))
         values = values.clip(1.0 if floor else 0.0)
         if self.groups is None:  # as in a level whose few rows have the same count
@@ -145,7 +168,11 @@ class Sandwich(NamedTuple):
 
         It is Pustejovsky and Tipton's match, with the same bound as for a single term.
         """
-        traces, squares = np.zeros((2, len(contrasts)))
+        (traces, squares), sizes = self._joint_sums(contrasts), np.array([len(rows) for rows in contrasts])
+        return (sizes + 1) / sizes * traces**2 / squares
+
+    def _joint_sums(self, contrasts: list[FloatArray]) -> FloatArray:
+        traces, squares = sums = np.zeros((2, len(contrasts)))
         bases: list[FloatArray] = []
         for root, jackknife, _, counts in self._units():
             bases = bases or [np.linalg.qr((rows @ root).T)[0] for rows in contrasts]
@@ -157,5 +184,4 @@ class Sandwich(NamedTuple):
                 once, twice = (np.einsum("gaa,ga->g", products, factors) for factors in (first, second))
                 traces[k] += once.sum()
                 squares[k] += once @ twice + np.einsum("gab,gab,ga,gb->", products, products, first, second)
-        sizes = np.array([len(rows) for rows in contrasts])
-        return (sizes + 1) / sizes * traces**2 / squares
+        return sums

@@ -60,6 +60,7 @@ class Likelihood:
         self._least = NEGLIGIBLE * (
             1.0 if loss.weights is None else float(np.median(loss.weights[self.used]))
         )
+        self.least_response = float(np.min(loss.y, where=loss.y > 0, initial=np.inf))
         self._is_negligible: BoolArray = np.zeros((), bool)
         self._expansion = Expansion(loss.native())
         self._design = Design(X, None, intercept or loss.family == "cox", context)
@@ -108,7 +109,7 @@ class Likelihood:
 
     def move_to(self, scores: FloatArray) -> float:
         """Returns half the deviance."""
-        self._scores, family, y = scores, self.loss.family, self.loss.y
+        self._scores, family = scores, self.loss.family
         value = self._expansion.move_to(scores, self.context)
         self.residuals, self.weights = -self._expansion.slopes(), self._expansion.curvatures()
         power = {"gamma": 2, "tweedie": self.loss.parameter, "poisson": 1}.get(family, 1)
@@ -121,7 +122,7 @@ class Likelihood:
                 self.weights = self.prior * theta * expit(self._with_offsets(scores) - np.log(theta))
         if family not in ("gaussian", "gamma"):
             is_share = family in ("binomial", "cox")
-            least = self._least * (1 if is_share else np.min(y, where=y > 0, initial=np.inf) ** (2 - power))
+            least = self._least * (1 if is_share else self.least_response ** (2 - power))
             if self.weights.min() < _RETURN * least:
                 is_small = self._negligible(np.maximum(self.weights, np.abs(self.residuals)), float(least))
                 self.residuals[is_small] = self.weights[is_small] = 0

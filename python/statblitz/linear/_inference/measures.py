@@ -1,5 +1,7 @@
 """Deviances and Akaike's criterion, as R's ``glm`` and ``coxph`` define them."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import gammaln, xlogy
 
@@ -10,30 +12,56 @@ from statblitz.linear._inference.likelihood import Likelihood, PartialLikelihood
 DISPERSED = ("gaussian", "gamma", "tweedie")
 
 
-def log_likelihood(likelihood: Likelihood, loss: float, trials: FloatArray, n_rows: float) -> float:
-    """From half the deviance. NaN for a Tweedie law, which has no closed form."""
-    if isinstance(likelihood, PartialLikelihood):
-        return likelihood.log_likelihood(loss)
+class RowSums(NamedTuple):
+    """What the figures need of the rows that have weight. Each adds up over parts of them."""
+
+    #: As frequency weights count them, and as they are stored.
+    n_rows: float
+    n_stored: float
+    weight: float
+    pearson: float
+    #: The terms of the log-likelihood that no coefficient changes.
+    constant: float
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, trials: FloatArray, counts: FloatArray | None) -> "RowSums":
+        used = likelihood.used
+        n_rows = len(used) if counts is None else counts[used].sum()
+        if isinstance(likelihood, PartialLikelihood):
+            return cls(n_rows, len(used), np.nan, np.nan, likelihood.log_likelihood(0.0))
+        return cls(
+            n_rows, len(used), likelihood.prior.sum(), likelihood.pearson(), _constant(likelihood, trials)
+        )
+
+    def log_likelihood(self, family: str, loss: float) -> float:
+        """From half the deviance. NaN for a Tweedie law, which has no closed form."""
+        if family == "tweedie" or (family in DISPERSED and loss <= 0):
+            return np.nan
+        if family == "gaussian":
+            # Weights are precisions, unless they count the rows.
+            precisions = self.constant if self.n_rows == self.n_stored else 0.0
+            return precisions - self.n_rows / 2 * (np.log(4 * np.pi * loss / self.n_rows) + 1)
+        if family == "gamma":
+            shape = self.weight / (2 * loss)
+            return (
+                self.weight * (shape * np.log(shape) - shape - gammaln(shape)) + self.constant - shape * loss
+            )
+        return self.constant - loss
+
+
+def _constant(likelihood: Likelihood, trials: FloatArray) -> float:
     used, family = likelihood.used, likelihood.loss.family
     y, weights, trials = likelihood.loss.y[0, used], likelihood.prior[used], trials[used]
-    if family == "multinomial":
-        return -loss
-    if family == "tweedie" or (family in DISPERSED and loss <= 0):
-        return np.nan
-    if family == "gaussian":
-        # Weights are precisions, unless they count the rows.
-        precisions = np.log(weights).sum() / 2 if n_rows == len(y) else 0.0
-        return precisions - n_rows / 2 * (np.log(4 * np.pi * loss / n_rows) + 1)
-    if family == "gamma":
-        shape = weights.sum() / (2 * loss)
-        constant = shape * np.log(shape) - shape - gammaln(shape)
-        return float(weights @ (constant - np.log(y))) - shape * loss
+    if family in ("multinomial", "tweedie"):
+        return 0.0
+    if family in DISPERSED:
+        return float(np.log(weights).sum() / 2 if family == "gaussian" else -weights @ np.log(y))
     if family == "binomial":
         mixed = (y > 0) & (y < 1)
         y, weights = y[mixed], weights[mixed]
         total = np.where(trials[mixed] > 1, trials[mixed], weights)
         choices = gammaln(total + 1) - gammaln(total * y + 1) - gammaln(total * (1 - y) + 1)
-        return float(weights @ (choices / total + xlogy(y, y) + xlogy(1 - y, 1 - y))) - loss
+        return float(weights @ (choices / total + xlogy(y, y) + xlogy(1 - y, 1 - y)))
     y, places = np.unique(y, return_inverse=True)
     saturated = xlogy(y, y) - gammaln(y + 1)
     if family == "poisson":
@@ -41,7 +69,7 @@ def log_likelihood(likelihood: Likelihood, loss: float, trials: FloatArray, n_ro
     else:
         theta = likelihood.loss.parameter
         saturated += gammaln(y + theta) - gammaln(theta) - y * np.log(y + theta) - theta * np.log1p(y / theta)
-    return float(np.bincount(places, weights) @ saturated) - loss
+    return float(np.bincount(places, weights) @ saturated)
 
 
 def measure_lines(figures: dict[str, float]) -> list[str]:

@@ -18,7 +18,7 @@ from statblitz._statblitz import Context
 from statblitz._storage import stored
 from statblitz.linear._inference.covariance import Covariance, Sandwich
 from statblitz.linear._inference.likelihood import Likelihood, likelihood_of
-from statblitz.linear._inference.measures import DISPERSED, log_likelihood
+from statblitz.linear._inference.measures import DISPERSED, RowSums
 from statblitz.linear._inference.optimum import Factor, Optimum, maximize, uncentred
 
 MOST_COEFFICIENTS = 1000
@@ -72,6 +72,24 @@ class Options(NamedTuple):
             clusters = check_covariance(kind, groups, n_rows)[1]
         return cls(kind, clusters, *(check_bool(name, settings[name]) for name in cls._fields[2:]))
 
+    @property
+    def keeps_scale(self) -> bool:
+        """Whether sample weights count rows. Otherwise they are scaled to a mean of 1."""
+        return self.frequency_weights or (self.covariance_type == "hessian" and not self.firth)
+
+    def require_countable(self, loss: Loss) -> None:
+        """For weighted rows. ``loss.weights`` are the trials."""
+        if (
+            self.frequency_weights
+            and loss.family == "binomial"
+            and loss.weights is None
+            and (loss.y * (1 - loss.y)).any()
+        ):
+            raise ValueError(
+                "frequency_weights=True would count each share of y as that many copies. Pass y as two "
+                "columns, the successes and the failures."
+            )
+
 
 @dataclass(frozen=True)
 class Study:
@@ -96,16 +114,10 @@ class Study:
     def of(cls, X: Matrix, loss: Loss, weights: FloatArray | None, options: Options, **others: Any) -> Self:
         """``loss.weights`` are the trials. Sample weights count rows only where the options say so."""
         trials = np.ones(X.shape[0]) if loss.weights is None else loss.weights
-        is_counted = options.frequency_weights or (options.covariance_type == "hessian" and not options.firth)
         if weights is not None:
-            weights = weights.copy() if is_counted else weights / weights.max()
-            weights /= 1 if is_counted else weights[weights > 0].mean()
-            is_share = loss.family == "binomial" and (loss.y * (1 - loss.y)).any() and loss.weights is None
-            if is_share and options.frequency_weights:
-                raise ValueError(
-                    "frequency_weights=True would count each share of y as that many copies. Pass y as two "
-                    "columns, the successes and the failures."
-                )
+            weights = weights.copy() if options.keeps_scale else weights / weights.max()
+            weights /= 1 if options.keeps_scale else weights[weights > 0].mean()
+            options.require_countable(loss)
         offsets = None if loss.offsets is None else loss.offsets.copy()
         every = loss.weights if weights is None else trials * weights
         loss = Loss(loss.family, loss.y.copy(), every, offsets, loss.parameter)
@@ -154,17 +166,12 @@ class Study:
                 "X has changed since the fit. Ask for the table before changing it, or fit again."
             )
         with native_context(self.n_jobs, blas=self.start.size < 300) as context:
-            likelihood = likelihood_of(self.X, self.loss, self.intercept, context)
-            if optimum := self.optimum:
-                likelihood.centres = optimum.centres
-                likelihood.move_to(likelihood.scores(optimum.coefs))
-            else:
-                optimum = maximize(likelihood, self.start, False)
+            likelihood, optimum = self._at_optimum(context)
             figures = self._figures(likelihood, optimum)
             # Each output's intercept is a combination of the centred coefficients.
             width, count = len(likelihood.centres) + 1, likelihood.n_outputs
             intercepts = np.kron(np.eye(count), np.append(-likelihood.centres, 1))[: count * self.intercept]
-            sandwich = Sandwich(likelihood, optimum.factor, self.options.groups, self._counts(), self.n_jobs)
+            sandwich = self._sandwich(likelihood, optimum.factor)
             covariance, own_df = self._covariance(sandwich, intercepts, figures)
             terms, df = np.eye(len(optimum.coefs)), covariance.df.copy()
             if self.intercept:
@@ -177,6 +184,26 @@ class Study:
         names = [name for name, _ in self.term_sets]
         model = likelihood.centres, self.intercept, optimum.coefs, covariance
         return Inference(*model, *table, names, tests, self._method(), note, figures)
+
+    # These four read the rows.
+
+    def _at_optimum(self, context: Context) -> tuple[Likelihood, Optimum]:
+        likelihood = likelihood_of(self.X, self.loss, self.intercept, context)
+        if not self.optimum:
+            return likelihood, maximize(likelihood, np.asarray(self.start), False)
+        likelihood.centres = self.optimum.centres
+        likelihood.move_to(likelihood.scores(self.optimum.coefs))
+        return likelihood, self.optimum
+
+    def _row_sums(self, likelihood: Likelihood) -> RowSums:
+        return RowSums.of(likelihood, self.trials, self._counts())
+
+    def _sandwich(self, likelihood: Likelihood, factor: Factor) -> Sandwich:
+        return Sandwich(likelihood, factor, self.options.groups, self._counts(), self.n_jobs)
+
+    def _move_to_null(self, likelihood: Likelihood, context: Context) -> float:
+        constants = self._ridge(np.zeros((self.X.shape[0], 1)), 0.0, 1e-8, context)[:, -1:]
+        return likelihood.move_to(constants.repeat(self.X.shape[0], axis=1))
 
     def _counts(self) -> FloatArray | None:
         return self.sample_weights if self.options.frequency_weights else None
@@ -191,16 +218,16 @@ class Study:
 
     def _figures(self, likelihood: Likelihood, optimum: Optimum) -> dict[str, float]:
         counts, family, rank = self._counts(), self.loss.family, optimum.factor.root.shape[1]
-        n_rows = len(likelihood.used) if counts is None else counts[likelihood.used].sum()
+        n_rows = (sums := self._row_sums(likelihood)).n_rows
         df = max(0.0, n_rows * likelihood.n_outputs - rank)
         figures = {"n_rows": n_rows, "deviance": 2 * optimum.loss, "df_residual": df}
         if family == "cox":
             figures["n_events"] = self.loss.y[2] @ (likelihood.prior > 0 if counts is None else counts)
         else:
-            figures["dispersion"] = likelihood.pearson() / (df or np.nan)
+            figures["dispersion"] = sums.pearson / (df or np.nan)
         # Survey weights make no likelihood.
         if self.sample_weights is None or counts is not None or self.options.covariance_type == "hessian":
-            figures["log_likelihood"] = log_likelihood(likelihood, optimum.loss, self.trials, n_rows)
+            figures["log_likelihood"] = sums.log_likelihood(family, optimum.loss)
         return figures
 
     def _covariance(
@@ -238,9 +265,8 @@ class Study:
         context: Context,
     ) -> str:
         """Adds to the figures, moves the likelihood, and returns the reasons for any NaN."""
-        n_rows, n_null = self.X.shape[0], optimum.factor.null.shape[1]
-        constants = self._ridge(np.zeros((n_rows, 1)), 0.0, 1e-8, context)[:, -1:]
-        figures["null_deviance"] = 2 * likelihood.move_to(constants.repeat(n_rows, axis=1))
+        n_null = optimum.factor.null.shape[1]
+        figures["null_deviance"] = 2 * self._move_to_null(likelihood, context)
         # What is not identified even under equal chances has nothing to do with separation.
         n_dependent = Factor.of(likelihood).null.shape[1] if n_null else 0
         n_free = likelihood.active.sum() - n_dependent

@@ -27,7 +27,10 @@ from statblitz.linear._inference.means import Estimate, Means
 from statblitz.linear._inference.measures import measure_lines
 from statblitz.linear._inference.results import RatioTable, WaldTests, exponential
 from statblitz.linear._inference.study import MOST_COEFFICIENTS, Inference, Options, Study
+from statblitz.linear._partitioned.newton import Newton, Solution
+from statblitz.linear._partitioned.study import PartitionedStudy
 
+_SEPARATED = "The data are separated, so the distributed fit has no table. Join the rare levels."
 _RATIOS = {
     "binomial": "odds ratio",
     "multinomial": "odds ratio",
@@ -92,6 +95,20 @@ class Tables(Versioned):
             slopes = with_a_column(np.atleast_2d(vars(self)["coef_"])).astype(np.float64)
             intercepts = np.atleast_1d(vars(self).get("intercept_", 0.0))
             self._inference = study.fitted(np.column_stack([slopes, intercepts]))
+
+    def _infer_in_passes(
+        self, newton: Newton, solution: Solution, is_weighted: bool, no_penalty: str | None
+    ) -> None:
+        """The table cannot wait, since the model does not keep partitioned rows."""
+        coefs = solution.coefs
+        X, loss = (
+            np.zeros((1, coefs.shape[1] - 1)),
+            Loss(newton.rows.family, np.zeros((1, 1)), parameter=len(coefs)),
+        )
+        weights = np.ones(1) if is_weighted else None
+        if study := self._plan_inference(X, loss, weights, None, newton.solver.penalty, no_penalty):
+            is_finite = not solution.is_separated
+            self._inference = PartitionedStudy.like(study, newton, coefs).infer() if is_finite else _SEPARATED
 
     def _inferred(self) -> Inference:
         check_is_fitted(self)

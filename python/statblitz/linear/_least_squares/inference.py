@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +14,16 @@ from statblitz._base.sandwich import Regression, method_name
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._numerics.large_squares import row_products
 from statblitz.linear._least_squares.problem import LeastSquares
+
+
+class Surrogate(NamedTuple):
+    """Says that a problem's rows only have the moments of others, which it cannot read."""
+
+    n_rows: int
+    #: What was subtracted from their columns.
+    origin: FloatArray
+    #: As in `Regression.errors`.
+    elsewhere: Callable[[Regression, FloatArray, FloatArray], FloatArray]
 
 
 @dataclass(frozen=True)
@@ -38,19 +48,18 @@ class Terms:
         return self._rootless.residuals
 
     @classmethod
-    def of(cls, problem: LeastSquares, coefs: FloatArray) -> "Terms":
+    def of(cls, problem: LeastSquares, coefs: FloatArray, origin: FloatArray | float = 0.0) -> "Terms":
         scales, has_intercept = problem.expand(1 / problem.norms), int(problem.fit_intercept)
         X = problem.data.X.tocsr() if sp.issparse(problem.data.X) else problem.data.X
-        rootless = Regression(
-            X, problem.x_means, scales, problem.weights, np.empty((0, 0)), problem.residuals(coefs)
-        )
+        x_means = problem.x_means + origin
+        rootless = Regression(X, x_means, scales, problem.weights, np.empty((0, 0)), problem.residuals(coefs))
         # A combination of coefficients is identified if it lies in the row space.
-        means = problem.x_means[problem.varying] / problem.norms
+        means = x_means[problem.varying] / problem.norms
         outside, shares = problem.null_parts(means)
         identified = np.append(
             outside <= 1e-8 * (1 + np.linalg.norm(means)), problem.expand(shares, 1.0) < 1e-9
         )
-        intercept = np.append(-problem.x_means * scales, 1)[None][:has_intercept]
+        intercept = np.append(-x_means * scales, 1)[None][:has_intercept]
         return cls(rootless, problem.covariance_root(), intercept, identified[1 - has_intercept :])
 
     def _arranged(self, values: FloatArray, scales: Any) -> FloatArray:
@@ -67,9 +76,9 @@ class Terms:
         )
 
     def sandwich(
-        self, groups: IntArray | None, counts: FloatArray | None, n_jobs: int | None
+        self, groups: IntArray | None, counts: FloatArray | None, n_jobs: int | None, elsewhere: Any = None
     ) -> tuple[FloatArray, FloatArray]:
-        stderr, df = self.regression.errors(self.intercept, groups, counts, n_jobs)
+        stderr, df = self.regression.errors(self.intercept, groups, counts, n_jobs, elsewhere)
         return self._arranged(stderr, self.regression.scales), self._arranged(df, 1)
 
 
@@ -80,12 +89,18 @@ def infer(
     groups: IntArray | None,
     counts: FloatArray | None,
     n_jobs: int | None,
+    surrogate: Surrogate | None = None,
 ) -> dict[str, Any]:
     """The ``errors`` are targets x terms, with their degrees of freedom; or a function that gives them."""
+    n_stored, origin, elsewhere = surrogate or (len(problem.rows), 0.0, None)
     total = float(problem.weights.sum())
-    n_rows = len(problem.rows) if counts is None else problem.unit * total
+    n_rows = n_stored if counts is None else problem.unit * total
     df = max(0.0, float(n_rows - problem.rank - problem.fit_intercept))
-    terms = None if counts is None and problem.interpolates else Terms.of(problem, coefs)
+    terms = (
+        None
+        if counts is None and not surrogate and problem.interpolates
+        else Terms.of(problem, coefs, origin)
+    )
     residuals = terms.residuals if terms else np.zeros((len(coefs), 0))
     squares, totals = (np.einsum("ti,ti->t", values, values) for values in (residuals, problem.targets))
     noise = np.sqrt(squares / (df or np.nan))
@@ -97,7 +112,7 @@ def infer(
     elif classical:
         errors = np.outer(noise, terms.unit_errors()), df
     else:
-        errors = partial(terms.sandwich, groups, None if counts is None else counts.copy(), n_jobs)
+        errors = partial(terms.sandwich, groups, None if counts is None else counts.copy(), n_jobs, elsewhere)
         # The pass over a sparse X can cost many times its fit, so it waits until the errors are wanted.
         errors = errors if sp.issparse(problem.data.X) else errors()
     # The scale is that of a row of average weight, or of one copy.

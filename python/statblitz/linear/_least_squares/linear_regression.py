@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.coefficients import CoefficientTable, tabulate
-from statblitz._base.linear import LinearRegressor
+from statblitz._base.linear import LinearRegressor, TrainingData
 from statblitz._base.parameters import check_bool, check_float, check_int
 from statblitz._base.results import Summary
-from statblitz._base.sandwich import NO_ERROR_NOTE, check_covariance
+from statblitz._base.sandwich import NO_ERROR_NOTE, Regression, check_covariance
 from statblitz._base.typing import FloatArray, MatrixLike
+from statblitz._numerics.partitions import Shards, add
 from statblitz._runtime.context import native_context
-from statblitz.linear._least_squares.inference import fit_statistics, infer
+from statblitz.linear._least_squares.inference import Surrogate, fit_statistics, infer
 from statblitz.linear._least_squares.problem import LeastSquares
+from statblitz.linear._partitioned.least_squares import sandwich_sums
 
 _NO_TABLE = "There are no standard errors with positive=True, or for a sparse X of over 1,000 columns."
 
@@ -122,6 +124,41 @@ class LinearRegression(LinearRegressor):
             if not data.y_is_vector:
                 self.coef_ = np.atleast_2d(self.coef_)
         return self
+
+    def _fit_moments(self, rows: TrainingData, origin: FloatArray, n_rows: int, shards: Shards) -> None:
+        """``rows`` have the moments of the shards' ``n_rows``, less the ``origin`` of X and then y."""
+        tol, positive = check_float("tol", self.tol, 0), check_bool("positive", self.positive)
+        classical, is_counted = (
+            check_covariance(self.covariance_type, None, n_rows)[0],
+            check_bool("frequency_weights", self.frequency_weights),
+        )
+        with native_context() as context:
+            problem = LeastSquares(rows, check_bool("fit_intercept", self.fit_intercept), context)
+            alphas, p = np.zeros(len(rows.targets)), rows.X.shape[1]
+            coefs = problem.solve_nonnegative(alphas) if positive else problem.solve(alphas, tol)
+            self._store(rows, coefs, problem.x_means + origin[:p], problem.y_means + origin[p:])
+            self.coef_ = self.coef_ if rows.y_is_vector else np.atleast_2d(self.coef_)
+
+            def elsewhere(like: Regression, mapping: FloatArray, sizes: FloatArray) -> FloatArray:
+                empty = like._replace(X=None, weights=np.empty(0), residuals=np.empty(0))
+                return shards.reduce(
+                    sandwich_sums,
+                    add,
+                    empty,
+                    mapping,
+                    sizes,
+                    coefs,
+                    self.intercept_,
+                    problem.unit,
+                    is_counted,
+                )
+
+            if not positive:
+                counts = rows.weights if is_counted else None
+                self._inference = infer(
+                    problem, coefs, classical, None, counts, None, Surrogate(n_rows, origin[:p], elsewhere)
+                )
+                self.rank_, self._inference["singular"] = problem.rank, problem.singular_values()
 
     @functools.cached_property
     def singular_(self) -> FloatArray:

@@ -1,0 +1,1 @@
+"""Likelihoods of rows that are held in parts: their fits, cross-validation and tables."""

@@ -17,7 +17,7 @@ def write(numbers, images, digits, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="less training")
-    model = FewShotClassifier(n_steps=20 if parser.parse_args().quick else 500, random_state=0)
+    model = FewShotClassifier(n_steps=5 if parser.parse_args().quick else 200, random_state=0)
     rng, (images, digits) = np.random.default_rng(0), load_digits(return_X_y=True)
     numbers = rng.choice(100, 40, replace=False)
     y, y_test = np.repeat(numbers, [30] * 20 + [1] * 20), np.repeat(numbers[20:], 20)
@@ -28,6 +28,7 @@ def main():
     for name, side in {"none": None, "shuffled": shuffled, "true": attributes}.items():
         accuracy = model.fit(X, y, side_information=side).score(X_test, y_test)
         print(f"Side information {name:<9}{accuracy:.0%} of one-shot classes' images right, among 40 classes")
+        print(f"    weight {model.hsic_weight_}")
 
 
 if __name__ == "__main__":

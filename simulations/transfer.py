@@ -1,9 +1,11 @@
 """The bound, and what weighting, a proxy and side information gain, as in docs/transfer.md.
 
-Usage: python -m simulations.transfer {bound,weighting,proxy,numbers,digits} [--trials N]
+Usage: python -m simulations.transfer STUDY [--trials N]
+
+The studies `backbone`, `digit_names` and `tag_names` download a pretrained model.
 """
 
-import itertools
+import copy
 import warnings
 
 import numpy as np
@@ -33,7 +35,7 @@ def report(results, *baselines):
             "less {}: {:+.3f} +/- {:.3f}".format(other, *interval(values - results[other]))
             for other in baselines
         )
-        print("{:<14}{:.3f} +/- {:.3f}".format(name, *interval(values)), *gains, sep="   ")
+        print("{:<16}{:.3f} +/- {:.3f}".format(name, *interval(values)), *gains, sep="   ")
 
 
 def bound_trial(seed, m=50_000, shift=0.3, noise=0.02):
@@ -81,31 +83,50 @@ def proxy_accuracies(trials, kinds=("frozen", "fine-tuned", "unrelated"), n_step
     return columns(rows)
 
 
-def one_shot_accuracies(make_episode, trials, kinds=("none", "shuffled", "true"), n_steps=200):
-    """On the classes with one example: choosing among those classes, and among all."""
-    rows = [], []
-    for seed, kind in itertools.product(range(trials), kinds):
-        X, y, X_test, y_test, sides = make_episode(seed)
-        classes = np.unique(y).tolist()
-        others = np.random.default_rng(seed).permutation(classes).tolist()
-        given = {
-            "none": None,
-            "names only": dict(zip(classes, np.eye(len(classes)), strict=True)),
-            "shuffled": [
-                {a: side[b] for a, b in zip(classes, others, strict=True)} for side in sides.values()
-            ],
-            "true": list(sides.values()),
-            **sides,
-        }[kind]
-        model = transfer.FewShotClassifier(n_steps=n_steps, random_state=seed).fit(
-            X, y, side_information=given
+def backbone_accuracies(seed, n_steps=100):
+    """The task of `proxy_accuracies`, for a ResNet with and without ImageNet's weights and the proxy."""
+    import torch
+
+    from examples.pretrained_transfer import Backbone
+
+    (X_proxy, proxies), few, test = workloads.proxy_digits(seed)
+    pretrained, row = Backbone(), {}
+    blank = copy.deepcopy(pretrained)
+    torch.manual_seed(seed)
+    blank.resnet = type(blank.resnet)(blank.resnet.config)
+    for name, network in {"both": pretrained, "proxy alone": blank}.items():
+        model = transfer.ProxyTransferClassifier(
+            network, n_steps=n_steps, batch_size=32, learning_rate=5e-4, random_state=seed
         )
-        for table, allowed in zip(rows, (np.isin(classes, y_test), True), strict=True):
-            table.extend([{}] * (kind == kinds[0]))
-            table[-1][kind] = np.mean(
-                model.classes_[(model.predict_proba(X_test) * allowed).argmax(1)] == y_test
-            )
-    return columns(rows[0]), columns(rows[1])
+        row[name] = model.fit(*few, X_proxy=X_proxy, y_proxy=proxies["related"]).score(*test)
+    with torch.no_grad():
+        train, held_out = (pretrained.eval()(torch.tensor(X).float()).numpy() for X, _ in (few, test))
+    unit = np.sqrt(train.var(axis=0).sum())  # the same head as the others'
+    row["ImageNet alone"] = LogisticRegression(C=10).fit(train / unit, few[1]).score(held_out / unit, test[1])
+    return row
+
+
+def one_shot_accuracies(make_episode, seed, sides=None, n_steps=200):
+    """On the classes with one example, choosing among all. Also whether the default used any side."""
+    X, y, X_test, y_test, own = make_episode(seed)
+    classes, sides = np.unique(y).tolist(), sides or list(own.values())
+    others = np.random.default_rng(seed).permutation(classes).tolist()
+    shuffled = [{a: side[b] for a, b in zip(classes, others, strict=True)} for side in sides]
+    model = transfer.FewShotClassifier(n_steps=n_steps, random_state=seed)
+    row = {"none": model.fit(X, y).score(X_test, y_test)}
+    for name, given in {"true": sides, "shuffled": shuffled}.items():
+        for weight in (10, "auto"):
+            model.set_params(hsic_weight=weight).fit(X, y, side_information=given)
+            row[f"{name}, {weight}"] = model.score(X_test, y_test)
+        row[f"{name} used"] = float(model.hsic_weight_.any())
+    return row
+
+
+def named(names):
+    """Side information from a dict of the classes' names."""
+    from examples.pretrained_transfer import word_vectors
+
+    return [dict(zip(names, word_vectors(list(names.values())), strict=True))]
 
 
 def bound(trials):
@@ -126,15 +147,18 @@ def proxy(trials):
     report(proxy_accuracies(trials), "linear", "scratch")
 
 
-def numbers(trials):
-    kinds = "none", "names only", "shuffled", "true", "attributes"
-    for results in one_shot_accuracies(workloads.number_episode, trials, kinds):
-        report(results, "none", "shuffled")
+def backbone(trials):
+    report(columns([backbone_accuracies(seed) for seed in range(trials)]), "ImageNet alone", "proxy alone")
 
 
-def digits(trials):
-    for results in one_shot_accuracies(workloads.digit_episode, trials):
-        report(results, "none", "shuffled")
+def one_shot(trials, make_episode, sides=None):
+    report(columns([one_shot_accuracies(make_episode, seed, sides) for seed in range(trials)]), "none")
+
+
+def digit_names(trials):
+    from examples.pretrained_transfer import DIGIT_NAMES
+
+    one_shot(trials, workloads.digit_episode, named(dict(enumerate(DIGIT_NAMES))))
 
 
 if __name__ == "__main__":
@@ -143,6 +167,9 @@ if __name__ == "__main__":
         bound=(bound, 200),
         weighting=(weighting, 30),
         proxy=(proxy, 20),
-        numbers=(numbers, 30),
-        digits=(digits, 20),
+        backbone=(backbone, 10),
+        numbers=(lambda trials: one_shot(trials, workloads.number_episode), 20),
+        digits=(lambda trials: one_shot(trials, workloads.digit_episode), 20),
+        digit_names=(digit_names, 20),
+        tag_names=(lambda trials: one_shot(trials, workloads.tag_episode, named(workloads.TAG_NAMES)), 20),
     )

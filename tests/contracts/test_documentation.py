@@ -80,7 +80,12 @@ def test_manual_page_runs(page):
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
 def test_example_runs(script, monkeypatch):
     monkeypatch.setattr(sys, "argv", [str(script), "--quick"])
-    runpy.run_path(str(script), run_name="__main__")
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except OSError as error:
+        if "from_pretrained" not in script.read_text():
+            raise
+        pytest.skip(f"a pretrained model could not be downloaded: {error}")
 
 
 def test_tour_runs(capsys):

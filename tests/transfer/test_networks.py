@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold, cross_validate
 from torch import nn
 
-from asv_bench.benchmarks.workloads.transfer import number_episode
-from simulations.transfer import interval, one_shot_accuracies, proxy_accuracies
+from asv_bench.benchmarks.workloads.transfer import digit_episode, number_episode
+from simulations.transfer import interval, proxy_accuracies
 from statblitz.linear import LogisticRegression, Ridge
 from statblitz.transfer import (
     FewShotClassifier,
@@ -42,11 +42,38 @@ def fit(model, rows=X):
     return model.fit(rows[:40], RING[:40], X_proxy=rows, y_proxy=RADIUS)
 
 
-def test_true_side_information_beats_none_and_shuffled():
-    for accuracies in one_shot_accuracies(number_episode, 4, n_steps=60):
-        for other in ("none", "shuffled"):
-            gain, margin = interval(accuracies["true"] - accuracies[other])
-            assert gain > margin
+def test_the_default_takes_the_kind_that_helps_and_leaves_the_other():
+    X, y, X_test, y_test, sides = number_episode(0)
+    true, model = sides["attributes"], FewShotClassifier(n_steps=60, random_state=0)
+    shuffled = dict(zip(np.random.default_rng(0).permutation(list(true)), true.values(), strict=True))
+    plain = model.fit(X, y).score(X_test, y_test)
+    assert model.fit(X, y, side_information=[shuffled, true]).hsic_weight_.tolist() == [0, 10]
+    assert model.score(X_test, y_test) > plain + 0.1
+
+
+def test_side_information_that_would_harm_changes_nothing():
+    X, y, X_test, y_test, sides = digit_episode(1)
+    model = FewShotClassifier(n_steps=60, random_state=0)
+    plain = clone(model).fit(X, y)
+    model.fit(X, y, side_information=list(sides.values()))
+    np.testing.assert_array_equal(model.predict_proba(X_test), plain.predict_proba(X_test))
+    model.set_params(hsic_weight=10).fit(X, y, side_information=list(sides.values()))
+    assert model.hsic_weight_.tolist() == [5, 5]
+    assert model.score(X_test, y_test) < plain.score(X_test, y_test) - 0.05
+
+
+def test_no_weight_is_chosen_without_well_sampled_classes():
+    with pytest.warns(UserWarning, match="side_information was not used"):
+        model = FewShotClassifier(n_steps=2).fit(X[:6], [0, 1, 2] * 2, side_information=SIDE)
+    assert model.hsic_weight_.tolist() == [0]
+
+
+def test_large_rows_reach_the_network_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr("statblitz.transfer._networks._VALUES_AT_ONCE", 24)
+    sizes, network = [], nn.Linear(3, 2)
+    network.register_forward_hook(lambda module, inputs, output: sizes.append(len(output)))
+    FewShotClassifier(network, n_steps=1, batch_size=2).fit(X, RING)
+    assert max(sizes) == 8
 
 
 def test_a_proxy_beats_no_transfer_on_digits():
@@ -64,7 +91,7 @@ def test_a_hierarchy_counts_shared_ancestors():
 
 
 def test_each_kind_of_side_information_has_its_weight_and_no_unit():
-    model, tree = FewShotClassifier(n_steps=10, random_state=0), {0: "in", 1: "out", 2: "out"}
+    model, tree = FewShotClassifier(hsic_weight=10, n_steps=10, random_state=0), {0: "in", 1: "out", 2: "out"}
     expected = clone(model).fit(X, RING, side_information=SIDE).embed(X)
     moved = {k: [1e-9 * v + 1e-6] for k, (v,) in SIDE.items()}
     both = clone(model).set_params(hsic_weight=[10, 0]).fit(X, RING, side_information=[moved, tree])
@@ -159,6 +186,7 @@ def test_a_fit_repeats_and_leaves_torch_and_the_given_network_alone(cls):
     ("cls", "bad"),
     [
         (FewShotClassifier, {"hsic_weight": [1, 2]}),
+        (FewShotClassifier, {"hsic_weight": "best"}),
         (FewShotClassifier, {"hidden_sizes": 3}),
         (FewShotClassifier, {"network": nn.Linear(4, 2)}),
         (FewShotClassifier, {"batch_size": 1}),

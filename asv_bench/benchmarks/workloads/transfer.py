@@ -1,10 +1,15 @@
-"""Pairs of domains, and tasks with few labels. Real data are those bundled with scikit-learn."""
+"""Pairs of domains, and tasks with few labels. The digits are those bundled with scikit-learn."""
 
+import functools
+import gzip
+import zlib
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 from sklearn.datasets import load_digits
+
+from . import SHARED
 
 
 def shifted(seed=0, scale=1, n=2000, d=10):
@@ -84,3 +89,59 @@ def number_episode(seed, n_common=20, n_rare=20, n_each=30):
     }
     train = np.repeat(numbers, [n_each] * n_common + [1] * n_rare)
     return Episode(*draw(train, ~is_test), *draw(np.repeat(numbers[n_common:], 20), is_test), sides)
+
+
+#: The Penn Treebank's tags that CoNLL-2000's training set has 100 times or more, less the punctuation.
+TAG_NAMES = {
+    "CC": "coordinating conjunction",
+    "CD": "cardinal number",
+    "DT": "determiner",
+    "EX": "existential there",
+    "IN": "preposition or subordinating conjunction",
+    "JJ": "adjective",
+    "JJR": "comparative adjective",
+    "JJS": "superlative adjective",
+    "MD": "modal verb",
+    "NN": "singular noun",
+    "NNP": "singular proper noun",
+    "NNPS": "plural proper noun",
+    "NNS": "plural noun",
+    "POS": "possessive ending",
+    "PRP": "personal pronoun",
+    "PRP$": "possessive pronoun",
+    "RB": "adverb",
+    "RBR": "comparative adverb",
+    "RBS": "superlative adverb",
+    "TO": "to",
+    "VB": "verb, base form",
+    "VBD": "verb, past tense",
+    "VBG": "verb, gerund or present participle",
+    "VBN": "verb, past participle",
+    "VBP": "verb, present tense",
+    "VBZ": "verb, third person singular present",
+    "WDT": "wh-determiner",
+    "WP": "wh-pronoun",
+    "WRB": "wh-adverb",
+}
+
+
+@functools.cache
+def _tagged_words():
+    with gzip.open(SHARED / "data/sequence/conll2000_train.txt.gz", "rt") as lines:
+        return np.array([line.split()[:2] or [".", "."] for line in lines]).T
+
+
+def tag_episode(seed, n_rare=8, n_each=100, width=512):
+    """Parts of speech in the Wall Street Journal, from hashed endings and neighbours of a word."""
+    rng, (words, tags) = np.random.default_rng(seed), _tagged_words()
+    picks = np.array([rng.choice(np.flatnonzero(tags == tag), n_each, replace=False) for tag in TAG_NAMES])
+    X = np.zeros((picks.size, width))
+    for row, at in zip(X, picks.ravel(), strict=True):
+        word, before, after = words[at], words[at - 1].lower(), words[at + 1].lower()
+        endings = [f"-{word.lower()[-k:]}" for k in (1, 2, 3)]
+        cues = [*endings, word[0].isupper(), f"digit {word[0].isdigit()}", f"{before} _", f"_ {after}"]
+        row[[zlib.crc32(str(cue).encode()) % width for cue in cues]] = 1
+    y = tags[picks.ravel()]
+    train = ~np.isin(y, rng.choice(list(TAG_NAMES), n_rare, replace=False))
+    train[::n_each] = True
+    return Episode(X[train], y[train], X[~train], y[~train], {})

@@ -1,5 +1,6 @@
 """Few-shot classification with side information about the classes."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -9,13 +10,14 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
-from statblitz._base.parameters import check_float, check_generator
-from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.parameters import check_choice, check_float, check_generator
+from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._gram.kernel import for_each
 from statblitz._input import check_matrix
 from statblitz.transfer._domains import column_means
 from statblitz.transfer._embedding import EmbeddingEstimator
 from statblitz.transfer._fitting import check_response
+from statblitz.transfer._side_weights import choose_weights
 
 _SHARPNESS = 10.0
 
@@ -58,8 +60,10 @@ class FewShotClassifier(ClassifierMixin, EmbeddingEstimator):
         ReLU network on scaled columns.
     hidden_sizes : sequence of int, default=(128, 64)
         The layers of the default network. The last is the embedding.
-    hsic_weight : float or sequence of float, default=10.0
-        One weight, which the kinds of side information share equally, or one for each.
+    hsic_weight : "auto", float or sequence of float, default="auto"
+        One weight, which the kinds of side information share equally, or one for each. "auto" cuts
+        well-sampled classes down to one row, and gives a kind a weight only if it surely helps to recognise
+        their other rows. That takes 4 more trainings, and 4 to 8 for each kind.
     n_steps : int, default=500
     batch_size : int, default=128
         A class is drawn in proportion to the square root of its size.
@@ -70,6 +74,8 @@ class FewShotClassifier(ClassifierMixin, EmbeddingEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    hsic_weight_ : ndarray of shape (n_kinds,)
+        The weight of each kind of side information; 0 for one that was not used.
     network_ : torch.nn.Module
     prototypes_ : ndarray of shape (n_classes, width)
         Of length 1.
@@ -93,7 +99,7 @@ class FewShotClassifier(ClassifierMixin, EmbeddingEstimator):
         network: Any = None,
         *,
         hidden_sizes: Sequence[int] = (128, 64),
-        hsic_weight: float | Sequence[float] = 10.0,
+        hsic_weight: str | float | Sequence[float] = "auto",
         n_steps: int = 500,
         batch_size: int = 128,
         learning_rate: float = 0.005,
@@ -107,18 +113,50 @@ class FewShotClassifier(ClassifierMixin, EmbeddingEstimator):
         self.learning_rate = learning_rate
         self.random_state = random_state
 
-    def _weighted_sides(self, given: Any) -> list[tuple[float, FloatArray]]:
+    def _sides(self, given: Any) -> list[FloatArray]:
         several = isinstance(given, list | tuple)
-        sides = given if several else [] if given is None else [given]
-        sharers = 1 if isinstance(self.hsic_weight, list | tuple) else len(sides)
-        weights = for_each("hsic_weight", self.hsic_weight, len(sides)) if sides else []
         return [
-            (
-                check_float("hsic_weight", weight, 0, 1e12) / sharers,
-                _class_vectors(side, self.classes_.tolist(), "side_information" + f"[{i}]" * several),
-            )
-            for i, (weight, side) in enumerate(zip(weights, sides, strict=True))
+            _class_vectors(side, self.classes_.tolist(), "side_information" + f"[{i}]" * several)
+            for i, side in enumerate(given if several else [] if given is None else [given])
         ]
+
+    def _weights(
+        self, X: FloatArray, labels: IntArray, sides: list[FloatArray], rng: np.random.Generator
+    ) -> FloatArray:
+        if isinstance(self.hsic_weight, str):
+            check_choice("hsic_weight", self.hsic_weight, ("auto",))
+        if not sides:
+            return np.empty(0)
+        if not isinstance(self.hsic_weight, str):
+            sharers = 1 if isinstance(self.hsic_weight, list | tuple) else len(sides)
+            given = for_each("hsic_weight", self.hsic_weight, len(sides))
+            return np.array([check_float("hsic_weight", weight, 0, 1e12) / sharers for weight in given])
+
+        def trial(weights: FloatArray, train: IntArray, seed: int, test: IntArray) -> IntArray:
+            model = copy.copy(self)
+            model._train(X[train], labels[train], sides, weights, np.random.default_rng(seed))
+            return (model._embed(X[test]) @ model.prototypes_.T).argmax(axis=1)
+
+        # On a copy of the stream, so that weights of 0 give the very fit without side information.
+        return choose_weights(labels, len(sides), trial, copy.deepcopy(rng))
+
+    def _train(
+        self,
+        X: FloatArray,
+        labels: IntArray,
+        sides: list[FloatArray],
+        weights: FloatArray,
+        rng: np.random.Generator,
+    ) -> None:
+        from statblitz.transfer._networks import train_few_shot
+
+        schedule, terms = self._schedule(), list(zip(weights.tolist(), sides, strict=True))
+        inputs = self._start_network(X, rng, linear_end=True)
+        self.loss_curve_ = train_few_shot(self.network_, inputs, labels, terms, _SHARPNESS, schedule, rng)
+        points = self._embed(X)
+        sums = np.zeros((len(self.classes_), points.shape[1]))
+        np.add.at(sums, labels, points)
+        self.prototypes_ = normalize(sums)
 
     def fit(self, X: MatrixLike, y: ArrayLike, *, side_information: Any = None) -> Self:
         """Train on all classes together, however few examples some have.
@@ -127,9 +165,7 @@ class FewShotClassifier(ClassifierMixin, EmbeddingEstimator):
         entries are numeric vectors, such as attributes or word vectors, or else the names of the class's
         ancestors in a hierarchy from the root down, such as ``("animal", "bird")``.
         """
-        from statblitz.transfer._networks import train_few_shot
-
-        schedule, rng = self._schedule(), check_generator(self.random_state)
+        rng = check_generator(self.random_state)
         with self._unchanged_on_failure():
             (X,) = self._learn_encoding(X=X)
             self.classes_, labels = np.unique(
@@ -137,13 +173,9 @@ class FewShotClassifier(ClassifierMixin, EmbeddingEstimator):
             )
             if len(self.classes_) < 2:
                 raise ValueError("y must hold at least 2 classes, but has only 1 class.")
-            sides = self._weighted_sides(side_information)
-            inputs = self._start_network(X, rng, linear_end=True)
-            self.loss_curve_ = train_few_shot(self.network_, inputs, labels, sides, _SHARPNESS, schedule, rng)
-            points = self._embed(X)
-            sums = np.zeros((len(self.classes_), points.shape[1]))
-            np.add.at(sums, labels, points)
-            self.prototypes_ = normalize(sums)
+            sides = self._sides(side_information)
+            self.hsic_weight_ = self._weights(X, labels, sides, rng)
+            self._train(X, labels, sides, self.hsic_weight_, rng)
         return self
 
     def _embed(self, X: FloatArray) -> FloatArray:

@@ -22,7 +22,7 @@ with needs_extra("neural"):
     from torch import Tensor, nn
     from torch.nn import functional
 
-_ROWS_AT_ONCE, _WEIGHT_DECAY = 1024, 0.01
+_ROWS_AT_ONCE, _VALUES_AT_ONCE, _WEIGHT_DECAY = 1024, 2**22, 0.01
 
 
 def _linear(n_inputs: int, n_outputs: int, gain: float, rng: np.random.Generator) -> nn.Linear:
@@ -53,8 +53,10 @@ def identity() -> nn.Module:
 
 
 def embed(network: nn.Module, inputs: FloatArray) -> FloatArray:
+    # A convolutional network's activations are many times its input, so large images go a few at a time.
+    n_rows = max(1, min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // inputs.shape[1]))
     with torch.no_grad():
-        parts = [network(batch) for batch in torch.from_numpy(inputs).split(_ROWS_AT_ONCE)]
+        parts = [network(batch) for batch in torch.from_numpy(inputs).split(n_rows)]
     features = torch.cat(parts).numpy().astype(np.float64)
     if not np.isfinite(features).all():
         raise ValueError(

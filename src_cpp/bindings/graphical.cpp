@@ -1,3 +1,4 @@
+#include "bindings/factor_graph.hpp"
 #include "bindings/named_tuple.hpp"
 #include "statblitz/graphical/gibbs.hpp"
 #include "statblitz/graphical/incomplete_rows.hpp"
@@ -17,25 +18,6 @@ NamedTuple query_result("QueryResult", "log_weights", "answer");
 NamedTuple gibbs_result("GibbsResult", "draws", "log_weights", "acceptance", "counts", "trapping");
 NamedTuple variational_result("VariationalResult", "marginals", "log_partition", "n_iter", "converged");
 NamedTuple expected_counts("ExpectedCounts", "counts", "log_likelihood");
-
-template <class T>
-std::vector<T> copy_of(const py::object& values) {
-    const Array<T> array(values);
-    return {array.data(), array.data() + array.size()};
-}
-
-/// `factors` is the Factors of graphical/_factors.py, which models store.
-FactorGraph to_graph(const py::tuple& factors) {
-    const auto [cardinalities, scope_starts, scopes, table_starts, log_values, scales] =
-        factors.cast<std::array<py::object, 6>>();
-    FactorGraph graph{copy_of<State>(cardinalities),
-                      {copy_of<Index>(scope_starts), copy_of<Variable>(scopes)},
-                      copy_of<Index>(table_starts),
-                      copy_of<double>(log_values)};
-    if (!scales.is_none()) graph.scales = copy_of<double>(scales);
-    graph.validate();
-    return graph;
-}
 
 /// Single-state variables would add edges to a triangulation, and nothing else.
 FactorGraph to_reduced_graph(const py::tuple& factors) {

@@ -9,8 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statblitz import graphical
 from statblitz.graphical import BayesianNetwork, IsingModel, grid_edges
+from statblitz.graphical._exchange import _enough_sweeps
 from statblitz.graphical._ising_family import IsingFamily
-from statblitz.graphical._likelihood import _enough_sweeps
 from tests.oracles import graphical as oracle
 
 EDGES = grid_edges(2, 3)
@@ -55,16 +55,16 @@ def test_the_graph_and_its_couplings_are_recovered():
     )
 
 
-def test_simulated_maximum_likelihood_finds_the_exact_maximum():
+def test_maximum_likelihood_finds_the_exact_maximum():
     spins, everything = exact_samples(TRUTH, 100), statistics(all_spins(6), EDGES)
     mean = statistics(spins, EDGES).mean(axis=0)
     exact = optimize.minimize(
         lambda theta: special.logsumexp(everything @ theta) - mean @ theta, np.zeros(13)
     ).x
     assert np.abs(parameters(graphical.ising_pseudo_likelihood(spins, EDGES)) - exact).max() > 0.03
-    assert_allclose(
-        parameters(graphical.ising_maximum_likelihood(spins, EDGES, random_state=0)), exact, atol=0.02
-    )
+    for method, error in {"exact": 1e-3, "gibbs": 0.02}.items():
+        model = graphical.ising_maximum_likelihood(spins, EDGES, method=method, random_state=0)
+        assert_allclose(parameters(model), exact, atol=error)
 
 
 @pytest.mark.parametrize("fit", [graphical.ising_pseudo_likelihood, graphical.ising_maximum_likelihood])

@@ -1,7 +1,7 @@
 """Discrete Bayesian networks."""
 
 import graphlib
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from statblitz._base.parameters import check_float, check_generator, check_int, check_type
 from statblitz._base.typing import FloatArray, RandomStateLike
 from statblitz._runtime.memory import require_memory
-from statblitz.graphical._domain import Domain, States, frame_columns
+from statblitz.graphical._domain import Domain, States
 from statblitz.graphical._estimation import estimate_tables
 from statblitz.graphical._factors import Factors, check_table, logs
 from statblitz.graphical._model import MarkovRandomField
+from statblitz.graphical._samples import read_samples
 
 ROW_SUM_TOLERANCE = 1e-4
 
@@ -29,7 +30,7 @@ def is_distribution(row_sums: Any) -> Any:
     return np.abs(row_sums - 1) <= ROW_SUM_TOLERANCE * (1 + 1e-9)
 
 
-def _parent_positions(domain: Domain, parents: Mapping[Any, Any]) -> list[list[int]]:
+def parent_positions(domain: Domain, parents: Mapping[Any, Any]) -> list[list[int]]:
     check_type("parents", parents, Mapping, "a mapping from variables to their parents")
     given = {domain.position(child): domain.scope(its_parents) for child, its_parents in parents.items()}
     try:
@@ -37,13 +38,6 @@ def _parent_positions(domain: Domain, parents: Mapping[Any, Any]) -> list[list[i
     except graphlib.CycleError as error:
         raise CycleError([domain.variables[v] for v in error.args[1]]) from None
     return [given.get(v, []) for v in range(len(domain.variables))]
-
-
-def _observed_states(variable: Hashable, cells: list[Any]) -> list[Any]:
-    try:
-        return sorted(set(cells) - {None})
-    except TypeError as error:
-        raise TypeError(f"Column {variable!r} mixes types that cannot be sorted; list its states.") from error
 
 
 class BayesianNetwork(MarkovRandomField):
@@ -73,7 +67,7 @@ class BayesianNetwork(MarkovRandomField):
 
     def __init__(self, states: States, parents: Mapping[Any, Any], tables: Mapping[Any, ArrayLike]) -> None:
         self._domain = Domain.check(states)
-        self._parents = _parent_positions(self._domain, parents)
+        self._parents = parent_positions(self._domain, parents)
         cardinalities = self._domain.cardinalities
         scopes = [[*its_parents, v] for v, its_parents in enumerate(self._parents)]
         self._domain.scope(list(check_type("tables", tables, Mapping, "a mapping from variables to arrays")))
@@ -102,7 +96,7 @@ class BayesianNetwork(MarkovRandomField):
 
         Parameters
         ----------
-        data : data frame, or mapping from variables to columns
+        data : data frame, mapping from variables to columns, or matrix
             Every column is a variable. Blanks are filled in by EM, which is right if whether a cell is blank
             depends only on what the row shows.
         parents : mapping
@@ -111,19 +105,13 @@ class BayesianNetwork(MarkovRandomField):
         states : mapping, optional
             For some or all variables; by default, the sorted values of the column.
         """
-        columns, pseudo_count = frame_columns(data), check_float("pseudo_count", pseudo_count, 0)
-        check_type("states", states, Iterable | None, "a mapping from variables to their states")
-        listed = dict(states.items() if isinstance(states, Mapping) else enumerate(states or ()))
-        all_states = {
-            name: listed.pop(name) if name in listed else _observed_states(name, cells)
-            for name, cells in columns.items()
-        }
-        if listed:
-            raise ValueError(f"states names {next(iter(listed))!r}, which is not a column of the data.")
-        domain = Domain.check(all_states)
-        codes, positions = domain.encode_columns(columns), _parent_positions(domain, parents)
-        tables = estimate_tables(domain, codes, positions, pseudo_count)
-        return cls(all_states, parents, dict(zip(domain.variables, tables, strict=True)))
+        pseudo_count = check_float("pseudo_count", pseudo_count, 0)
+        domain, codes = read_samples(data, states, complete=False)
+        tables = estimate_tables(domain, codes.T, parent_positions(domain, parents), pseudo_count)
+        states_of, tables_of = (
+            dict(zip(domain.variables, each, strict=True)) for each in (domain.states, tables)
+        )
+        return cls(states_of, parents, tables_of)
 
     @property
     def parents(self) -> dict[Hashable, tuple[Hashable, ...]]:

@@ -3,11 +3,12 @@
 import difflib
 import numbers
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.sparse import issparse
 
 from statblitz._base.parameters import check_int, check_type
 from statblitz._base.results import TabularDict
@@ -49,21 +50,34 @@ def _cells(name: Hashable, column: Any) -> list[Any]:
     raise ValueError(f"Column {name!r} must be a flat list with one state for each row.")
 
 
-def frame_columns(data: Any) -> dict[Hashable, list[Any]]:
-    """The cells of a data frame, or of a mapping from names to columns, with None for a missing one."""
+def named_cells(data: Any, numbered: bool = True) -> Iterator[tuple[Hashable, list[Any]]]:
+    """The columns of a data frame or a mapping, one at a time; if ``numbered``, of a matrix too."""
     if isinstance(data, Mapping):
-        columns = {name: _cells(name, column) for name, column in data.items()}
+        names, columns = list(data), list(data.values())
     elif (table := as_table(data, "data")).names is not None:
-        if len(set(table.names)) < len(table.names):
+        names, columns = table.names, table.columns
+        if len(set(names)) < len(names):
             raise ValueError("The data have two columns of one name.")
-        columns = dict(zip(table.names, map(cells_of, table.columns), strict=True))
+    elif numbered and not issparse(data) and np.ndim(table.source) == 2:
+        names, columns = list(range(len(table.columns))), table.columns
     else:
         raise TypeError(
             f"Expected a data frame or a mapping from variables to columns, got {type(data).__name__}."
         )
-    if len({len(cells) for cells in columns.values()}) != 1:
+    lengths = set()
+    for name, column in zip(names, columns, strict=True):
+        lengths.add(len(cells := _cells(name, column)))
+        if len(lengths) > 1:
+            break
+        yield name, cells
+    if len(lengths) != 1:
         raise ValueError("The data must have at least one column, and all columns the same length.")
-    return {name: [None if is_missing(cell) else cell for cell in cells] for name, cells in columns.items()}
+
+
+def frame_columns(data: Any) -> dict[Hashable, list[Any]]:
+    """The cells of a data frame, or of a mapping from names to columns, with None for a missing one."""
+    columns = named_cells(data, numbered=False)
+    return {name: [None if is_missing(cell) else cell for cell in cells] for name, cells in columns}
 
 
 @stored("graphical.Domain")

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from statblitz._base.parameters import check_bool
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike
-from statblitz._geometry.edges import check_edges
 from statblitz._input import check_matrix
-from statblitz._runtime.memory import require_memory
-from statblitz.graphical._pairwise import IsingModel
+from statblitz.graphical._domain import Domain
+from statblitz.graphical._pairwise import IsingModel, PottsModel
+from statblitz.graphical._samples import Samples, read_edges
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,7 @@ class IsingFamily:
                 f"samples must hold only -1 and 1, but row {row}, column {column} is {spins[row, column]:g}. "
                 "For zeros and ones, pass 2 * samples - 1."
             )
-        p = spins.shape[1]
-        if edges is None:
-            require_memory(200 * p**2, f"A coupling for every pair of {p} variables", "Pass edges.")
-        pairs = np.column_stack(np.triu_indices(p, 1)) if edges is None else check_edges(edges, p)
-        if len(np.unique(np.sort(pairs, axis=1), axis=0)) < len(pairs):
-            raise ValueError("edges lists a pair twice, in the same or the opposite order.")
-        return cls(spins, pairs, check_bool("tied", tied))
+        return cls(spins, read_edges(edges, spins.shape[1]), check_bool("tied", tied))
 
     @property
     def n_fields(self) -> int:
@@ -67,6 +61,16 @@ class IsingFamily:
     def model(self, theta: FloatArray) -> IsingModel:
         fields, couplings = self.unpack(theta)
         return IsingModel(fields, self.edges, couplings)
+
+    def potts_samples(self) -> Samples:
+        """An Ising model is a Potts model of two states."""
+        p = self.spins.shape[1]
+        return Samples(Domain(range(p), [range(2)] * p), np.ascontiguousarray(self.spins.T > 0, np.int32))
+
+    def of_potts(self, model: PottsModel) -> FloatArray:
+        """The parameters of the same distribution."""
+        fields = np.diff(model.fields)[: self.n_fields, 0]
+        return np.r_[fields, np.resize(model.couplings, self.n_parameters - self.n_fields)] / 2
 
     def statistics(self, spins: FloatArray | IntArray) -> FloatArray:
         """The sufficient statistics of each row."""

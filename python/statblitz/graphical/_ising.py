@@ -1,46 +1,29 @@
-"""Ising parameters and graphs by maximum pseudo-likelihood."""
+"""Learning Ising models.
+
+Their pseudo-likelihood has its own code, since on a dense graph all local fields are one matrix product. The
+rest treats them as Potts models.
+"""
 
 import dataclasses
-import math
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from statblitz._base.display import ResultTable
-from statblitz._base.parameters import check_float, check_int
-from statblitz._base.results import Result
-from statblitz._base.typing import FloatArray, MatrixLike
+from statblitz._base.parameters import check_float
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
-from statblitz._runtime.context import serial_blas
+from statblitz._runtime.context import native_context, serial_blas
+from statblitz.graphical._families import PottsFamily
 from statblitz.graphical._ising_family import IsingFamily
+from statblitz.graphical._likelihoods import maximum_likelihood
 from statblitz.graphical._pairwise import IsingModel
+from statblitz.graphical._selection import GraphSelection, select_graph
 
 #: Estimates stop here, at odds of e^20, where the data would send them to infinity.
 LARGEST_PARAMETER = 10.0
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class GraphSelection(Result):
-    """The ``model`` at the ``alpha`` of least EBIC, and the path that led to it.
-
-    Examples
-    --------
-    >>> from statblitz.graphical import IsingModel, select_ising_graph
-    >>> selection = select_ising_graph(90 * [[1, 1], [-1, -1]] + 10 * [[1, -1], [-1, 1]])
-    >>> selection.model.edges.tolist(), selection.alpha in selection.alphas
-    ([[0, 1]], True)
-    """
-
-    model: IsingModel
-    alpha: float
-    alphas: FloatArray
-    ebic: FloatArray
-
-    def _table(self) -> ResultTable:
-        return ResultTable({"alpha": self.alphas, "ebic": self.ebic}, [f"Chosen: alpha = {self.alpha:.5g}"])
 
 
 def _loss(family: IsingFamily, theta: FloatArray) -> tuple[float, FloatArray]:
@@ -53,11 +36,9 @@ def _loss(family: IsingFamily, theta: FloatArray) -> tuple[float, FloatArray]:
     return loss / len(spins), gradient / len(spins)
 
 
-def fit_parameters(
-    family: IsingFamily, alpha: float, start: FloatArray | None = None, ridge: float = 0.0
-) -> FloatArray:
+def fit_parameters(family: IsingFamily, alpha: float, ridge: float = 0.0) -> FloatArray:
     """L-BFGS-B. Under an L1 penalty each coupling is the difference of two non-negative parts."""
-    theta, k = np.zeros(family.n_parameters) if start is None else start, family.n_fields
+    theta, k = np.zeros(family.n_parameters), family.n_fields
     n_parts = len(theta) - k if alpha else 0
     # Tied parameters collect a term from every variable; this keeps the tolerances on one scale.
     unit = family.spins.shape[1] if family.tied else 1
@@ -76,7 +57,7 @@ def fit_parameters(
             )
         return loss / unit, gradient / unit
 
-    x0 = np.concatenate([theta[:k], np.maximum(theta[k:], 0), np.maximum(-theta[k:], 0)]) if alpha else theta
+    x0 = np.zeros(len(theta) + n_parts)
     lower = np.where((np.arange(len(x0)) >= k) & (alpha > 0), 0, -LARGEST_PARAMETER)
     with serial_blas:
         result = minimize(
@@ -143,19 +124,50 @@ def ising_pseudo_likelihood(
     return family.model(theta)
 
 
+def ising_maximum_likelihood(
+    samples: MatrixLike,
+    edges: ArrayLike | None = None,
+    *,
+    tied: bool = False,
+    method: str = "auto",
+    n_steps: int = 20,
+    n_draws: int | None = None,
+    random_state: RandomStateLike = None,
+) -> IsingModel:
+    """Fit an Ising model by maximum likelihood, with exact or simulated moments.
+
+    Parameters
+    ----------
+    samples, edges, tied
+        As in :func:`ising_pseudo_likelihood`.
+    method, n_steps, n_draws, random_state
+        As in :func:`mrf_maximum_likelihood`.
+
+    Examples
+    --------
+    >>> from statblitz.graphical import ising_maximum_likelihood
+    >>> samples = 3 * [[1, 1], [-1, -1]] + [[1, -1], [-1, 1]]
+    >>> ising_maximum_likelihood(samples).couplings.round(2)  # atanh(1 / 2)
+    array([0.55])
+    """
+    family = IsingFamily.check(samples, edges, tied)
+    potts = PottsFamily(family.potts_samples(), family.edges, family.tied)
+    with native_context() as context:
+        found = maximum_likelihood(potts, 0.0, method, n_steps, n_draws, random_state, context)
+    theta = family.of_potts(potts.model(found))
+    warn_unless_finite(family, theta)
+    return family.model(theta)
+
+
 def select_ising_graph(
     samples: MatrixLike,
     edges: ArrayLike | None = None,
     *,
     gamma: float = 0.25,
-    n_alphas: int = 30,
-    eps: float = 0.01,
+    n_alphas: int = 7,
+    eps: float = 1e-3,
 ) -> GraphSelection:
-    """Choose a sparse graph along the L1 path of :func:`ising_pseudo_likelihood`, by the extended BIC.
-
-    Each graph is refitted without the penalty. With k edges its criterion is the sum of the spins' own,
-    ``-2 log pseudo-likelihood + 2 k (log n + 2 gamma log(p - 1))``. The path ends once the criterion has not
-    improved for five larger graphs.
+    """Choose the edges of an Ising model as :func:`select_mrf_graph` does, and fit them without a prior.
 
     Parameters
     ----------
@@ -163,17 +175,8 @@ def select_ising_graph(
         Of -1 and 1.
     edges : array of shape (n_edges, 2), optional
         The candidates; all pairs by default.
-    gamma : float, default=0.25
-        0 gives the ordinary BIC; more gives fewer edges.
-    n_alphas : int, default=30
-    eps : float, default=0.01
-        The ratio of the smallest alpha to the largest, which leaves no edge.
-
-    Returns
-    -------
-    GraphSelection
-        With the refitted ``model``, which has only the chosen edges, its ``alpha``, and ``alphas`` and
-        ``ebic``.
+    gamma, n_alphas, eps
+        As in :func:`select_mrf_graph`.
 
     Examples
     --------
@@ -183,29 +186,11 @@ def select_ising_graph(
     >>> select_ising_graph(samples).model.edges.tolist()
     [[0, 1], [1, 3]]
     """
-    family = IsingFamily.check(samples, edges)
-    (n, p), gamma = family.spins.shape, check_float("gamma", gamma, 0)
-    steps = np.linspace(0, 1, check_int("n_alphas", n_alphas, 1, 10_000))
-    theta: FloatArray = np.zeros(family.n_parameters)
-    theta[:p] = fit_parameters(dataclasses.replace(family, edges=family.edges[:0]), 0)
-    largest = np.abs(_loss(family, theta)[1][p:]).max(initial=0)
-    alphas = 1.0001 * largest * check_float("eps", eps, above=0, below=1) ** steps
-
-    fits: dict[bytes, tuple[float, IsingFamily, FloatArray, float]] = {}
-    criteria = []
-    for alpha in alphas:
-        theta = fit_parameters(family, alpha, theta)
-        kept = theta[p:] != 0
-        if kept.tobytes() not in fits:
-            graph = dataclasses.replace(family, edges=family.edges[kept])
-            refit = fit_parameters(graph, 0, np.concatenate([theta[:p], theta[p:][kept]]))
-            ebic = 2 * n * _loss(graph, refit)[0] + 2 * kept.sum() * (
-                math.log(n) + 2 * gamma * math.log(max(1, p - 1))
-            )
-            fits[kept.tobytes()] = ebic, graph, refit, float(alpha)
-        criteria.append(fits[kept.tobytes()][0])
-        if len(fits) - np.argmin([fit[0] for fit in fits.values()]) > 5:
-            break
-    _, graph, refit, alpha = min(fits.values(), key=lambda fit: fit[0])
-    warn_unless_finite(graph, refit)
-    return GraphSelection(graph.model(refit), alpha, alphas[: len(criteria)], np.array(criteria))
+    family = IsingFamily.check(samples, [] if edges is None else edges)
+    data, candidates = family.potts_samples(), None if edges is None else family.edges
+    with native_context() as context:
+        found = select_graph(data, candidates, partial(PottsFamily, data), 0.0, gamma, n_alphas, eps, context)
+    graph = dataclasses.replace(family, edges=found.model.edges)
+    theta = graph.of_potts(found.model)
+    warn_unless_finite(graph, theta)
+    return dataclasses.replace(found, model=graph.model(theta))

@@ -1,4 +1,4 @@
-"""Ising parameters from the full likelihood, whose partition function is replaced by simulation."""
+"""The posterior of an Ising model's parameters, whose partition function is replaced by simulation."""
 
 import itertools
 
@@ -15,9 +15,9 @@ from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import graphical as _core
 from statblitz.graphical._domain import UNOBSERVED
+from statblitz.graphical._ising import fit_parameters
 from statblitz.graphical._ising_family import IsingFamily
 from statblitz.graphical._pairwise import IsingModel
-from statblitz.graphical._pseudo_likelihood import fit_parameters, warn_unless_finite
 from statblitz.mcmc import MCMCResult, metropolis_hastings
 
 _ENUMERATED_VARIABLES = 12
@@ -59,23 +59,13 @@ def _advance(
     return (2 * run.draws - 1).reshape(n_draws, n, p)
 
 
-def _simulate(
-    family: IsingFamily,
-    theta: FloatArray,
-    chains: FloatArray | IntArray,
-    n_draws: int,
-    rng: np.random.Generator,
-) -> tuple[IntArray, FloatArray, FloatArray]:
-    """The chains' new states, each chain's mean statistics, and the covariance of the statistics."""
-    k, per_draw = family.n_parameters, len(chains) * (chains.shape[1] + len(family.edges))
-    require_memory(
-        32 * k**2 + 32 * n_draws * per_draw, "Simulating the model", "Use ising_pseudo_likelihood."
-    )
-    draws = _advance(family, theta, chains, 2 * n_draws, 2, rng)[n_draws:]
-    statistics = family.statistics(draws)
+def _covariance(family: IsingFamily, theta: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Of the statistics."""
+    k, per_draw = family.n_parameters, _CHAINS * (family.spins.shape[1] + len(family.edges))
+    require_memory(32 * k**2 + 3200 * per_draw, "Simulating the model", "Use ising_maximum_likelihood.")
+    draws = _advance(family, theta, _first_chains(family, rng), 200, 2, rng)[100:]
     with safe_threads(k):
-        covariance = np.atleast_2d(np.cov(statistics.reshape(-1, k), rowvar=False))
-    return draws[-1], statistics.mean(axis=0), covariance
+        return np.atleast_2d(np.cov(family.statistics(draws).reshape(-1, k), rowvar=False))
 
 
 def _first_chains(family: IsingFamily, rng: np.random.Generator) -> FloatArray:
@@ -97,67 +87,6 @@ def _enough_sweeps(family: IsingFamily, theta: FloatArray, rng: np.random.Genera
         ConvergenceWarning,
     )
     return n_sweeps, block
-
-
-def ising_maximum_likelihood(
-    samples: MatrixLike,
-    edges: ArrayLike | None = None,
-    *,
-    tied: bool = False,
-    n_steps: int = 20,
-    n_draws: int = 200,
-    random_state: RandomStateLike = None,
-) -> IsingModel:
-    """Fit an Ising model by maximum likelihood, with gradients from persistent Gibbs chains.
-
-    From the pseudo-likelihood's estimate it takes damped Newton steps, and averages the second half of them.
-    It warns if the fitted model's moments then differ from the data's by more than simulation error explains.
-
-    Parameters
-    ----------
-    samples, edges, tied
-        As in :func:`ising_pseudo_likelihood`.
-    n_steps : int, default=20
-        Newton steps.
-    n_draws : int, default=200
-        Draws for each step from each of 32 chains. Simulation error is small beside statistical error while
-        ``16 * n_steps * n_draws`` is far above the number of samples.
-    random_state : int, Generator or RandomState, optional
-
-    Examples
-    --------
-    >>> from statblitz.graphical import ising_maximum_likelihood
-    >>> samples = 3 * [[1, 1], [-1, -1]] + [[1, -1], [-1, 1]]
-    >>> ising_maximum_likelihood(samples, random_state=0).couplings.round(2)  # atanh(1 / 2)
-    array([0.55])
-    """
-    family, rng = IsingFamily.check(samples, edges, tied), check_generator(random_state)
-    n_steps, n_draws = check_int("n_steps", n_steps, 1), check_int("n_draws", n_draws, 1)
-    n, k = len(family.spins), family.n_parameters
-    target = family.total_statistics(family.spins) / n
-    theta = fit_parameters(family, 0, ridge=0.1 / n)
-    chains: FloatArray | IntArray = _first_chains(family, rng)
-    total = np.zeros(k)
-    for iteration in range(n_steps):
-        chains, means, covariance = _simulate(family, theta, chains, n_draws, rng)
-        gradient = target - means.mean(axis=0)
-        covariance[np.diag_indices(k)] += (covariance.diagonal() * k + 10) / (_CHAINS * n_draws)
-        with safe_threads(k):
-            step = linalg.solve(covariance, gradient, assume_a="pos")
-        # The quadratic model holds only while the distribution changes little.
-        theta = theta + step * 0.7 / max(1.0, np.sqrt(step @ gradient), 2 * np.abs(step).max())
-        if iteration >= n_steps // 2:
-            total += theta
-    theta = total / (n_steps - n_steps // 2)
-
-    warn_unless_finite(family, theta)
-    _, means, covariance = _simulate(family, theta, chains, n_draws, rng)
-    allowed = 6 * means.std(axis=0, ddof=1) / np.sqrt(_CHAINS) + 0.3 * np.sqrt(covariance.diagonal() / n)
-    if (np.abs(target - means.mean(axis=0)) > allowed).any():
-        warn(
-            "The model's moments do not yet match the data's. Raise n_steps and n_draws.", ConvergenceWarning
-        )
-    return family.model(theta)
 
 
 def ising_posterior(
@@ -212,7 +141,7 @@ def ising_posterior(
     center = fit_parameters(family, 0, ridge=precision / n)
     # Steps follow the posterior's normal approximation. The auxiliary data double the noise, so they are
     # shorter than a plain random walk's.
-    information = n * _simulate(family, center, _first_chains(family, rng), 100, rng)[2]
+    information = n * _covariance(family, center, rng)
     # The last bits of SciPy's inverse depend on the BLAS thread count, even for a tiny matrix.
     with safe_threads(k):
         spread = linalg.cholesky(np.linalg.inv(information + precision * np.eye(k)))

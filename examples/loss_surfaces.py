@@ -1,9 +1,10 @@
-"""Saddles outnumber minima as a network grows, and an over-parameterised one reaches zero error."""
+"""A critical point's index rises with its loss, and an over-parameterised network reaches zero error."""
 
 import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
+from scipy.stats import spearmanr
 from torch import nn
 
 from statblitz.neural import LossSurface, MultilayerRegressor
@@ -11,15 +12,21 @@ from statblitz.neural import LossSurface, MultilayerRegressor
 quick, rng = "--quick" in sys.argv, np.random.default_rng(0)
 figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3), layout="constrained")
 
-X = rng.normal(size=(40, 2))
+X = rng.normal(size=(200, 8))
 y = np.sin(2 * X[:, 0]) + X[:, 0] * X[:, 1]
-for width in (1,) if quick else (1, 2, 4):
-    network = nn.Sequential(nn.Linear(2, width), nn.Tanh(), nn.Linear(width, 1))
+for width in (1,) if quick else (2, 5, 20):
+    network = nn.Sequential(nn.Linear(8, width), nn.Tanh(), nn.Linear(width, 1))
     surface = LossSurface(network, X, y, alpha=1e-3)
-    found = surface.critical_points(10 if quick else 150, random_state=0)
-    size, minima = len(surface.point), (found.index == 0).sum()
-    print(f"{size} parameters: {minima} minima, {len(found.index) - minima} saddles, {found.n_failed} failed")
-    left.scatter(found.index + rng.uniform(-0.2, 0.2, len(found.index)), found.losses, 8, label=f"{size}")
+    # Free searches end at saddles of high index, so most are held to a lower one.
+    limits = [*np.linspace(0, width, min(width + 1, 9), dtype=int).tolist(), None]
+    n_init = 3 if quick else 100 // width
+    found = [surface.critical_points(n_init, max_index=k, random_state=rng) for k in limits]
+    losses, first = np.unique(np.concatenate([each.losses for each in found]).round(9), return_index=True)
+    index, size = np.concatenate([each.index for each in found])[first], len(surface.point)
+    print(f"{size} parameters, {len(losses)} points: Spearman's rho {spearmanr(losses, index).statistic:.2f}")
+    for third in np.array_split(np.arange(len(losses)), min(3, len(losses))):
+        print(f"    mean loss {losses[third].mean():.2f}, mean index {index[third].mean():.1f}")
+    left.scatter(index + rng.uniform(-0.2, 0.2, len(index)), losses, 8, label=f"{size}")
 left.set(xlabel="index (negative eigenvalues)", ylabel="loss at the critical point")
 left.legend(title="parameters")
 

@@ -53,3 +53,17 @@ class Additive:
         smoothing.SparseAdditiveRegressor().fit(*self.tall)
 
     peakmem_tall = time_tall
+
+
+class Bands:
+    params = ([(400, 5000), (50_000, 20)],)
+    param_names = ("shape",)
+
+    def setup(self, shape):
+        self.data = workloads.additive(0, 1, *shape)
+        self.model = smoothing.SparseAdditiveRegressor(0.3).fit(*self.data)
+
+    def time_bands(self, shape):
+        self.model.confidence_bands(*self.data, range(4))
+
+    peakmem_bands = time_bands

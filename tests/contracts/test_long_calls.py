@@ -24,6 +24,7 @@ CALLS = {
     "GM": lambda: robust.GMEstimator(random_state=0).fit(X, Y),
     "MM": lambda: robust.MMEstimator(n_init=5, random_state=0).fit(X, Y),
     "additive": lambda: smoothing.SparseAdditiveRegressor().fit(X, Y),
+    "bands": lambda: smoothing.SparseAdditiveRegressor().fit(X, Y).confidence_bands(X, Y, [0]),
     "BART": lambda: causal.BARTRegressor(2, n_chains=1, n_warmup=1, n_draws=1).fit(X, Y),
     "projection": lambda: (
         causal.CausalForest(8, random_state=0).fit(X, Y, treatment=TREATED).best_linear_projection()

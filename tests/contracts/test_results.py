@@ -34,6 +34,7 @@ from statblitz import (
     neural,
     policy,
     robust,
+    smoothing,
     transfer,
 )
 from statblitz._base.results import Estimates, Result, Summary, Tabular
@@ -150,6 +151,7 @@ RESULTS = NAMED | {
     "diagnostics": lambda: classifier().oob_diagnostics_,
     "nodes": lambda: classifier().estimators_[0].tree_,
     "selection": lambda: graphical.select_ising_graph(np.where(array > 0.5, 1, -1), n_alphas=3),
+    "network": lambda: graphical.select_network(array > 0.5),
     "collisions": lambda: hashing.collision_report([["a", "x"], ["b", "y"]], [1, 64], random_state=0),
     "largest weights": lambda: (
         hashing.HashedLogisticRegression(64, text_features="all")
@@ -174,6 +176,7 @@ RESULTS = NAMED | {
     "spectrum": lambda: surface().spectral_density(),
     "critical": lambda: surface().critical_points(n_init=1, random_state=0),
     "code": lambda: neural.VAE(1, hidden_sizes=(2,), n_epochs=1).fit(array).code_length(array[:4]),
+    "band": lambda: smoothing.SparseAdditiveRegressor().fit(array, y).confidence_bands(array, y, [0])[(0,)],
     "evaluation": lambda: mdp.evaluate(np.full((3, 2), 0.5)),
     "iteration": lambda: mdp.conservative_iteration(max_iter=2),
     "bound": lambda: transfer.ben_david_bound(0.1, 0.2, joint_error=0.05, vc_dimension=10, n_unlabeled=500),

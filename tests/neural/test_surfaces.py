@@ -78,6 +78,28 @@ def test_found_points_are_critical_and_distinct():
         assert (np.linalg.eigvalsh(surface.hessian(point)) < 0).sum() == index
 
 
+def test_every_critical_point_of_one_unit_is_found():
+    """By Morse theory, a loss that grows without end has one more point of even index than of odd."""
+    network = nn.Sequential(nn.Linear(1, 1), nn.Tanh(), nn.Linear(1, 1))
+    surface = LossSurface(network, X[:, :1], np.sin(3 * X[:, 0]), alpha=0.003)
+    found, minima = (surface.critical_points(150, max_index=k, random_state=0) for k in (None, 0))
+    assert found.n_failed == minima.n_failed == 0
+    assert not minima.index.any()
+    saddles = found.index[found.index > 0]
+    assert len(saddles) > 2
+    assert len(minima.index) + np.sum((-1) ** saddles) == 1
+
+
+def test_searches_converge_at_200_parameters():
+    network = nn.Sequential(nn.Linear(18, 10), nn.Tanh(), nn.Linear(10, 1))
+    rows = np.random.default_rng(0).normal(size=(30, 18))
+    surface = LossSurface(network, rows, rows[:, 0] * rows[:, 1], alpha=0.01)
+    found = surface.critical_points(4, random_state=0)
+    assert (len(surface.point), found.n_failed) == (201, 0)
+    assert found.index.any()
+    assert max(np.abs(surface.gradient(point)).max() for point in found.points) < 1e-10
+
+
 def test_a_regressor_without_hidden_layers_is_ridge():
     Y = np.c_[X @ np.arange(5) + y, 1e6 * y]
     model = MultilayerRegressor((), alpha=0.5, n_epochs=400, learning_rate=0.03, random_state=0).fit(X, Y)

@@ -1,10 +1,11 @@
-"""Bands for a curve in one column."""
+"""Bands for a curve in one column, and for the components of an additive model."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from statblitz.smoothing import AdaptiveSmoothingSpline, SmoothingSpline
+from statblitz.smoothing import AdaptiveSmoothingSpline, SmoothingSpline, SparseAdditiveRegressor
 from validation.entry import INDEPENDENT_ROWS, Trial, coverage, covers
 from validation.grid import Array
 
@@ -38,3 +39,46 @@ def weighted(trial: Trial) -> Array:
 @coverage("AdaptiveSmoothingSpline.confidence_band", trials=60, without=INDEPENDENT_ROWS, pointwise=True)
 def adaptive(trial: Trial) -> Array:
     return _band(AdaptiveSmoothingSpline(), trial)
+
+
+def _component_band(trial: Trial, n_extra: int = 0, simultaneous: bool = False) -> Array:
+    """The curve is in the same column, beside the sample's own signal and any extra columns.
+
+    A tenth of those are correlated with the curve's column, and the first of them has an effect.
+    """
+    data, name = trial.data, "a" if trial.kind in ("steps", "units") else "idle"
+    z, extra = data.latent[:, data.X.columns.get_loc(name)], trial.rng.normal(size=(len(data), n_extra))
+    extra[:, : n_extra // 10] += 0.8 * z[:, None]
+    X = pd.concat([data.X, pd.DataFrame(extra).add_prefix("extra")], axis=1)
+    curve = 3.0 * (z > 0) if trial.kind == "steps" else np.sin(1.5 * z)
+    # The mean of a rating is not additive, so there the curve is the whole signal.
+    rest = 0 * z if trial.kind == "ties" else 0.5 * data.latent[:, 1] + 0.25 * extra[:, :1].sum(axis=1)
+    if name == "idle" and trial.kind != "ties":
+        rest += data.signal - 0.5 * data.latent[:, 1]
+    y, is_rare = data.respond(curve + rest - data.signal), trial.kind == "rare"
+    truth = curve if is_rare else data.mean(curve - data.signal)
+    model = SparseAdditiveRegressor(0.1 * y.std(), family="binomial" if is_rare else "gaussian").fit(X, y)
+    (band,) = model.confidence_bands(
+        X, y, [name], at=X, simultaneous=simultaneous, groups=data.groups
+    ).values()
+    held = covers(np.column_stack([band.lower, band.upper]), truth - truth.mean())
+    return np.nanmin(held) if simultaneous else held
+
+
+@coverage("SparseAdditiveRegressor.confidence_bands", trials=100, pointwise=True)
+def components(trial: Trial) -> Array:
+    return _component_band(trial)
+
+
+@coverage("SparseAdditiveRegressor.confidence_bands, 200 more columns", trials=40, pointwise=True)
+def wide_components(trial: Trial) -> Array:
+    return _component_band(trial, 200)
+
+
+@coverage(
+    "SparseAdditiveRegressor.confidence_bands, simultaneous",
+    trials=100,
+    without={"steps": "No smooth band holds both sides of a jump."},
+)
+def whole_components(trial: Trial) -> Array:
+    return _component_band(trial, simultaneous=True)

@@ -1,5 +1,7 @@
 """Curves and wide tables for the smoothing family."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from . import SHARED, linear
@@ -24,6 +26,28 @@ def additive(seed=0, scale=1, n=1000, p=5000):
     rng = np.random.default_rng(seed)
     X = rng.uniform(-2.5, 2.5, (n, max(4, int(p * scale))))
     return X, -np.sin(2 * X[:, 0]) + X[:, 1] ** 2 + X[:, 2] + np.exp(-X[:, 3]) + rng.normal(size=n)
+
+
+class Curves(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+    n_bands: int  # for the first columns
+
+
+def curves(seed=0, scale=1, n=2000, p=12):
+    X, y = additive(seed, 1, int(n * scale) + 5000, p)
+    return Curves(X[5000:], y[5000:], X[:5000], y[:5000], 4)
+
+
+def diabetes(seed=0, scale=1):
+    """A quarter of the rows are held out."""
+    from sklearn.datasets import load_diabetes
+
+    X, y = load_diabetes(return_X_y=True)
+    test, train = np.split(np.random.default_rng(seed).permutation(len(y)), [len(y) // 4])
+    return Curves(X[train], y[train], X[test], y[test], 10)
 
 
 def riboflavin(seed=0, scale=1):

@@ -1,4 +1,7 @@
-"""Smoothing races. A spline's loss is its mean squared error, and a screen's its largest error in a score."""
+"""Smoothing races. A spline's loss is its mean squared error, and a screen's its largest error in a score.
+
+An additive model's is 1 - R² on new rows.
+"""
 
 from functools import partial
 
@@ -55,6 +58,32 @@ def score_error(data, scores):
     )
 
 
+def our_bands(data):
+    from statblitz.smoothing import SparseAdditiveRegressorCV
+
+    def call():
+        model = SparseAdditiveRegressorCV().fit(data.X, data.y)
+        return model, model.confidence_bands(data.X, data.y, range(data.n_bands))
+
+    return call
+
+
+def pygam_bands(data):
+    """Its search is over 11 values of one penalty, by GCV. Its splines are of our size, half its default."""
+    from pygam import LinearGAM
+
+    def call():
+        model = LinearGAM(n_splines=10).gridsearch(data.X, data.y, progress=False)
+        return model, [model.partial_dependence(term, width=0.95) for term in range(data.n_bands)]
+
+    return call
+
+
+def prediction_error(data, output):
+    return np.mean((output[0].predict(data.X_test) - data.y_test) ** 2) / data.y_test.var()
+
+
+BANDS = {"statblitz": our_bands, "pygam": pygam_bands}
 SPLINE = {"statblitz": our_spline, "scipy": scipy_spline}
 SCREEN = {
     "statblitz": our_screen,
@@ -66,6 +95,10 @@ RACES = [
     Race("spline-gcv", partial(workloads.curve, name="doppler"), SPLINE, spline_error, 1e-4, 200),
     Race("spline-tiny", partial(workloads.curve, n=100), SPLINE, spline_error, 1e-4, 1),
     Race("spline-mcycle", workloads.mcycle, SPLINE, spline_error, 0.1, 1),
+    Race("additive-bands", partial(workloads.curves, n=2000, p=12), BANDS, prediction_error, 1e-3, 1),
+    Race("additive-sparse", partial(workloads.curves, n=1000, p=50), BANDS, prediction_error, 1e-3, 1),
+    Race("additive-diabetes", workloads.diabetes, BANDS, prediction_error, 0.02, 1),
+    Race("additive-tiny", partial(workloads.curves, n=100, p=4), BANDS, prediction_error, 0.02, 1),
     Race("dcor-screening", workloads.additive, SCREEN, score_error, 1e-8, 15),
     Race("dcor-riboflavin", workloads.riboflavin, SCREEN, score_error, 1e-8, 1),
 ]

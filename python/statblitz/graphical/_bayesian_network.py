@@ -108,9 +108,8 @@ class BayesianNetwork(MarkovRandomField):
         pseudo_count = check_float("pseudo_count", pseudo_count, 0)
         domain, codes = read_samples(data, states, complete=False)
         tables = estimate_tables(domain, codes.T, parent_positions(domain, parents), pseudo_count)
-        states_of, tables_of = (
-            dict(zip(domain.variables, each, strict=True)) for each in (domain.states, tables)
-        )
+        states_of = dict(zip(domain.variables, domain.states, strict=True))
+        tables_of = dict(zip(domain.variables, tables, strict=True))
         return cls(states_of, parents, tables_of)
 
     @property

@@ -29,7 +29,7 @@ def ranges(starts: IntArray, lengths: IntArray) -> IntArray:
     return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
 
 
-def _frequencies(counts: FloatArray) -> FloatArray:
+def _frequencies(counts: IntArray) -> FloatArray:
     """Smoothed, so that a pair of rare states has no less curvature from the data than from the prior."""
     smoothed = counts + 0.3 * np.sqrt(counts.sum(axis=-1, keepdims=True))
     return smoothed / smoothed.sum(axis=-1, keepdims=True)

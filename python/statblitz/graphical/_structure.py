@@ -189,9 +189,8 @@ def select_network(
         estimate_tables(domain, codes.T, parents, pseudo_count),
         _family_scores(samples, parents, prior_size),
     )
-    states_of, tables_of = (
-        dict(zip(domain.variables, each, strict=True)) for each in (domain.states, tables)
-    )
+    states_of = dict(zip(domain.variables, domain.states, strict=True))
+    tables_of = dict(zip(domain.variables, tables, strict=True))
     return NetworkSelection(
         BayesianNetwork(states_of, _named(domain, parents), tables_of), float(scores.sum()), scores
     )

@@ -1,4 +1,4 @@
-"""A network's loss as a function of one flat vector, and Newton's search for its critical points."""
+"""A network's loss as a function of one flat vector, and its derivatives."""
 
 from collections.abc import Callable
 from typing import Any
@@ -52,33 +52,6 @@ def hessian_operator(loss: Loss, point: Tensor, backend: Backend) -> Callable[[F
 
 def hessian(loss: Loss) -> Callable[[Tensor], Tensor]:
     return torch.func.jacrev(torch.func.grad(loss), chunk_size=64)
-
-
-def newton_search(loss: Loss, starts: Tensor, scale: float, max_iter: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Newton's method on gradient = 0, to which saddles are as attractive as minima.
-
-    Steps are limited in length but never refused: insisting that the gradient shrink traps most searches at
-    minima of its norm that are not zeros. Returns the points that converged, their losses and their spectra.
-    """
-    slopes_at, hessians_at = torch.vmap(torch.func.grad(loss)), torch.vmap(hessian(loss))
-    points, spectra = starts.clone(), torch.zeros_like(starts)
-    converged = torch.zeros_like(starts[:, 0], dtype=torch.bool)
-    active = torch.arange(len(starts), device=starts.device)
-    for _ in range(max_iter):
-        slopes = slopes_at(points[active])
-        values, vectors = torch.linalg.eigh(hessians_at(points[active]).nan_to_num(0, 0, 0))
-        norms, radii = slopes.norm(dim=1), values.abs().amax(1)
-        spectra[active], converged[active] = values, norms <= 1e-12 * scale * radii
-        # Damping in proportion to the gradient keeps the convergence fast where solutions are not isolated.
-        shift = 1e-6 * (norms * radii / scale)[:, None]
-        along = (slopes[:, None] @ vectors)[:, 0] * values / (values.square() + shift)
-        steps = (vectors @ along[..., None])[..., 0].renorm(2, 0, scale / 2)
-        going = ~converged[active] & steps.isfinite().all(1)
-        active = active[going]
-        if not len(active):
-            break
-        points[active] -= steps[going]
-    return points[converged], torch.vmap(loss)(points)[converged], spectra[converged]
 
 
 @stored("neural.Perturbed")

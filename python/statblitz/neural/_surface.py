@@ -260,26 +260,29 @@ class LossSurface(Versioned):
         n_init: int = 50,
         *,
         scale: float = 1.0,
-        max_iter: int = 200,
+        max_index: int | None = None,
+        max_iter: int = 1000,
         random_state: RandomStateLike = None,
     ) -> CriticalPoints:
         """Solve gradient = 0 from points drawn from ``N(0, scale^2 I)``, and classify what is found.
 
         Each step decomposes the dense Hessian, so the limit is 1,000 parameters. The loss should be smooth.
-        A small ``alpha`` keeps searches from drifting off where units saturate.
+        A small ``alpha`` keeps searches from drifting off where units saturate. ``max_index`` limits the
+        directions that a search may climb; 0 finds minima, which free searches seldom meet.
         """
         from statblitz._torch.backend import to_numpy
-        from statblitz.neural._derivatives import newton_search
+        from statblitz.neural._critical import ZERO, search
 
         size, n_init = len(self.point), check_int("n_init", n_init, 1)
         scale, max_iter = check_float("scale", scale, above=0), check_int("max_iter", max_iter, 1)
+        most = size if max_index is None else check_int("max_index", max_index, 0)
         if size > _LARGEST_SEARCH:
             raise ValueError(f"critical_points takes up to {_LARGEST_SEARCH} parameters, got {size}.")
         require_memory(24 * n_init * size, f"n_init={n_init}", "Ask for fewer.")
         loss, _, backend = self._at(None)
         starts = backend.tensor(scale * check_generator(random_state).normal(size=(n_init, size)))
         blocks = starts.split(max(1, 2**23 // (size * min(size, 64) * (len(self._X) + size))))
-        found = [map(to_numpy, newton_search(loss, block, scale, max_iter)) for block in blocks]
+        found = [map(to_numpy, search(loss, block, scale, most, max_iter)) for block in blocks]
         points, losses, spectra = map(np.concatenate, zip(*found, strict=True))
         if not len(points):
             message = "No search converged. Raise n_init, max_iter or alpha, or lower scale."
@@ -289,6 +292,6 @@ class LossSurface(Versioned):
             if not (np.abs(points[kept] - points[row]).max(axis=1) < 1e-5 * scale).any():
                 kept.append(row)
         spectra = spectra[kept]
-        zero = 1e-7 * np.abs(spectra).max(axis=1, keepdims=True)
+        zero = ZERO * np.abs(spectra).max(axis=1, keepdims=True)
         index, nullity = (spectra < -zero).sum(axis=1), (np.abs(spectra) <= zero).sum(axis=1)
         return CriticalPoints(points[kept], losses[kept], index, nullity, n_init - len(points))

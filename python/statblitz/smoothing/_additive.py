@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.estimator import Estimator
-from statblitz._base.parameters import ParameterTypeError, check_choice, check_float, check_int
+from statblitz._base.parameters import ParameterTypeError, check_bool, check_choice, check_float, check_int
 from statblitz._base.plotting import get_axes
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike
 from statblitz._base.warnings import warn
@@ -25,10 +26,13 @@ from statblitz._input import (
     check_sample_weight,
     column_position,
     fitted_schema,
+    number_groups,
+    takes_column_names,
     term_columns,
     term_starts,
 )
 from statblitz.smoothing._additive_problem import AdditiveProblem, Step
+from statblitz.smoothing._bands import BandProblem, ComponentBand, grid
 from statblitz.smoothing._screening import FeatureScreening
 
 if TYPE_CHECKING:
@@ -48,9 +52,9 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
     max_iter: int
 
     def _training_data(
-        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, reset: bool = True
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        matrix = check_features(self, X, reset=True, sample_weight=sample_weight)
+        matrix = check_features(self, X, reset=reset, sample_weight=sample_weight)
         target, weights = (
             check_numeric_target(y, len(matrix)),
             check_sample_weight(sample_weight, len(matrix)),
@@ -73,6 +77,10 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
             return range(place := self.terms_.index(given), place + 1)
         column = column_position(self, given, argument)
         return range(*term_starts(fitted_schema(self))[column : column + 2])
+
+    def _is_date(self, term: int) -> bool:
+        schema = fitted_schema(self)
+        return schema.field(term_columns(schema)[term]).kind == DATE
 
     def _given_pairs(self) -> IntArray:
         given: Any = self.interactions
@@ -136,6 +144,85 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
         matrix = check_features(self, X, reset=False)
         return self._function.components(matrix[:, self._function.columns])
 
+    def _listed_components(self, components: Any) -> list[tuple[int, ...]]:
+        """A column that is a factor stands for each of its indicators."""
+        if components is None:
+            return self.components_
+        found: list[tuple[int, ...]] = []
+        for given in (
+            [components] if isinstance(components, str) or not np.iterable(components) else components
+        ):
+            sides = [
+                self._terms_of(each, "components") for each in ([given] if np.ndim(given) == 0 else given)
+            ]
+            found += [tuple(sorted(terms)) for terms in product(*sides)]
+        if any(len(set(terms)) != len(terms) or len(terms) not in (1, 2) for terms in found):
+            raise ValueError(f"components must list columns, or pairs of two columns, got {components!r}.")
+        return found
+
+    @takes_column_names
+    def confidence_bands(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        components: Any = None,
+        *,
+        at: MatrixLike | None = None,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> dict[tuple[int, ...], ComponentBand]:
+        """Bands for the true components, each centred over the rows of ``X``.
+
+        A component is refitted without a penalty, beside whatever predicts y or the component itself. So its
+        band is around a less smooth curve than the model's own, and does not depend on its being selected.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The training data, which the model does not keep; or new data.
+        components : list of columns and of pairs of columns, optional
+            Any, by position or name; by default ``components_``.
+        at : table like X, optional
+            The rows at which to give the bands. By default a grid over each component's range.
+        level : float, default=0.95
+        simultaneous : bool, default=False
+            Whether the level is for all of a component's points at once, or for each.
+        groups : array of shape (n_samples,), optional
+            Clusters of rows whose noise is related.
+
+        Returns
+        -------
+        dict
+            From each component, as in ``components_``, to its `ComponentBand`.
+        """
+        matrix, target, weights = self._training_data(X, y, sample_weight, reset=False)
+        level, wanted = check_float("level", level, above=0, below=1), self._listed_components(components)
+        simultaneous, rows = (
+            check_bool("simultaneous", simultaneous),
+            slice(None) if weights.all() else weights > 0,
+        )
+        places = None if at is None else check_features(self, at, reset=False)
+        if len(target[rows]) < 10:
+            raise ValueError(f"Bands need at least 10 rows, but X has {len(target[rows])}.")
+        problem = BandProblem(
+            matrix := matrix[rows],
+            target[rows],
+            weights[rows],
+            None if groups is None else number_groups(groups, len(target))[rows],
+            self.components_,
+            check_int("n_basis", self.n_basis, 2, 100),
+            self.family == "binomial",
+        )
+        bands = {}
+        for terms in wanted:
+            points = grid(matrix[:, terms]) if places is None else places[:, terms].astype(np.float64)
+            names = tuple(str(self.terms_[term]) for term in terms)
+            dates = tuple(str(self.terms_[term]) for term in terms if self._is_date(term))
+            bands[terms] = replace(problem.band(terms, names, points, level, simultaneous), dates=dates)
+        return bands
+
     def plot_component(
         self, component: int | str | Sequence[int | str], *, ax: "Axes | None" = None
     ) -> "Axes":
@@ -153,9 +240,9 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
         values = np.tile(function.knots[:, 0], (grids[0].size, 1))
         values[:, places] = np.column_stack([grid.ravel() for grid in grids])
         heights = function.components(values)[:, self.components_.index(columns)].reshape(grids[0].shape)
-        names, schema = [self.terms_[term] for term in columns], fitted_schema(self)
-        for axis, column in enumerate(term_columns(schema)[list(columns)]):
-            if schema.field(column).kind == DATE:
+        names = [self.terms_[term] for term in columns]
+        for axis, term in enumerate(columns):
+            if self._is_date(term):
                 grids[axis] = grids[axis].astype(np.int64).astype("M8[us]")
         if len(columns) == 1:
             ax.plot(grids[0], heights)

@@ -45,6 +45,7 @@ EXPECTED = {
     r"CausalTree.*groups=.*NaN in .*effects_": "one group gives no standard error",
     r"\(n_permutations=0.*pvalue_|\(n_draws=1.*rhat_|code_length.*NaN in result.stderr": "documented",
     r"MAPRegression.*NaN in .*covariance_": "documented for coefficients that the data do not identify",
+    r"confidence_bands.*NaN": "documented where the data cannot tell a component from the others",
     r"\(Xy=": "the hint is ignored",
     r"shap_values.*NaN in result.data": "it repeats the rows, gaps included",
     r"forest.*NaN in .*oob_": "no tree left the row out, or nothing varies",

@@ -185,7 +185,8 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
         components : list of columns and of pairs of columns, optional
             Any, by position or name; by default ``components_``.
         at : table like X, optional
-            The rows at which to give the bands. By default a grid over each component's range.
+            The rows at which to give the bands. By default, up to 100 of each column's values, or 20 for a
+            pair.
         level : float, default=0.95
         simultaneous : bool, default=False
             Whether the level is for all of a component's points at once, or for each.

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, fdtrc, ndtr
+from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.coefficients import critical_values
 from statblitz._base.display import ResultTable
@@ -18,6 +19,7 @@ from statblitz._base.plotting import get_axes
 from statblitz._base.results import Result
 from statblitz._base.sandwich import Jackknife, clusters_by_size
 from statblitz._base.typing import FloatArray, IntArray
+from statblitz._base.warnings import warn
 from statblitz._numerics.chunks import chunks
 from statblitz._runtime.memory import require_memory
 from statblitz.smoothing import _components
@@ -31,6 +33,9 @@ Component = tuple[int, ...]
 #: The functions of each column among which confounders are sought.
 _COARSE = 3
 _LEVEL = 0.05
+#: Log odds beyond which a further move hardly changes the fit.
+_SURE = 8.0
+_MOST_STEPS = 200
 _ROWS_FOR_A_FUNCTION, _MOST_FUNCTIONS = 6, 200
 #: Critical values are found at up to this many points, and the others take those of the nearest.
 _MOST_ANCHORS = 400
@@ -94,10 +99,12 @@ class ComponentBand(Result):
 
 
 def grid(values: FloatArray) -> FloatArray:
-    """Points over the range of one or two columns; a column's own values, if they are few."""
+    """Points at quantiles of the distinct values of one or two columns; at all of them, if they are few."""
     count, sides = 100 if values.shape[1] == 1 else 20, []
     for distinct in map(np.unique, values.T.astype(np.float64)):
-        sides.append(distinct if len(distinct) <= count else np.linspace(distinct[0], distinct[-1], count))
+        sides.append(
+            distinct[np.linspace(0, len(distinct) - 1, min(count, len(distinct))).round().astype(int)]
+        )
     return np.column_stack([side.ravel() for side in np.meshgrid(*sides, indexing="ij")])
 
 
@@ -109,9 +116,13 @@ class _Space(NamedTuple):
 
 
 def _firth(design: FloatArray, y: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """The weights and the working response of a logistic fit. Firth's penalty keeps it finite."""
-    scores = np.zeros(len(y))
-    for _ in range(100):
+    """The weights and the working response of a logistic fit. Firth's penalty keeps it finite.
+
+    With hundreds of functions of skewed columns, the penalty has long flat ridges that `GLM` follows to the
+    end. This stops once the steps are far below the standard errors.
+    """
+    scores, rate, last = np.zeros(len(y)), 1.0, np.zeros(len(y))
+    for iteration in range(_MOST_STEPS):
         means = expit(scores).clip(1e-10, 1 - 1e-10)
         curvatures = weights * means * (1 - means)
         roots = np.sqrt(curvatures)
@@ -119,11 +130,16 @@ def _firth(design: FloatArray, y: FloatArray, weights: FloatArray) -> tuple[Floa
         leverages = np.einsum("kn,kn->n", basis, basis)
         residuals = (weights * (y - means) + leverages * (0.5 - means)) / roots
         step = basis @ residuals
-        if step @ step < 1e-8:
+        if step @ step < (1e-6 if iteration < 15 else 1e-3 * len(step)):
             break
-        # The penalty adds up to the leverage to each row's weight, which the step does not know.
-        change = step @ basis / roots / (1 + np.max(leverages / weights) / 2)
-        scores += change / max(1, np.abs(change).max() / 4)
+        # The step does not know the penalty's curvature, so it may overshoot and turn back.
+        change = step @ basis / roots
+        turns_back = curvatures @ (change * last) < -(step @ step) / 2
+        rate, last = max(0.25, rate * 0.7) if turns_back else rate, change
+        felt = np.abs((scores + change).clip(-_SURE, _SURE) - scores.clip(-_SURE, _SURE)).max()
+        scores += change * min(rate, 4 / max(felt, 4))
+    else:
+        warn("The logistic refit did not converge, so the band is rough. Lower n_basis.", ConvergenceWarning)
     return roots, scores * roots + residuals
 
 
@@ -156,6 +172,7 @@ class BandProblem:
         self._n_coarse = np.count_nonzero(self._coarse.any(axis=2))
         self._functions: dict[Component, FloatArray] = {}
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _space(self, component: Component, size: int, points: FloatArray) -> _Space:
         n, values = len(self._y), np.vstack([self._X[:, component], points]).T.astype(np.float64, order="C")
         knots, bases = _components.fit_splines(np.ascontiguousarray(values[:, :n]), size, self._weights)
@@ -167,6 +184,8 @@ class BandProblem:
                 raw
             )
         used = functions[0, functions[0, :, :n].any(axis=1)]
+        if not (np.abs(used) < 1e100).all():
+            raise ValueError("at lies so far outside the data that the band overflows.")
         return _Space(used[:, :n] * self._roots, used[:, n:])
 
     def _functions_of(self, component: Component) -> FloatArray:
@@ -218,7 +237,8 @@ class BandProblem:
             return float(np.sum((y - basis @ y @ basis) ** 2)), n - len(basis)
 
         squares, df = misfit(space)
-        while len(component) == 1 and (size := 2 * size) <= min(n / _ROWS_FOR_A_FUNCTION, _MOST_FUNCTIONS):
+        most = min(n / _ROWS_FOR_A_FUNCTION, len(np.unique(self._X[:, component[0]])) / 2, _MOST_FUNCTIONS)
+        while len(component) == 1 and (size := 2 * size) <= most:
             fewer, left = misfit(finer := self._space(component, size, points))
             if not (0 < left < df and 0 < fewer < squares):
                 break

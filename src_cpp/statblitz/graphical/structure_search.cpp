@@ -39,6 +39,7 @@ public:
         context_.plan(options_.n_restarts);
         double best = climb();
         for (Index restart = 0; restart < options_.n_restarts; ++restart, context_.advance()) {
+            context_.checkpoint();
             const auto kept = families_;
             upset(static_cast<Variable>(random_.below(n_)));
             climb();

@@ -68,12 +68,14 @@ def our_bands(data):
     return call
 
 
-def pygam_bands(data):
+def pygam_bands(data, n_threads=None):
     """Its search is over 11 values of one penalty, by GCV. Its splines are of our size, half its default."""
     from pygam import LinearGAM
+    from threadpoolctl import threadpool_limits
 
     def call():
-        model = LinearGAM(n_splines=10).gridsearch(data.X, data.y, progress=False)
+        with threadpool_limits(n_threads, "blas"):
+            model = LinearGAM(n_splines=10).gridsearch(data.X, data.y, progress=False)
         return model, [model.partial_dependence(term, width=0.95) for term in range(data.n_bands)]
 
     return call
@@ -83,7 +85,7 @@ def prediction_error(data, output):
     return np.mean((output[0].predict(data.X_test) - data.y_test) ** 2) / data.y_test.var()
 
 
-BANDS = {"statblitz": our_bands, "pygam": pygam_bands}
+BANDS = {"statblitz": our_bands, "pygam": pygam_bands, "pygam, one thread": partial(pygam_bands, n_threads=1)}
 SPLINE = {"statblitz": our_spline, "scipy": scipy_spline}
 SCREEN = {
     "statblitz": our_screen,

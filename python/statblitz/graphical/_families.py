@@ -95,14 +95,7 @@ class TableFamily(Family):
             float(sizes @ (_BYTES + 50 * orders)), "The tables", "Use smaller scopes or fewer states."
         )
         self.sizes, self.n_tables = sizes.astype(np.int64), len(every)
-        self.degrees = (
-            np.where(
-                orders > 1,
-                self.sizes - np.add.reduceat(counts - 1, slot_starts[:-1]),
-                counts[slot_starts[:-1]],
-            )
-            - 1
-        )
+        self.degrees = self.sizes - 1 - (orders > 1) * np.add.reduceat(counts - 1, slot_starts[:-1])
         firsts = self.sizes.cumsum() - self.sizes
         self._structure = Factors(
             cardinalities.astype(np.int32), slot_starts, variables.astype(np.int32), firsts, np.empty(0)

@@ -99,9 +99,7 @@ def select_graph(
     has_free_tables: bool = False,
 ) -> GraphSelection:
     (p, n), gamma = samples.codes.shape, check_float("gamma", gamma, 0)
-    steps = check_float("eps", eps, above=0, below=1) ** np.linspace(
-        0, 1, check_int("n_alphas", n_alphas, 1, 10_000)
-    )
+    eps, n_alphas = check_float("eps", eps, above=0, below=1), check_int("n_alphas", n_alphas, 1, 10_000)
 
     def prices(family: Family) -> FloatArray:
         """An edge is in the conditionals of both its variables, and each pays for it."""
@@ -109,19 +107,19 @@ def select_graph(
 
     def fitted(edges: IntArray, last: _Fit | None) -> _Fit:
         loss = PseudoLikelihood(make_family(edges), context)
-        # Without a prior, a rough fit would chase the empty cells of edges that are about to go.
         start = None if last is None else _carried(last, loss.family, edges)
+        # Without a prior, a rough fit would chase the empty cells of edges that are about to go.
         return _Fit(edges, loss, loss.maximum(max(precision, 0.01), start, ROUGH))
 
     def pruned(fit: _Fit) -> _Fit:
-        while (
-            going := _dispensable(fit.edges, fit.loss.importances(fit.theta)[p:], prices(fit.loss.family))
-        ).any():
+        while True:
+            going = _dispensable(fit.edges, fit.loss.importances(fit.theta)[p:], prices(fit.loss.family))
+            if not going.any():
+                return fit
             fit = fitted(fit.edges[~going], fit)
-        return fit
 
     lasso = NeighborhoodLasso(samples.codes, candidates, math.log(n) if has_free_tables else 0, context)
-    alphas, judged = lasso.largest_alpha * steps, np.empty(0, np.int64)
+    alphas, judged = lasso.largest_alpha * eps ** np.linspace(0, 1, n_alphas), np.empty(0, np.int64)
     best = fit = fitted(judged.reshape(0, 2), None)
     criteria, n_worse = [fit.loss.deviance(fit.theta)], 0
     for alpha in alphas[1:]:

@@ -7,7 +7,8 @@ BASE ?= main
 CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: demo test validate test-sklearn build lint format bench bench-compare race race-table sweep ceilings \
-	check-packaging emulate sanitize docs clean test-gpu sanitize-gpu race-gpu test-clang cross-macos cross-windows
+	check-packaging emulate sanitize docs clean test-gpu sanitize-gpu race-gpu test-clang cross-macos \
+	cross-windows check-git-install
 
 demo: build
 	$(BIN)/python -m statblitz
@@ -73,6 +74,9 @@ race-table: build $(VENV)/group-test
 
 check-packaging: $(VENV)/group-bench
 	PYTHON=$(abspath $(BIN))/python bash .ci/check-packaging
+
+check-git-install:
+	PYTHON=$(PYTHON) bash .ci/check-git-install
 
 emulate: build $(VENV)/group-test
 	PYTHON=$(abspath $(BIN))/python bash .ci/emulate x86

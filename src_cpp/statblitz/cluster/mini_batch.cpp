@@ -16,8 +16,8 @@ double reassign_idle_centers(const Points<T>& batch, MiniBatchState<T>& state, d
     std::ranges::stable_sort(order, {}, [&](Index j) { return counts[j]; });
     const double threshold = ratio * counts[order.back()];
     const Index idle =
-        std::min({std::ranges::count_if(counts, [=](double count) { return count < threshold; }),
-                  batch.size() / 2, length(counts) - 1});
+        std::min<Index>({std::ranges::count_if(counts, [=](double count) { return count < threshold; }),
+                         batch.size() / 2, length(counts) - 1});
     std::vector<Index> rows(idle ? batch.size() : 0);
     std::iota(rows.begin(), rows.end(), 0);
     double movement = 0;

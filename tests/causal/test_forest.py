@@ -10,19 +10,23 @@ from statblitz._runtime.context import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
 from statblitz.causal import CausalForest, CausalTree
-from statblitz.causal._trend import leaf_values
+from statblitz.causal import _gradient_forest
+from statblitz.causal._moments import Centred, Moments
 from tests.causal.samples import coverage, linear_study, parametric, share_covered
 from tests.interruption import assert_interruptible
 from tests.shared_data import read_reference, read_table
 
 
-def grow(X, y, w, n_pairs, depth, units=None):
-    sample = y, w, w > 0, np.arange(len(y)) if units is None else units, leaf_values(y, w)
-    options = core.CausalForestOptions(
-        n_pairs=n_pairs, max_features=X.shape[1], min_arm_rows=5, max_depth=depth, sample_share=0.5, seed=0
-    )
-    with native_context() as context:
-        return core.grow(X, np.empty(0, np.int32), *sample, options, context)
+def options(X, n_pairs, depth):
+    limits = {"max_features": X.shape[1], "min_arm_rows": 5, "max_depth": depth}
+    return limits | {"n_pairs": n_pairs, "sample_share": 0.5, "seed": 0}
+
+
+def grow(X, y, w, n_pairs, depth, units=None, z=None, weights=None, arms=None):
+    units, arms = np.arange(len(y)) if units is None else units, w > 0 if arms is None else arms
+    sample = Centred(X, y, w.reshape(len(y), -1), z, weights, arms, units)
+    values = Moments.of(sample).values(sample, y)
+    return _gradient_forest.grow(sample, np.empty(0, np.int32), values, options(X, n_pairs, depth), None)
 
 
 def test_the_root_split_maximises_the_gradient_criterion(simd_level):
@@ -62,7 +66,7 @@ def test_pair_variances_equal_numpy():
     trees, equations = grow(X, y, treated - 0.5, 6, 9).trees, np.random.default_rng(0).normal(size=(400, 5))
     with native_context() as context:
         leaves = forest_core.find_leaves(trees, X, context) + trees["tree_starts"][:-1] + np.arange(12)
-        found = core.pair_variances(trees, X, equations, context)
+        found = core.pair_variances(trees, X, equations, np.empty(0, int), None, context)
     scores = (
         np.einsum("itk,ik->ti", trees["leaf_values"].reshape(-1, 4)[leaves], equations[:, :4])
         + equations[:, 4]

@@ -17,7 +17,17 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 #: Each table argument, and the per-row arguments that go with it.
 _PER_ROW = {
-    "X": ("y", "sample_weight", "groups", "treatment", "propensity", "offset", "strata"),
+    "X": (
+        "y",
+        "sample_weight",
+        "groups",
+        "treatment",
+        "instrument",
+        "scores",
+        "propensity",
+        "offset",
+        "strata",
+    ),
     "X_source": ("y_source",),
     "X_target": ("y_target",),
     "X_proxy": ("y_proxy",),

@@ -57,22 +57,39 @@ def grow(
     levels: IntArray,
     y: FloatArray,
     w: FloatArray,
-    treated: BoolArray,
+    z: FloatArray,
+    weights: FloatArray,
+    arms: IntArray,
     units: IntArray,
     values: FloatArray,
     options: CausalForestOptions,
     context: Context,
     /,
 ) -> GrownForest: ...
-def pair_variances(
-    trees: _Trees, X: FloatArray, equations: FloatArray, context: Context, /
+def left_out_means(
+    trees: _Trees, X: FloatArray, units: IntArray, options: CausalForestOptions, context: Context, /
 ) -> FloatArray: ...
-def sample_bart(X: FloatArray, y: FloatArray, options: BartOptions, context: Context, /) -> BartDraws: ...
+def pair_variances(
+    trees: _Trees,
+    X: FloatArray,
+    equations: FloatArray,
+    units: IntArray,
+    options: CausalForestOptions | None,
+    context: Context,
+    /,
+) -> FloatArray: ...
+def best_policy_tree(
+    ranks: IntArray, rewards: FloatArray, depth: int, min_leaf_rows: int, context: Context, /
+) -> IntArray: ...
+def sample_bart(
+    X: FloatArray, y: FloatArray, weights: FloatArray, options: BartOptions, context: Context, /
+) -> BartDraws: ...
 def sum_trees(trees: _Trees, X: FloatArray, n_runs: int, context: Context, /) -> FloatArray: ...
 def scan_subsets(
     profiles: IntArray,
     starts: IntArray,
     outcomes: FloatArray,
+    weights: FloatArray,
     treated: BoolArray,
     *,
     alphas: FloatArray,

@@ -38,12 +38,19 @@ def migrate(model: Any, version: int) -> None:
 def _uncorrected_scores(model: Any) -> None:
     if hasattr(model, "_study"):
         model._corrects_small_samples, model._prognosis = False, None
+        model.arms_, model._residuals = (0, 1), None
+
+
+@to_format(2, "causal.Study")
+def _two_unweighted_arms(study: Any) -> None:
+    vars(study).update(treatment=vars(study).pop("treated"), arms=(0, 1), weights=None, kept=None)
 
 
 @to_format(2, "causal.CausalForest")
 def _no_trend(model: Any) -> None:
+    model.treatment_type = "auto"
     if hasattr(model, "_trees"):
-        model._trend = None
+        model._trend, model._layout, model._options = None, find("causal.Moments")(1, False, False), {}
 
 
 @to_format(2, "choice.MultinomialLogit", "choice.MixedLogit")

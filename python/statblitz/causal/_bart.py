@@ -20,7 +20,7 @@ from statblitz._base.parameters import (
     draw_seed,
     progress_label,
 )
-from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._base.typing import BoolArray, FloatArray, MatrixLike, RandomStateLike
 from statblitz._chains.diagnostics import rhat, warn_unless_mixed
 from statblitz._input import TableInput, check_labels, check_numeric_target, check_table, fitted_column_names
 from statblitz._numerics.lapack import lapack
@@ -29,6 +29,7 @@ from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import causal as core
 from statblitz.causal._design import Design
+from statblitz.causal._weights import read_weights
 
 _NOISE_DF, _NOISE_QUANTILE = 3, 0.9
 _LEAF_DF, _CENTRAL_K = 3, 4.0
@@ -95,17 +96,34 @@ class BART(TableInput, Estimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _read_training(self, X: MatrixLike) -> FloatArray:
+    def _read_training(
+        self, X: MatrixLike, sample_weight: ArrayLike | None
+    ) -> tuple[FloatArray, BoolArray, FloatArray]:
+        """The rows of positive weight, their mask, and weights that add up to their effective number, if any."""
         matrix = check_table(self, X, reset=True)
+        kept, weights = read_weights(sample_weight, len(matrix))
+        matrix = matrix if kept.all() else matrix[kept]
         self._design = Design.of(matrix, self._schema.categories, fitted_column_names(self), for_trees=True)
-        return self._design.expand(matrix)
+        return (
+            self._design.expand(matrix),
+            kept,
+            np.empty(0) if weights is None else weights / np.mean(weights**2),
+        )
 
     def _read(self, X: MatrixLike) -> FloatArray:
         check_is_fitted(self)
         return self._design.expand(check_table(self, X, reset=False))
 
     def _sample(
-        self, X: FloatArray, y: FloatArray, reach: float, *, noise_scale: float, probit: bool, offset: float
+        self,
+        X: FloatArray,
+        y: FloatArray,
+        weights: FloatArray,
+        reach: float,
+        *,
+        noise_scale: float,
+        probit: bool,
+        offset: float,
     ) -> FloatArray:
         """``reach`` is k prior deviations of the sum of the trees. Returns the noise's draws."""
         n_trees, n_chains = (
@@ -136,7 +154,7 @@ class BART(TableInput, Estimator):
         with native_context(
             self.n_jobs, progress=progress_label(self.verbose, type(self).__name__)
         ) as context:
-            draws = core.sample_bart(X, y, options, context)
+            draws = core.sample_bart(X, y, weights, options, context)
         self._trees, self._n_kept = draws.trees, draws.noise_sd.size
         sources = np.array([column for column, _ in self._design.sources])
         counts = np.bincount(sources[self._trees["features"]], minlength=self.n_features_in_)
@@ -206,17 +224,22 @@ class BARTRegressor(RegressorMixin, BART):
     [1.0, 4.0]
     """
 
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Sample the posterior. X may hold text and missing values."""
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Sample the posterior. X may hold text and missing values.
+
+        Weights are scaled to add up to their effective number, and are then the powers of the likelihoods.
+        """
         with self._unchanged_on_failure():
-            matrix = self._read_training(X)
-            target = check_numeric_target(y, len(matrix))
+            matrix, kept, weights = self._read_training(X, sample_weight)
+            target = check_numeric_target(y, len(kept))[kept]
             self._span = float(np.ptp(target))
-            self._centre = float(target[0] + np.mean(target - target[0]))
+            self._centre = float(
+                target[0] + np.average(target - target[0], weights=weights if len(weights) else None)
+            )
             target = (target - self._centre) / (self._span or 1)
             scale = _rough_noise_variance(matrix, target) * chdtri(_NOISE_DF, _NOISE_QUANTILE) / _NOISE_DF
             self.sigma_ = self._span * self._sample(
-                matrix, target, 0.5, noise_scale=scale, probit=False, offset=0
+                matrix, target, weights, 0.5, noise_scale=scale, probit=False, offset=0
             )
             if self._span:
                 self._warn_unless_mixed()
@@ -265,18 +288,21 @@ class BARTClassifier(ClassifierMixin, BART):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Sample the posterior. X may hold text and missing values."""
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Sample the posterior. X may hold text and missing values.
+
+        Weights are scaled to add up to their effective number, and are then the powers of the likelihoods.
+        """
         with self._unchanged_on_failure():
-            matrix = self._read_training(X)
-            self.classes_, codes = np.unique(check_labels(y, len(matrix)).ravel(), return_inverse=True)
+            matrix, kept, weights = self._read_training(X, sample_weight)
+            self.classes_, codes = np.unique(check_labels(y, len(kept))[kept].ravel(), return_inverse=True)
             if len(self.classes_) != 2 or len(codes) != len(matrix):
                 raise ValueError(
                     "Only binary classification is supported. y must be one column of two classes, but has "
                     f"{len(self.classes_)} class(es)."
                 )
-            self._offset = float(ndtri(codes.mean()))
-            self._sample(matrix, 1.0 * codes, 3, noise_scale=1, probit=True, offset=self._offset)
+            self._offset = float(ndtri(np.average(codes, weights=weights if len(weights) else None)))
+            self._sample(matrix, 1.0 * codes, weights, 3, noise_scale=1, probit=True, offset=self._offset)
             self._warn_unless_mixed()
         return self
 

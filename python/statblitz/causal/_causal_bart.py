@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike
 from statblitz._base.parameters import check_generator
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._bart import BART, BARTClassifier, BARTRegressor, by_blocks, central_interval
+from statblitz.causal._comparison import arm_representer
 from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design, safe_scale
 from statblitz.causal._effect import Effect, corrected
 from statblitz.causal._models import check_model, fit_copy, predict_mean
+from statblitz.causal._nuisance import arm_chances
 from statblitz.causal._small_samples import Arms
 from statblitz.causal._study import TreatmentEstimator, truncate
 from statblitz.causal._super_learner import SuperLearner
@@ -64,10 +66,15 @@ class CausalBART(TreatmentEstimator):
         self.propensity_model = propensity_model
         self.random_state = random_state
 
-    def fit(self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike) -> Self:
-        """Sample the posterior. The arguments are those of `TMLE.fit`, but y may have no gaps."""
+    def fit(
+        self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Sample the posterior. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
         with self._unchanged_on_failure():
-            study, rng = self._read_study(X, y, treatment), check_generator(self.random_state)
+            study, rng = (
+                self._read_study(X, y, treatment, None, sample_weight),
+                check_generator(self.random_state),
+            )
             outcome, chance = self.outcome_model, self.propensity_model
             if outcome is None:
                 outcome = BARTClassifier() if study.is_binary else BARTRegressor(k=2)
@@ -79,34 +86,44 @@ class CausalBART(TreatmentEstimator):
             chance = SuperLearner(task="classification") if chance is None else chance
             self._design = study.design()
             self._tree_design = Design.of(study.matrix, study.categories, study.names, for_trees=True)
-            covariates = Covariates.of(self._design.expand(study.matrix), X)
+            covariates = study.covariates(self._design, X)
             self.propensity_model_ = fit_copy(
-                check_model("propensity_model", chance), covariates, 1 * study.treated, rng
+                check_model("propensity_model", chance),
+                covariates,
+                1 * study.treated,
+                rng,
+                None,
+                study.weights,
             )
-            columns = self._columns(study.matrix, X)
-            self.propensity_ = columns[:, 0].copy()
-            chances = truncate(self.propensity_, "auto", study.treated)[0]
-            chances = np.where(study.treated, chances, 1 - chances)
+            columns = self._with_propensity(study.matrix, covariates)
+            self.propensity_ = study.spread(columns[:, 0].copy())
+            chances = study.of_own_arm(arm_chances(truncate(columns[:, 0], "auto", study)[0]))
             # Splits choose their column evenly, so among many columns the treatment would seldom interact.
             copies = np.repeat(study.treated[:, None], max(1, (columns.shape[1] - 1) // 2), axis=1)
-            self.outcome_model_ = fit_copy(outcome, Covariates.of(np.hstack([copies, columns])), study.y, rng)
+            self.outcome_model_ = fit_copy(
+                outcome, Covariates.of(np.hstack([copies, columns])), study.y, rng, None, study.weights
+            )
             sums = np.zeros((2, self.outcome_model_._n_kept))
             for first in range(0, len(study), _BLOCK_ROWS):
                 rows = slice(first, first + _BLOCK_ROWS)
                 control, treated = self._outcomes(columns[rows])
                 residuals = np.where(study.treated[rows], study.y[rows] - treated, control - study.y[rows])
                 draws = treated - control + residuals / chances[rows]
-                weights = rng.exponential(size=draws.shape)
+                weights = rng.exponential(size=draws.shape) * study.row_weights[rows]
                 sums += np.sum(draws * weights, axis=1), weights.sum(axis=1)
             self.ate_draws_ = sums[0] / sums[1]
             spread = safe_scale(self.ate_draws_) if np.ptp(self.ate_draws_) else 0.0
             effect = Effect(float(self.ate_draws_.mean()), spread, len(study) - 1)
-            self.ate_ = corrected(effect, Arms(study, chances), 1 / len(study))
+            self.ate_ = corrected(
+                effect, Arms(study, arm_representer(study, chances)), study.row_weights / len(study)
+            )
         return self
 
     def _columns(self, matrix: FloatArray, frame: Any) -> FloatArray:
+        return self._with_propensity(matrix, Covariates.of(self._design.expand(matrix), frame))
+
+    def _with_propensity(self, matrix: FloatArray, covariates: Covariates) -> FloatArray:
         # Rounding keeps differences in the last digits from becoming cuts.
-        covariates = Covariates.of(self._design.expand(matrix), frame)
         propensity = predict_mean(self.propensity_model_, covariates).round(6)
         return np.column_stack([propensity, self._tree_design.expand(matrix)])
 

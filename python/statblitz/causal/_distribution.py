@@ -92,6 +92,7 @@ def compare_distributions(
     y: FloatArray,
     treated: BoolArray,
     weights: FloatArray,
+    sampling: FloatArray,
     units: IntArray,
     prognosis: FloatArray | None,
     df: float,
@@ -101,7 +102,8 @@ def compare_distributions(
 ) -> DistributionalEffect:
     """Errors come from the Bayesian bootstrap of the units, with the propensities held fixed.
 
-    A missing outcome has weight 0. With finite ``df`` the bootstrap's spread is drawn too, as in a t law.
+    A missing outcome, or one of another arm, has weight 0. ``sampling`` are the sampling weights. With
+    finite ``df`` the bootstrap's spread is drawn too, as in a t law.
     """
     y = np.where(weights > 0, y, np.nanmin(y))
     values, ranks = np.unique(y, return_inverse=True)
@@ -109,6 +111,7 @@ def compare_distributions(
     strata = None if prognosis is None else _strata(prognosis, treated, weights)
 
     def contrast(counts: FloatArray) -> tuple[FloatArray, FloatArray]:
+        counts = counts * sampling
         masses = weights * counts
         if strata is not None:
             own = 2 * strata + treated
@@ -122,8 +125,9 @@ def compare_distributions(
     # The bootstrap of m units has (m - 1) / (m + 1) of a mean's variance, in a stratum too.
     ks, n_larger, resampled, widening = float(np.abs(gaps).max()), 0, [], math.sqrt(1 + 2 / df)
     if strata is not None:
-        shares = weights / np.bincount(2 * strata + treated, weights)[2 * strata + treated]
-        widening = max(widening, np.average((1 - shares) / (1 + shares), weights=weights**2) ** -0.5)
+        both = weights * sampling
+        shares = both / np.bincount(2 * strata + treated, both)[2 * strata + treated]
+        widening = max(widening, np.average((1 - shares) / (1 + shares), weights=both**2) ** -0.5)
     for _ in range(n_resamples):
         new_gaps, new_effects = contrast(rng.exponential(size=units.max() + 1)[units])
         spread = widening * (math.sqrt(df / rng.chisquare(df)) if df < math.inf else 1)

@@ -1,7 +1,7 @@
 """An estimate with its error, and the sandwich formulas that give errors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +18,8 @@ from statblitz._numerics.lapack import lapack
 from statblitz._numerics.large_squares import safe_threads
 from statblitz._numerics.triangles import independent_columns, qr_triangle
 from statblitz.causal._small_samples import Arms
+from statblitz.causal._study import Study
+from statblitz.causal._treatment import arm_number
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,6 +67,73 @@ class Effect(Estimates):
         return f"Effect(estimate={describe(self.estimate)}, {name}={describe(self.stderr)})"
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class Contrasts(Estimates):
+    """The effect of each of several arms against a control. ``contrasts[arm]`` is that arm's `Effect`.
+
+    Attributes
+    ----------
+    control : label
+    arms : tuple
+        The labels of the others.
+    effects : tuple of Effect
+    estimate, stderr, pvalue : ndarray of shape (n_arms - 1,)
+        The p-values, like the intervals, are for one contrast at a time.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from statblitz.causal import CausalForest
+    >>> rng = np.random.default_rng(0)
+    >>> X, arm = rng.random((1500, 2)), rng.choice(["high", "low", "none"], 1500)
+    >>> y = X[:, 0] + 3 * (arm == "high") + (arm == "low") + rng.normal(size=1500)
+    >>> ate = CausalForest(100, random_state=0).fit(X, y, treatment=arm, control="none").ate_
+    >>> ate.arms, ate.estimate.round().tolist(), ate["low"].pvalue < 0.01
+    (('high', 'low'), [3.0, 1.0], True)
+    """
+
+    control: Any
+    arms: tuple[Any, ...]
+    effects: tuple[Effect, ...]
+
+    def __getitem__(self, arm: Any) -> Effect:
+        return self.effects[arm_number(self.arms, arm, "The index")]
+
+    def __iter__(self) -> Iterator[Effect]:
+        return iter(self.effects)
+
+    @property
+    def estimate(self) -> FloatArray:
+        return np.array([effect.estimate for effect in self.effects])
+
+    @property
+    def stderr(self) -> FloatArray:
+        return np.array([effect.stderr for effect in self.effects])
+
+    @property
+    def pvalue(self) -> FloatArray:
+        return np.array([effect.pvalue for effect in self.effects])
+
+    def conf_int(self, level: float = 0.95) -> FloatArray:
+        """The lower and upper limit of each contrast."""
+        return np.array([effect.conf_int(level) for effect in self.effects])
+
+    def _terms(self) -> list[str]:
+        return [f"{arm} against {self.control}" for arm in self.arms]
+
+    def _table(self, level: float = 0.95) -> ResultTable:
+        return effect_table("term", self._terms(), self.effects, level)
+
+    def __repr__(self) -> str:
+        parts = ", ".join(f"{arm!r}: {effect!r}" for arm, effect in zip(self.arms, self.effects, strict=True))
+        return f"Contrasts(against {self.control!r}, {{{parts}}})"
+
+
+def gather(arms: tuple[Any, ...], effects: Sequence[Effect]) -> Any:
+    """The effects of ``arms[1:]``: an `Effect` if there is only one, and otherwise `Contrasts`."""
+    return effects[0] if len(effects) == 1 else Contrasts(arms[0], arms[1:], tuple(effects))
+
+
 def effect_table(
     title: str, labels: Sequence[str], effects: Sequence[Effect], level: float = 0.95
 ) -> ResultTable:
@@ -94,8 +163,11 @@ def standard_error(shares: FloatArray, units: IntArray) -> tuple[float, int]:
     return float(norm * math.sqrt(n_units / (n_units - 1))), int(n_units) - 1
 
 
-def from_influence(estimate: float, influence: FloatArray, units: IntArray, is_ratio: bool = False) -> Effect:
-    stderr, df = standard_error((influence - influence.mean()) / len(influence), units)
+def from_influence(
+    estimate: float, influence: FloatArray, units: IntArray, weights: FloatArray, is_ratio: bool = False
+) -> Effect:
+    shares = weights / weights.sum()
+    stderr, df = standard_error(shares * (influence - shares @ influence), units)
     return Effect(float(estimate), stderr, df, is_ratio)
 
 
@@ -105,22 +177,15 @@ def corrected(effect: Effect, arms: Arms, weights: FloatArray | float, **details
     return replace(effect, stderr=stderr, df=df)
 
 
-def mean_effect(
-    scores: FloatArray, units: IntArray, arms: Arms, rows: IntArray | slice = slice(None)
-) -> Effect:
-    scores = scores[rows]
-    return corrected(from_influence(scores.mean(), scores, units[rows]), arms, 1 / len(scores), rows=rows)
-
-
 def robust_regression(
     terms: tuple[str, ...],
     X: FloatArray,
     y: FloatArray,
-    units: IntArray,
+    study: Study,
     intercept: bool,
     arms: Arms | None,
 ) -> CoefficientTable:
-    """Least squares with jackknife errors. A term that earlier ones explain gets NaN.
+    """Weighted least squares with jackknife errors. A term that earlier ones explain gets NaN.
 
     Without ``arms``, the rows' HC3 terms are summed within units, and nothing else allows for small samples.
     """
@@ -132,6 +197,8 @@ def robust_regression(
         raise ValueError(
             f"The regression has {X.shape[1]} terms but only {len(X)} rows; choose fewer columns."
         )
+    units, roots = study.units, np.sqrt(study.row_weights)
+    X, y = X * roots[:, None], y * roots
     scales = np.abs(X).max(axis=0)
     X = X / np.where(scales > 0, scales, 1)
     kept = independent_columns(qr_triangle(X), 1e-7)
@@ -151,5 +218,5 @@ def robust_regression(
     groups = units if units.max() + 1 < len(units) else None
     stderr, df = sandwich_errors(basis, weights @ basis, residuals, groups)
     for j in kept:
-        stderr[j], df[j] = arms.correct(stderr[j], df[j], weights[j])
+        stderr[j], df[j] = arms.correct(stderr[j], df[j], weights[j] * roots)
     return t_tests(terms, estimate, stderr, df, method_name(groups), NO_ERROR_NOTE)

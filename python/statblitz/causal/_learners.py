@@ -11,12 +11,13 @@ from statblitz._base.parameters import check_bool, check_generator
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design
-from statblitz.causal._effect import mean_effect
-from statblitz.causal._models import check_model, drops_first_column, fit_copy, predict_mean
-from statblitz.causal._nuisance import CrossFitter, OutOfBag, doubly_robust_scores
-from statblitz.causal._scored import ScoredEstimator
+from statblitz.causal._models import check_model, drops_first_column, fit_copy, predict_mean, takes_frame
+from statblitz.causal._nuisance import CrossFitter, arm_chances, as_scores, score_arms
+from statblitz.causal._stacks import OutOfBag
 from statblitz.causal._study import Study, TreatmentEstimator, truncate
 from statblitz.causal._super_learner import SuperLearner
+from statblitz.causal._unconfounded import UnconfoundedEstimator
+from statblitz.causal._weights import of_rows
 
 _OVERLAP_TREES = 50
 
@@ -31,7 +32,7 @@ class MetaLearner(TreatmentEstimator):
             raise ValueError(f"estimator must be a regressor here, got {model!r}.")
         self._design = study.design()
         self.terms_ = self._design.terms
-        return model, Covariates.of(self._design.expand(study.matrix), X)
+        return model, study.covariates(self._design, X)
 
     def _effects(self, covariates: Covariates) -> FloatArray:
         raise NotImplementedError
@@ -60,7 +61,7 @@ class MetaLearner(TreatmentEstimator):
 
 def _warn_without_overlap(study: Study, rng: np.random.Generator) -> None:
     """These learners need no propensity, but would extrapolate without a word where it is 0 or 1."""
-    truncate(OutOfBag(study, _OVERLAP_TREES, rng, None).propensity(), "auto", study.treated)
+    truncate(OutOfBag(study, _OVERLAP_TREES, rng, None).propensity(), "auto", study)
 
 
 class SLearner(MetaLearner):
@@ -103,16 +104,21 @@ class SLearner(MetaLearner):
         self.interactions = interactions
         self.random_state = random_state
 
-    def fit(self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike) -> Self:
-        """Fit the model. The arguments are those of `TMLE.fit`, but y may have no gaps."""
+    def fit(
+        self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit the model. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
         with self._unchanged_on_failure():
-            study, rng = self._read_study(X, y, treatment), check_generator(self.random_state)
+            study, rng = (
+                self._read_study(X, y, treatment, None, sample_weight),
+                check_generator(self.random_state),
+            )
             self._interacts = check_bool("interactions", self.interactions)
             model, covariates = self._prepare(study, X, study.is_binary)
             _warn_without_overlap(study, rng)
             self._treatment = self._treatment_name(treatment)
             columns = self._columns(covariates, study.treated)
-            self.estimator_ = fit_copy(model, columns, study.y, rng)
+            self.estimator_ = fit_copy(model, columns, study.y, rng, None, study.weights)
             if drops_first_column(self.estimator_, columns):
                 raise ValueError(
                     f"estimator leaves out the column {self._treatment!r}, so every effect would be 0. "
@@ -168,14 +174,22 @@ class TLearner(MetaLearner):
         self.estimator = estimator
         self.random_state = random_state
 
-    def fit(self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike) -> Self:
-        """Fit both models. The arguments are those of `TMLE.fit`, but y may have no gaps."""
+    def fit(
+        self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit both models. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
         with self._unchanged_on_failure():
-            study, rng = self._read_study(X, y, treatment), check_generator(self.random_state)
+            study, rng = (
+                self._read_study(X, y, treatment, None, sample_weight),
+                check_generator(self.random_state),
+            )
             model, covariates = self._prepare(study, X, study.is_binary)
             _warn_without_overlap(study, rng)
             arms = ~study.treated, study.treated
-            self.estimators_ = tuple(fit_copy(model, covariates[arm], study.y[arm], rng) for arm in arms)
+            self.estimators_ = tuple(
+                fit_copy(model, covariates[arm], study.y[arm], rng, None, of_rows(study.weights, arm))
+                for arm in arms
+            )
         return self
 
     def _effects(self, covariates: Covariates) -> FloatArray:
@@ -185,7 +199,7 @@ class TLearner(MetaLearner):
         return np.ravel(self.estimators_[1].coef_ - self.estimators_[0].coef_)
 
 
-class DRLearner(MetaLearner, ScoredEstimator):
+class DRLearner(MetaLearner, UnconfoundedEstimator):
     """Effects from a regression of cross-fitted doubly robust scores on the covariates.
 
     The effect's model is apart from the outcome's, so it can be simple or sparse where that is not.
@@ -204,8 +218,9 @@ class DRLearner(MetaLearner, ScoredEstimator):
     terms_ : tuple of str
     estimator_, coef_, intercept_
         As in `SLearner`.
-    propensity_, scores_, truncation_, truncated_share_, categories_, n_features_in_, feature_names_in_
+    arms_, propensity_, scores_, truncation_, truncated_share_
         As in `TMLE`.
+    categories_, n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -245,28 +260,37 @@ class DRLearner(MetaLearner, ScoredEstimator):
         treatment: ArrayLike,
         groups: ArrayLike | None = None,
         propensity: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Fit the models. The arguments are those of `TMLE.fit`, but y may have no gaps."""
+        """Fit the models. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
         with self._unchanged_on_failure():
-            study = self._read_study(X, y, treatment, groups)
+            study = self._read_study(X, y, treatment, groups, sample_weight)
             model, covariates = self._prepare(study, X, False)
             fitter = CrossFitter(
                 study, X, self.cv, check_generator(self.random_state), self._treatment_name(treatment)
             )
             raw = fitter.propensity(self.propensity_model, propensity)
-            self.propensity_, self.truncation_, self.truncated_share_ = truncate(
-                raw, self.truncation, study.treated
-            )
+            kept, self.truncation_, self.truncated_share_ = truncate(raw, self.truncation, study)
+            self.propensity_ = study.spread(kept)
             means = fitter.means("outcome_model", self.outcome_model, study.y, True)
             self._prognosis = means.mean(axis=0) if propensity is None else None
-            chances = np.stack([1 - self.propensity_, self.propensity_])
-            self.scores_ = doubly_robust_scores(study.y, study.treated, means, chances)
-            self.ate_ = mean_effect(self.scores_, study.units, self._arms())
-            self.estimator_ = fit_copy(model, covariates, self.scores_, fitter.rng, study.groups)
+            scores, residuals = score_arms(study.y, study.treatment, means, arm_chances(kept))
+            self._set_scores(as_scores(scores), residuals)
+            self.estimator_ = fit_copy(
+                model, covariates, as_scores(scores), fitter.rng, study.groups, study.weights
+            )
         return self
 
     def _effects(self, covariates: Covariates) -> FloatArray:
         return predict_mean(self.estimator_, covariates)
+
+    def _own_effects(self, rows: Any) -> list[FloatArray]:
+        if takes_frame(self.estimator_):  # which is not kept
+            return super()._own_effects(rows)
+        return [
+            *super()._own_effects(rows),
+            self._effects(Covariates.of(self._design.expand(self._study.matrix[rows]))),
+        ]
 
     def _slopes(self) -> FloatArray:
         return np.ravel(self.estimator_.coef_)

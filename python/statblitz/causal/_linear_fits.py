@@ -1,6 +1,7 @@
 """Linear fits beside the forests, which flatten trends: their terms, and their cross-fitted coefficients."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
+from statblitz._numerics.chunks import chunks
 from statblitz._storage import stored
 from statblitz.causal._design import Design, safe_scale
 from statblitz.causal._study import Study
@@ -38,7 +40,19 @@ class Terms:
         scales = np.array([safe_scale(column) for column in values.T])
         squared = ((values > lows) & (values < highs)).any(axis=0)
         squared &= np.array([part == "value" for _, part in design.sources])
-        return cls(design, lows, highs, (values - lows).mean(axis=0), scales, squared)
+        values -= lows
+        return cls(design, lows, highs, values.mean(axis=0), scales, squared)
+
+    def __len__(self) -> int:
+        return len(self.squared) + int(self.squared.sum())
+
+    def by_blocks(
+        self, matrix: FloatArray, function: Callable[[FloatArray, slice], FloatArray]
+    ) -> FloatArray:
+        """``function(terms, rows)`` at all rows, whose terms are never held at once."""
+        return np.concatenate(
+            [function(self.expand(matrix[rows]), rows) for rows in chunks(len(matrix), len(self))]
+        )
 
     def expand(self, matrix: FloatArray) -> FloatArray:
         lines = (
@@ -49,7 +63,7 @@ class Terms:
 
 
 def cross_fit(
-    X: FloatArray, y: FloatArray, folds: IntArray, n_jobs: int | None
+    X: FloatArray, y: FloatArray, folds: IntArray, weights: FloatArray | None, n_jobs: int | None
 ) -> tuple[FloatArray, FloatArray]:
     """The slopes of the best elastic net, and as folds x columns those fitted without each fold."""
     splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(folds.max() + 1)]
@@ -58,10 +72,11 @@ def cross_fit(
     with warnings.catch_warnings():  # an unconverged fit only gets less weight
         warnings.simplefilter("ignore", ConvergenceWarning)
         best = ElasticNetCV(l1_ratio=_L1_RATIOS, eps=eps, alphas=_N_ALPHAS, cv=splits, n_jobs=n_jobs).fit(
-            X, y
+            X, y, sample_weight=weights
         )
+        weights = np.ones(len(y)) if weights is None else weights
         model = ElasticNet(best.alpha_, l1_ratio=best.l1_ratio_)
-        slopes = [model.fit(X, y, sample_weight=1.0 * (folds != k)).coef_ for k in range(len(splits))]
+        slopes = [model.fit(X, y, sample_weight=weights * (folds != k)).coef_ for k in range(len(splits))]
     return unit * best.coef_, unit * np.array(slopes)
 
 

@@ -99,10 +99,11 @@ def _code(study: Study, schema: Schema, column: int, value: Any) -> float:
 
 
 def _local_line(
-    offsets: FloatArray, scores: FloatArray, units: Any, arms: Arms | None, rows: IntArray
+    offsets: FloatArray, scores: FloatArray, study: Study, arms: Arms | None, rows: IntArray
 ) -> tuple[float, float, float]:
     """The value at offset 0 of a line fitted with Gaussian weights, its error and degrees of freedom."""
-    kernel = np.exp(-np.sum(offsets**2, axis=1) / 2)
+    kernel, units = np.exp(-np.sum(offsets**2, axis=1) / 2), study.units[rows]
+    kernel *= 1 if study.weights is None else study.weights[rows]
     size = kernel.sum() ** 2 / np.sum(kernel**2) if len(kernel) else 0
     if size < _LEAST_EFFECTIVE_ROWS + offsets.shape[1]:
         return np.nan, np.nan, np.nan
@@ -128,7 +129,7 @@ def marginal(
     if not complete.any():
         raise ValueError("No row has values in all of columns.")
     X = study.matrix[complete][:, columns].astype(np.float64)
-    scores, units, rows = scores[complete], study.units[complete], np.flatnonzero(complete)
+    scores, rows = scores[complete], np.flatnonzero(complete)
     distinct = [np.unique(values) for values in X.T]
     few = np.array([len(values) <= _MOST_DISCRETE_VALUES for values in distinct])
     smooth: BoolArray = ~few & ~np.isin(columns, list(study.categories))
@@ -171,6 +172,6 @@ def marginal(
         offsets = X - [_code(study, schema, j, value) for j, value in zip(columns, point, strict=True)]
         scaled = offsets[:, smooth] / widths
         near = ~offsets[:, ~smooth].any(axis=1) & (np.abs(scaled) < 4).all(axis=1)
-        results.append(_local_line(scaled[near], scores[near], units[near], arms, rows[near]))
+        results.append(_local_line(scaled[near], scores[near], study, arms, rows[near]))
     estimate, stderr, df = np.transpose(results)
     return MarginalEffect(tuple(study.names[j] for j in columns), points, estimate, stderr, df)

@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from statblitz._base.estimator import check_estimator, seeded_copy
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._input import as_table
 from statblitz.causal._covariates import Covariates, may_go_by_name
+from statblitz.causal._weights import relative
 
 #: The attribute that marks a model which was fitted on the frame.
 _TAKES_FRAME = "_takes_frame"
@@ -21,15 +24,38 @@ def check_model(name: str, model: Any) -> Any:
     return model
 
 
+def _weight_parameter(model: Any) -> str | None:
+    """The name under which ``fit`` takes weights, if it does."""
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return (inner := _weight_parameter(last)) and f"{name}__{inner}"
+    if isinstance(model, GridSearchCV | RandomizedSearchCV):
+        return _weight_parameter(model.estimator)
+    return "sample_weight" if has_fit_parameter(model, "sample_weight") else None
+
+
 def fit_copy(
-    model: Any, X: Covariates, y: Any, rng: np.random.Generator, groups: IntArray | None = None
+    model: Any,
+    X: Covariates,
+    y: Any,
+    rng: np.random.Generator,
+    groups: IntArray | None = None,
+    weights: FloatArray | None = None,
 ) -> Any:
-    """A model that may go by name gets the frame. If it refuses that, as for its text, it gets numbers."""
-    copy = seeded_copy(model, rng)
+    """A model that may go by name gets the frame. If it refuses that, as for its text, it gets numbers.
+
+    One that takes no weights gets a systematic sample of the rows, in proportion to them.
+    """
+    copy, weights, parameter = seeded_copy(model, rng), relative(weights), _weight_parameter(model)
+    if weights is not None and parameter is None:
+        rows = np.searchsorted(weights.cumsum()[:-1], np.arange(len(y)) + rng.random())
+        X, y, groups = X[rows], y[rows], None if groups is None else groups[rows]
     takes_groups = has_fit_parameter(copy, "groups") and getattr(copy, "_fit_uses_groups", True)
-    options = (
+    options: dict[str, Any] = (
         {"groups": groups} if groups is not None and takes_groups and getattr(copy, "bootstrap", True) else {}
     )
+    if weights is not None and parameter:
+        options[parameter] = weights
     if X.frame is None or not may_go_by_name(model, X.names):
         return copy.fit(X.numbers, y, **options)
     try:
@@ -43,9 +69,13 @@ def fit_copy(
     return fitted
 
 
+def takes_frame(model: Any) -> bool:
+    return hasattr(model, _TAKES_FRAME)
+
+
 def inputs(model: Any, X: Covariates) -> Any:
     """In the form that `fit_copy` gave the model."""
-    if not hasattr(model, _TAKES_FRAME):
+    if not takes_frame(model):
         return X.numbers
     if X.frame is None:
         raise ValueError(f"{model!r} was fitted on a data frame, so X must be one.")
@@ -54,7 +84,7 @@ def inputs(model: Any, X: Covariates) -> Any:
 
 def drops_first_column(model: Any, X: Covariates) -> bool:
     """As a pipeline does that lists the columns it keeps."""
-    if not hasattr(model, _TAKES_FRAME):
+    if not takes_frame(model):
         return False
     try:
         model.predict(as_table(inputs(model, X[:2])).without(X.names[:1]).native())

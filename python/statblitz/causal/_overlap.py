@@ -76,16 +76,20 @@ class BalanceTable(Result):
         return ax
 
 
-def balance(study: Study, propensity: FloatArray) -> BalanceTable:
+def balance(study: Study, chances: FloatArray, arm: int) -> BalanceTable:
+    """Of that arm and the control. ``chances`` is arms x rows."""
     design = study.design()
     X = design.expand(study.matrix)
     X -= X[0].copy()
     X /= np.where(X.any(axis=0), np.abs(X).max(axis=0), 1)
-    arms = np.stack([~study.treated, study.treated])
-    spread = np.sqrt(np.mean([X[arm].var(axis=0, ddof=1) for arm in arms], axis=0))
-    weights = arms / np.stack([1 - propensity, propensity])
+    arms = np.stack([study.treatment == 0, study.treatment == arm])
+    sampled = arms * study.row_weights
+    shares = sampled / sampled.sum(axis=1, keepdims=True)
+    variances = [own @ (X - own @ X) ** 2 / max(1 - own @ own, 1e-12) for own in shares]
+    spread, weights = np.sqrt(np.mean(variances, axis=0)), sampled / chances[[0, arm]]
+    spread[np.all([np.ptp(X[rows], axis=0) == 0 for rows in arms], axis=0)] = 0
     differences = []
-    for each in (arms, weights):
+    for each in (sampled, weights):
         control, treated = each @ X / each.sum(axis=1, keepdims=True)
         with np.errstate(divide="ignore", invalid="ignore"):
             differences.append(np.where(X.any(axis=0), (treated - control) / spread, 0))
@@ -93,13 +97,19 @@ def balance(study: Study, propensity: FloatArray) -> BalanceTable:
     return BalanceTable(design.terms, differences[0], differences[1], sizes)
 
 
-def draw_overlap(propensity: FloatArray, treated: BoolArray, ax: "Axes | None") -> "Axes":
+def draw_overlap(
+    propensity: FloatArray, treated: BoolArray, weights: FloatArray, ax: "Axes | None"
+) -> "Axes":
     """Each arm is drawn as shares of itself, over the range in use, so that a rare one is as plain."""
     low, high = (propensity.min(), propensity.max()) if np.ptp(propensity) > 1e-6 else (0, 1)
     ax, edges = get_axes(ax), np.linspace(low, high, 41)
     arms = {"treated": (treated, 1), "control": (~treated, -1)}
     bars = [
-        ax.stairs(sign * np.histogram(propensity[rows], edges)[0] / rows.sum(), edges, fill=True)
+        ax.stairs(
+            sign * np.histogram(propensity[rows], edges, weights=weights[rows])[0] / weights[rows].sum(),
+            edges,
+            fill=True,
+        )
         for rows, sign in arms.values()
     ]
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * abs(share):.3g}%")

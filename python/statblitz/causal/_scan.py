@@ -18,8 +18,8 @@ from statblitz._runtime.context import native_context
 from statblitz._statblitz import causal as core
 from statblitz._storage import stored
 from statblitz.causal._design import safe_scale
-from statblitz.causal._nuisance import OutOfBag
 from statblitz.causal._rules import either, one_of, within
+from statblitz.causal._stacks import OutOfBag
 from statblitz.causal._study import PositivityWarning, Study, TreatmentEstimator
 
 _LOWER_SHARES = {"two-sided": 0.5, "less": 1.0, "greater": 0.0}
@@ -71,6 +71,15 @@ def _adjusted(study: Study, rng: np.random.Generator, n_jobs: int | None) -> tup
             scores.append(means / safe_scale(outcomes))
         outcomes = study.y
     return outcomes, np.column_stack([np.round((score - np.median(score)) / width) for score in scores])
+
+
+def _exchangeable(weights: FloatArray, treated: BoolArray, starts: IntArray) -> FloatArray:
+    """Both arms of a profile get its mean weight, so that weights which differ by arm do not tell them apart."""
+    cells = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    of_cell, of_arm = (
+        (np.bincount(key, weights) / np.bincount(key))[key] for key in (cells, 2 * cells + treated)
+    )
+    return weights * of_cell / of_arm
 
 
 class TreatmentEffectSubsetScan(TreatmentEstimator):
@@ -141,10 +150,12 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike) -> Self:
-        """Search and test. The arguments are those of `TMLE.fit`, but y may have no gaps."""
+    def fit(
+        self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Search and test. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
         with self._unchanged_on_failure():
-            study = self._read_study(X, y, treatment)
+            study = self._read_study(X, y, treatment, None, sample_weight)
             lower_share = _LOWER_SHARES[check_choice("alternative", self.alternative, _LOWER_SHARES)]
             alphas = check_vector(np.atleast_1d(self.alphas), "alphas")
             if not np.all((alphas > 0) & (alphas < 1)):
@@ -159,7 +170,8 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
             if any(values.binned for values in self._values):
                 outcomes, strata = _adjusted(study, np.random.default_rng(seed), self.n_jobs)
             profiles, starts, rows = self._cells(study, codes, outcomes, strata)
-            data = profiles, starts, outcomes[rows], study.treated[rows]
+            weights = _exchangeable(study.row_weights[rows], study.treated[rows], starts)
+            data = profiles, starts, outcomes[rows], weights, study.treated[rows]
             with native_context(self.n_jobs, progress=progress_label(self.verbose, "Subset scan")) as context:
                 found = core.scan_subsets(
                     *data,
@@ -174,8 +186,9 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
             self.statistic_, self.null_statistics_ = float(scores[0]), scores[1:]
             self.pvalue_ = float(np.mean(scores >= scores[0] * (1 - 1e-9))) if n_permutations else math.nan
             self._state_rule(profiles, found.chosen)
-            self.subgroup_ = self._meets_rule(codes)
-            self.extreme_share_ = found.extreme / int(np.sum((self.subgroup_ & study.treated)[rows]))
+            inside = self._meets_rule(codes)
+            self.subgroup_ = study.spread(inside) == 1
+            self.extreme_share_ = found.extreme / float(weights @ (inside & study.treated)[rows])
         return self
 
     def _codes(self, matrix: FloatArray) -> IntArray:

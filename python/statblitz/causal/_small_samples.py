@@ -21,9 +21,9 @@ class Arms:
     A sandwich error is as unsure as the arm with the fewest effective units, and 0 for an arm with no events.
     """
 
-    def __init__(self, study: Study, chances: FloatArray) -> None:
-        """``chances`` are those of each row's being in its arm and observed."""
-        self._treated, self._units, self._inverse = study.treated, study.units, study.observed / chances
+    def __init__(self, study: Study, representer: FloatArray) -> None:
+        """The ``representer`` is the factor of each row's outcome in its score. Its signs are the arms."""
+        self._treated, self._units, self._inverse = representer > 0, study.units, np.abs(representer)
         self._events: list[FloatArray] = []
         self._event_size = 0.0
         departures = np.nan_to_num(study.y - np.nanmedian(study.y))
@@ -49,7 +49,8 @@ class Arms:
         if math.isnan(stderr):
             return stderr, df
         weights = weights * self._inverse[rows]
-        unit = np.abs(weights).max()
+        if not (unit := np.abs(weights).max()):
+            return math.nan, math.nan
         weights, units = weights / unit, np.unique(self._units[rows], return_inverse=True)[1]
         total = spread = missing = 0.0
         for arm in sides:

@@ -1,11 +1,11 @@
 """The data of a study, and the checks that every estimator of treatment effects makes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
 from statblitz._base.estimator import Estimator
@@ -15,18 +15,19 @@ from statblitz._base.warnings import warn
 from statblitz._input import (
     Categories,
     TableInput,
-    as_array,
     check_table,
     fitted_column_names,
     number_groups,
-    read_table,
+    take_rows,
     with_a_column,
 )
 from statblitz._storage import stored
-from statblitz.causal._covariates import mentions
+from statblitz.causal._covariates import Covariates, mentions
 from statblitz.causal._design import Design
+from statblitz.causal._treatment import Kind, describe_arm, read_numbers, read_treatment
+from statblitz.causal._weights import of_rows, read_weights
 
-_TOLERATED_SHARE = 0.05
+TOLERATED_SHARE = 0.05
 
 
 class PositivityWarning(UserWarning):
@@ -44,15 +45,37 @@ class PositivityWarning(UserWarning):
 @stored("causal.Study")
 @dataclass(frozen=True)
 class Study:
+    """The rows of positive weight."""
+
     matrix: FloatArray
     categories: Categories
     names: list[str]
     y: FloatArray  # NaN where it was not observed
-    treated: BoolArray
+    treatment: NDArray[Any]  # each row's arm, with 0 for the control; or its dose
     groups: IntArray | None
+    arms: tuple[Any, ...]  # their labels; none for a dose
+    weights: FloatArray | None  # with a mean of 1
+    kept: BoolArray | None  # which of the user's rows these are, if not all
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def treated(self) -> BoolArray:
+        return self.treatment == 1
+
+    @property
+    def sides(self) -> IntArray:
+        """What folds are balanced on: the arms, or the halves of a dose."""
+        return (self.treatment if self.arms else self.treatment > self.treatment.mean()).astype(np.intp)
+
+    @property
+    def row_weights(self) -> FloatArray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def factors(self) -> list[int]:
+        return [j for j, levels in self.categories.items() if len(levels)]
 
     @property
     def observed(self) -> BoolArray:
@@ -70,58 +93,60 @@ class Study:
     def design(self) -> Design:
         return Design.of(self.matrix, self.categories, self.names)
 
+    def covariates(self, design: Design, X: Any) -> Covariates:
+        """``X`` is the user's table."""
+        covariates, kept = Covariates.of(design.expand(self.matrix), X), self.kept
+        if kept is None or covariates.frame is None:
+            return covariates
+        return replace(covariates, frame=lambda: take_rows(X, np.flatnonzero(kept)))
 
-def read_numbers(values: ArrayLike | None, name: str, n_rows: int, advice: str = "") -> FloatArray:
-    """One number for each row; a gap becomes NaN."""
-    if values is None:
-        raise ValueError(f"This method requires {name} to be passed, but it is None.")
-    array = as_array(values, name)
-    if array.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(f"{name} must have shape ({n_rows},), got shape {array.shape}.")
-    column, schema = read_table(array.reshape(n_rows, 1), name, allow_nan=True)
-    if len((levels := schema.categories).get(0, ())):
-        raise ValueError(
-            f"{name} must hold numbers or booleans, but holds {levels[0][-1]!r}. {advice}".strip()
-        )
-    return column[:, 0].astype(np.float64)
+    def mean(self, values: NDArray[Any]) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def of_own_arm(self, values: FloatArray) -> FloatArray:
+        """From arms x rows."""
+        return values[self.treatment.astype(np.intp), np.arange(len(self))]
+
+    def own(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From the user's rows to these."""
+        return values if self.kept is None else values[self.kept]
+
+    def spread(self, values: FloatArray) -> FloatArray:
+        """To the user's rows, with NaN where the weight was 0."""
+        if self.kept is None:
+            return values
+        spread = np.full((len(self.kept), *values.shape[1:]), np.nan)
+        spread[self.kept] = values
+        return spread
+
+    def take(self, rows: IntArray) -> "Study":
+        if len(rows) == len(self):
+            return self
+        groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
+        data = self.y[rows], self.treatment[rows], groups, self.arms, of_rows(self.weights, rows), None
+        return Study(self.matrix[rows], self.categories, self.names, *data)
 
 
-def _read_treatment(treatment: ArrayLike, observed: BoolArray) -> BoolArray:
-    advice = "Pass a comparison, such as treatment=(arm == 'drug'), on the rows of two arms."
-    values = read_numbers(treatment, "treatment", len(observed), advice)
-    if (other := (values != 0) & (values != 1)).any():
-        raise ValueError(
-            f"treatment must be 0 or 1, but row {other.argmax()} has {values[other][0]:g}. {advice}"
-        )
-    treated = values == 1
-    if treated.all() or not treated.any():
-        raise ValueError(
-            f"{'Everybody' if treated.any() else 'Nobody'} is treated, so no effect can be estimated: "
-            "treatment must hold both 0 and 1."
-        )
-    for arm, rows in (("treated", treated), ("control", ~treated)):
-        if (count := np.sum(rows & observed)) < 2:
-            raise ValueError(f"Each arm needs at least 2 outcomes, but the {arm} arm has {count}.")
-    return treated
+def auto_truncation(study: Study) -> float:
+    """The rule of R's tmle, lowered where an arm is so rare that it would move typical rows."""
+    n, rarest = len(study), np.bincount(study.sides, study.weights).min()
+    return min(5 / (math.sqrt(n) * math.log(n)), float(rarest) / n / 10)
 
 
-def truncate(
-    probabilities: FloatArray, truncation: Any, treated: BoolArray
-) -> tuple[FloatArray, float, float]:
-    """The propensities kept off 0 and 1, the bound, and the share that it moved."""
+def truncate(probabilities: FloatArray, truncation: Any, study: Study) -> tuple[FloatArray, float, float]:
+    """The propensities kept off 0 and 1, the bound, and the share of rows that it moved."""
     if isinstance(truncation, str):
         check_choice("truncation", truncation, ["auto"])
-        n, share = len(treated), float(treated.mean())
-        # The rule of R's tmle, lowered where an arm is so rare that it would move typical rows.
-        bound = min(5 / (math.sqrt(n) * math.log(n)), min(share, 1 - share) / 10)
+        bound = auto_truncation(study)
     else:
-        bound = check_float("truncation", truncation, 1e-12, below=0.5)
+        bound = check_float("truncation", truncation, 1e-12, below=1 / len(study.arms))
     kept = np.clip(probabilities, bound, 1 - bound)
-    return kept, bound, share_moved(kept != probabilities, bound, "propensities")
+    moved = (kept != probabilities).reshape(len(kept), -1).any(axis=1)
+    return kept, bound, share_moved(moved, bound, "propensities")
 
 
 def share_moved(moved: BoolArray, bound: float, what: str) -> float:
-    if (share := float(moved.mean())) > _TOLERATED_SHARE:
+    if (share := float(moved.mean())) > TOLERATED_SHARE:
         warn(
             f"Positivity is in doubt: {share:.1%} of the {what} were truncated at {bound:.3g} from 0 or 1. "
             "Those rows have almost no counterparts in the other arm, so the estimate extrapolates and its "
@@ -144,23 +169,37 @@ class TreatmentEstimator(TableInput, Estimator):
         y: ArrayLike,
         treatment: ArrayLike,
         groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        control: Any = None,
         *,
+        kind: Kind = "binary",
+        name: str = "treatment",
         missing_outcomes: bool = False,
     ) -> Study:
         matrix = with_a_column(check_table(self, X, reset=True, needs_columns=False))
         outcome = read_numbers(y, "y", len(matrix))
-        if (gaps := np.isnan(outcome)).any() and not missing_outcomes:
+        kept, weights = read_weights(sample_weight, len(matrix))
+        if (gaps := np.isnan(outcome) & kept).any() and not missing_outcomes:
             raise ValueError(
                 f"y is missing at row {gaps.argmax()}. Drop such rows, or use TMLE, which models them."
             )
-        treated = _read_treatment(treatment, ~gaps)
+        values, arms = read_treatment(treatment, kept, ~gaps, kind, control, name)
         units = None if groups is None else number_groups(groups, len(matrix))
-        if units is not None and min(len(np.unique(units[(treated == a) & ~gaps])) for a in (0, 1)) < 2:
-            raise ValueError(
-                "Each arm must have outcomes in at least 2 groups, or no error can be estimated."
-            )
-        names = fitted_column_names(self) or ["constant"]
-        return Study(matrix.copy(order="K"), self._schema.categories, names, outcome, treated, units)
+        if units is not None:
+            units = np.unique(units[kept], return_inverse=True)[1]
+            if not units.any():
+                raise ValueError("There must be at least 2 groups, or no error can be estimated.")
+            for arm in range(len(arms)):
+                if len(np.unique(units[(values == arm) & ~gaps[kept]])) < 2:
+                    raise ValueError(
+                        "Each arm must have outcomes in at least 2 groups, or no error can be estimated; "
+                        f"{describe_arm(arms, arm, name)} has them in one."
+                    )
+        names, is_whole = fitted_column_names(self) or ["constant"], kept.all()
+        data = outcome[kept], values, units, arms, weights, None if is_whole else kept
+        return Study(
+            matrix.copy(order="K") if is_whole else matrix[kept], self._schema.categories, names, *data
+        )
 
     def _treatment_name(self, treatment: Any) -> str:
         """Of its column in a model's frame: its own name, unless a model asks for "treatment" by name."""

@@ -17,7 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from statblitz._base.estimator import Estimator
 from statblitz._base.folds import check_splitter
 from statblitz._base.parameters import check_choice, check_generator, check_int
-from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._input import (
     TableInput,
     check_labels,
@@ -30,6 +30,7 @@ from statblitz.causal._bart import BARTClassifier, BARTRegressor
 from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design
 from statblitz.causal._models import check_model, fit_copy, inputs, predict_mean, random_folds
+from statblitz.causal._weights import read_weights
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from statblitz.linear import LogisticRegression, RidgeCV
 
@@ -139,12 +140,21 @@ class SuperLearner(TableInput, Estimator):
             library[f"{name}-{place}" if name in library else name] = model
         return library
 
-    def _splits(self, X: FloatArray, y: Any, groups: IntArray | None, rng: np.random.Generator) -> list[Any]:
+    def _splits(
+        self, X: FloatArray, y: Any, groups: IntArray | None, kept: BoolArray, rng: np.random.Generator
+    ) -> list[list[IntArray]]:
+        """Of the ``kept`` rows."""
+        rows = np.flatnonzero(kept)
         if isinstance(self.cv, numbers.Number | str):
-            strata = y if self._classifies() else np.zeros(len(y))
-            folds = random_folds(check_int("cv", self.cv, 2), strata, groups, rng)
-            return [(folds != k, folds == k) for k in np.unique(folds)]
-        return list(check_splitter(self.cv, groups, y, classifier=self._classifies()).split(X, y, groups))
+            strata = y[kept] if self._classifies() else np.zeros(len(rows))
+            folds = random_folds(
+                check_int("cv", self.cv, 2), strata, None if groups is None else groups[kept], rng
+            )
+            return [[rows[folds != k], rows[folds == k]] for k in np.unique(folds)]
+        splits = check_splitter(self.cv, groups, y, classifier=self._classifies()).split(X, y, groups)
+        places = np.arange(len(kept))
+        parts = [[places[part][kept[part]] for part in split] for split in splits]
+        return [split for split in parts if all(map(len, split))]
 
     def _outputs(self, model: Any, X: Covariates) -> FloatArray:
         """Rows x classes, or a single column."""
@@ -158,14 +168,27 @@ class SuperLearner(TableInput, Estimator):
             shares[:, 0] += 1 - shares.sum(axis=1)
         return shares
 
-    def fit(self, X: MatrixLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
-        """Weigh the models and fit them. Rows that share a label in ``groups`` stay in one fold."""
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Weigh the models and fit them. Rows that share a label in ``groups`` stay in one fold.
+
+        A model that takes no ``sample_weight`` gets a sample of the rows in proportion to it.
+        """
         with self._unchanged_on_failure():
             check_choice("task", self.task, ("regression", "classification"))
             rng = check_generator(self.random_state)
             matrix = check_table(self, X, reset=True)
             units = None if groups is None else number_groups(groups, len(matrix))
-            self._design = Design.of(matrix, self._schema.categories, fitted_column_names(self))
+            kept, positive = read_weights(sample_weight, len(matrix))
+            weights = 1.0 * kept
+            weights[kept] = 1 if positive is None else positive
+            self._design = Design.of(matrix[kept], self._schema.categories, fitted_column_names(self))
             design, target = Covariates.of(self._design.expand(matrix), X), self._read_target(y, len(matrix))
             library = self._library(len(self.classes_) if self._classifies() else 0)
 
@@ -173,22 +196,30 @@ class SuperLearner(TableInput, Estimator):
                 if np.ptp(target[rows]) == 0:
                     model = DummyClassifier() if self._classifies() else DummyRegressor(strategy="median")
                 return fit_copy(
-                    model, design[rows], target[rows], rng, None if units is None else units[rows]
+                    model,
+                    design[rows],
+                    target[rows],
+                    rng,
+                    None if units is None else units[rows],
+                    weights[rows],
                 )
 
-            blocks = []
-            for train, test in self._splits(design.numbers, target, units, rng):
+            blocks, total = [], 0.0
+            for train, test in self._splits(design.numbers, target, units, kept, rng):
                 truth = target[test, None]
                 truth = truth == np.arange(len(self.classes_)) if self._classifies() else truth
                 errors = [self._outputs(fitted(m, train), design[test]) - truth for m in library.values()]
-                blocks.append(np.stack(errors, axis=-1))
+                blocks.append(np.stack(errors, axis=-1) * np.sqrt(weights[test, None, None]))
+                total += weights[test].sum() * truth.shape[1]
             if not blocks:
                 raise ValueError("cv gave no splits.")
             residuals = np.concatenate(blocks).reshape(-1, len(library))
-            self.cv_risks_ = dict(zip(library, np.mean(residuals**2, axis=0).tolist(), strict=True))
+            self.cv_risks_ = dict(zip(library, (np.sum(residuals**2, axis=0) / total).tolist(), strict=True))
             self.weights_ = dict(zip(library, convex_weights(residuals).tolist(), strict=True))
             self.named_estimators_ = {
-                name: fitted(model, slice(None)) for name, model in library.items() if self.weights_[name] > 0
+                name: fitted(model, slice(None) if kept.all() else kept)
+                for name, model in library.items()
+                if self.weights_[name] > 0
             }
         return self
 

@@ -12,19 +12,21 @@ from statblitz._base.results import Summary
 from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._input import level_counts
 from statblitz._runtime.context import native_context
-from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
+from statblitz.causal._centring import CentredEstimator, Centring
 from statblitz.causal._design import safe_scale
-from statblitz.causal._effect import Effect, effect_table, mean_effect
-from statblitz.causal._forest import CentredEstimator
+from statblitz.causal._effect import Effect, effect_table
+from statblitz.causal._gradient_forest import grow
 from statblitz.causal._models import random_folds
-from statblitz.causal._nuisance import OutOfBag
-from statblitz.causal._rules import Condition
+from statblitz.causal._moments import Centred
+from statblitz.causal._rules import Condition, Split
+from statblitz.causal._unconfounded import UnconfoundedEstimator
+from statblitz.causal._weights import of_rows
 
 _CENTRING_TREES, _MOST_DEPTH = 200, 30
 
 
-class CausalTree(CentredEstimator):
+class CausalTree(CentredEstimator, UnconfoundedEstimator):
     """A single honest tree: half of the rows choose the subgroups, and the other half estimate their effects.
 
     A subgroup's effect is the mean of its doubly robust scores, so its interval is not biased by the search.
@@ -43,8 +45,9 @@ class CausalTree(CentredEstimator):
     rules_ : list of str
     effects_ : list of Effect
         Each subgroup's definition and effect, in the order that `apply` numbers them.
-    ate_, propensity_, scores_, truncation_, truncated_share_, categories_, n_features_in_, feature_names_in_
+    ate_, arms_, propensity_, scores_, truncation_, truncated_share_
         As in `CausalForest`.
+    categories_, n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -84,30 +87,29 @@ class CausalTree(CentredEstimator):
         treatment: ArrayLike,
         groups: ArrayLike | None = None,
         propensity: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Grow the tree. The arguments are those of `TMLE.fit`, but y may have no gaps."""
+        """Grow the tree. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
         with self._unchanged_on_failure():
-            study = self._read_study(X, y, treatment, groups)
+            study = self._read_study(X, y, treatment, groups, sample_weight)
             n_features, rng = study.matrix.shape[1], check_generator(self.random_state)
             leaf = check_int("min_samples_leaf", self.min_samples_leaf, 1, 2**30)
             depth = check_int("max_depth", self.max_depth, 1, _MOST_DEPTH)
-            residuals, w = self._centre(X, OutOfBag(study, _CENTRING_TREES, rng, self.n_jobs), propensity)
-            self._score(residuals, np.full(len(study), residuals @ w / (w @ w)))
+            centring = Centring(study, X, _CENTRING_TREES, rng, self.n_jobs)
+            y, w = self._centre(centring, "propensity_model", propensity)
+            self._score(y, w, np.full(w.shape, study.mean(y * w[:, 0]) / study.mean(w[:, 0] ** 2)))
             splits = random_folds(2, study.treated, study.groups, rng) == 0
-            sample = residuals[splits] / safe_scale(residuals), w[splits], study.treated[splits]
-            data = study.matrix[splits], level_counts(study.categories, n_features), *sample
-            with native_context(self.n_jobs) as context:
-                # Its leaves are not read: the subgroups' effects come from the other rows' scores.
-                rows, unread = np.arange(splits.sum()), np.zeros((splits.sum(), 1))
-                options = core.CausalForestOptions(
-                    n_pairs=0,
-                    max_features=n_features,
-                    min_arm_rows=leaf,
-                    max_depth=depth,
-                    sample_share=1.0,
-                    seed=draw_seed(rng),
-                )
-                self._trees = core.grow(*data, rows, unread, options, context).trees
+            rows, alone = np.flatnonzero(splits), np.arange(len(study))
+            sample = Centred(study.matrix, y / safe_scale(y), w, None, None, study.treatment, alone)
+            options = {"n_pairs": 0, "max_features": n_features, "min_arm_rows": leaf, "max_depth": depth}
+            # Its leaves are not read: the subgroups' effects come from the other rows' scores.
+            self._trees = grow(
+                sample.take(rows, of_rows(study.weights, rows)),
+                level_counts(study.categories, n_features),
+                np.zeros((len(rows), 1)),
+                options | {"sample_share": 1.0, "seed": draw_seed(rng)},
+                self.n_jobs,
+            ).trees
             self._name_subgroups(~splits)
         return self
 
@@ -117,7 +119,7 @@ class CausalTree(CentredEstimator):
 
     def _name_subgroups(self, estimating: BoolArray) -> None:
         study, trees, leaves = self._study, self._trees, self._leaves(self._study.matrix)
-        children, arms = trees["children"].reshape(-1, 2).tolist(), self._arms()
+        children, comparison = trees["children"].reshape(-1, 2).tolist(), self._comparison(1, 0)
         self.rules_: list[str] = []
         self.effects_: list[Effect] = []
         self._subgroup_of_leaf = np.zeros(len(children) + 1, np.intp)
@@ -136,15 +138,24 @@ class CausalTree(CentredEstimator):
                 j = int(trees["features"][node])
                 has_gaps = bool(np.isnan(study.matrix[:, j]).any())
                 before = conditions.get(j) or Condition.anything(study.categories.get(j), has_gaps)
-                for child, side, after in zip(children[node], sides, before.divide(trees, node), strict=True):
+                for child, side, after in zip(
+                    children[node], sides, before.divide(Split.of(trees, node)), strict=True
+                ):
                     visit(child, side, conditions | {j: after})
                 return
             self._subgroup_of_leaf[leaves_under(node)] = len(self.rules_)
             parts = [each.describe(study.names[j], self._schema.field(j)) for j, each in conditions.items()]
             self.rules_.append(" and ".join(parts) or "all rows")
-            self.effects_.append(mean_effect(self.scores_, study.units, arms, rows))
+            self.effects_.append(comparison.mean(rows))
 
         visit(0 if children else ~0, np.flatnonzero(estimating), {})
+
+    def _own_effects(self, rows: Any) -> list[FloatArray]:
+        subgroups = self._subgroup_of_leaf[self._leaves(self._study.matrix[rows])]
+        return [
+            *super()._own_effects(rows),
+            np.array([effect.estimate for effect in self.effects_])[subgroups],
+        ]
 
     def apply(self, X: MatrixLike) -> IntArray:
         """The number of each row's subgroup."""

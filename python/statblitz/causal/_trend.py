@@ -10,80 +10,81 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statblitz._base.typing import FloatArray
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._storage import stored
 from statblitz.causal._linear_fits import Terms, by_fold, cross_fit
-from statblitz.causal._nuisance import OutOfBag
+from statblitz.causal._moments import Centred, Local, Moments
+from statblitz.causal._stacks import OutOfBag
 
 #: The other terms get few splits, so their neighbours' centre is taken to be the mean.
 _MOST_LOCAL_TERMS = 24
 _WEAK_TERMS = 4
 
 
-def leaf_values(y: FloatArray, w: FloatArray) -> FloatArray:
-    return np.column_stack([w, y, w * y, w * w])
-
-
-def slopes(moments: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Of y on w, with the variances of w, from means of `leaf_values`."""
-    w, y, wy, ww = moments.T
-    spread = np.where(ww - w * w > 1e-12 * ww, ww - w * w, np.nan)
-    return (wy - w * y) / spread, spread
-
-
-def slope_changes(changes: FloatArray, start: FloatArray) -> FloatArray:
-    """Rows x parts: the change of `slopes` from the moments ``start``, shared among parts of their change.
-
-    ``changes`` is rows x parts x moments. A product changes by exactly each factor's change times the other's
-    midpoint, so the shares add up.
-    """
-    ends = start + changes.sum(axis=1)
-    (first, first_spread), (last, last_spread) = slopes(start[None]), slopes(ends)
-    w, y, _, _ = ((start + ends) / 2).T
-    slope, spread = (first + last) / 2, (first_spread + last_spread) / 2
-    gradient = np.column_stack([2 * slope * w - y, -w, np.ones(len(w)), -slope]) / spread[:, None]
-    return np.einsum("ijk,ik->ij", changes, gradient)
-
-
 @stored("causal.Trend")
 @dataclass(frozen=True)
 class Trend:
     terms: Terms
-    slopes: FloatArray
-    variances: FloatArray  # what each term's slope adds to an effect's variance, per unit of its square
+    slopes: FloatArray  # terms x effects
+    variances: FloatArray  # what each slope adds to an effect's variance, per unit of its term's square
 
     def at(self, matrix: FloatArray) -> FloatArray:
-        return self.terms.expand(matrix) @ self.slopes
+        return self.terms.by_blocks(matrix, lambda terms, _: terms @ self.slopes)
 
     def by_column(self, terms: FloatArray, n_columns: int) -> FloatArray:
-        """Rows x columns: what each column's expanded ``terms`` add to the trend."""
+        """Rows x columns x effects: what each column's expanded ``terms`` add to the trend."""
         columns = np.array([j for j, _ in self.terms.design.sources])
-        sums = np.zeros((n_columns, len(terms)))
-        np.add.at(sums, np.r_[columns, columns[self.terms.squared]], (terms * self.slopes).T)
-        return sums.T
+        sums = np.zeros((n_columns, len(terms), self.slopes.shape[1]))
+        np.add.at(
+            sums, np.r_[columns, columns[self.terms.squared]], terms.T[..., None] * self.slopes[:, None]
+        )
+        return sums.swapaxes(0, 1)
 
     def stderr(self, matrix: FloatArray) -> FloatArray:
-        return np.sqrt(self.terms.expand(matrix) ** 2 @ self.variances)
+        return self.terms.by_blocks(matrix, lambda terms, _: np.sqrt(terms**2 @ self.variances))
 
 
 def fit_trend(
-    stacks: OutOfBag, y: FloatArray, w: FloatArray, neighbour_means: Callable[[FloatArray], FloatArray]
+    stacks: OutOfBag,
+    whole: Centred,
+    moved: FloatArray,
+    neighbour_means: Callable[[Centred, FloatArray], FloatArray],
+    steady: Callable[[Local, IntArray], FloatArray] = lambda local, _: np.nan_to_num(local.slopes),
 ) -> tuple[Trend, FloatArray, FloatArray]:
     """The trend, its values at the rows, and the same with slopes that have not seen the row.
 
-    ``neighbour_means`` averages columns over each row's out-of-bag neighbours in a pilot forest.
+    ``moved`` is the part of w that is as good as random: all of it, or what the instrument predicts.
+    ``neighbour_means`` averages columns over each row's out-of-bag neighbours in a pilot forest, and
+    ``steady`` makes finite effects of its regressions at some rows.
     """
-    X, folds = stacks.X, stacks.folds
-    local = np.argsort(-np.abs((w * (y - w * (w @ y) / (w @ w))) @ X), kind="stable")[:_MOST_LOCAL_TERMS]
-    means = neighbour_means(np.hstack([leaf_values(y, w), (w * w)[:, None] * X[:, local]]))
+    sample = whole if stacks.is_whole else whole.take(stacks.rows, stacks.weights)
+    X, folds, y, w, moved = stacks.X, stacks.folds[stacks.rows], sample.y, sample.w, moved[stacks.rows]
+    moments, weighted = (
+        Moments.of(sample),
+        moved if sample.weights is None else moved * sample.weights[:, None],
+    )
+    # Each row's influence on the constant slopes, for a unit of its outcome.
+    influence = np.linalg.lstsq(weighted.T @ w, weighted.T)[0]
+    signs = np.abs((influence * (y - w @ (influence @ y))) @ X).max(axis=0)
+    local, masses = np.argsort(-signs, kind="stable")[:_MOST_LOCAL_TERMS], np.sum(weighted * moved, axis=1)
+    values = np.column_stack([moments.values(sample, y), masses, masses[:, None] * X[:, local]])
+    means, mass, centres = np.split(
+        neighbour_means(sample, values), [moments.width, moments.width + 1], axis=1
+    )
     offsets = X.copy()
-    offsets[:, local] -= np.nan_to_num(means[:, 4:] / means[:, 3:4])
-    residuals = y - w * np.nan_to_num(slopes(means[:, :4])[0])
-    found, of_folds = cross_fit(w[:, None] * offsets, residuals, folds, stacks.n_jobs)
+    offsets[:, local] -= np.nan_to_num(centres / mass)
+    residuals = y - np.sum(w * steady(moments.solve(means), stacks.rows), axis=1)
+    products = np.hstack([column[:, None] * offsets for column in moved.T])
+    found, of_folds = cross_fit(products, residuals, folds, sample.weights, stacks.n_jobs)
+    found, of_folds = found.reshape(w.shape[1], -1), of_folds.reshape(len(of_folds), w.shape[1], -1)
     # A slope is less sure where the offsets are small, but then it also moves the effect less.
-    of_mean = np.sum((w * residuals) ** 2) / (w @ w) ** 2
+    of_mean = np.sum((influence * residuals) ** 2, axis=1, keepdims=True)
     # A slope too weak to be selected biases the effect by about its error. Allow for a few of those.
-    shares = np.where(found != 0, 1, min(1, _WEAK_TERMS / max(np.sum(found == 0), 1)))
-    variances = shares * of_mean / np.maximum(np.mean(X**2, axis=0), 1e-12)
-    fitted = X @ found
-    return Trend(stacks.terms, found, variances), fitted, fitted + by_fold(offsets, of_folds - found, folds)
+    unselected = np.maximum(np.sum(found == 0, axis=1, keepdims=True), 1)
+    shares = np.where(found != 0, 1, np.minimum(1, _WEAK_TERMS / unselected))
+    trend = Trend(stacks.terms, found.T, (shares * of_mean / np.maximum(np.mean(X**2, axis=0), 1e-12)).T)
+    fitted = X @ found.T if stacks.is_whole else trend.at(whole.matrix)
+    left_out = fitted.copy()
+    for k, slopes in enumerate(found):
+        left_out[stacks.rows, k] += by_fold(offsets, of_folds[:, k] - slopes, folds)
+    return trend, fitted, left_out

@@ -96,8 +96,9 @@ struct TreeNode {
     int depth = -1;  // negative if the place is free
     Rule rule = {};
     Index rows = 0;
-    float value = 0;  // what the residuals of a leaf's rows have had subtracted
-    double sum = 0;   // of those rows' residuals without this tree
+    double weight = 0;  // of those rows
+    float value = 0;    // what the residuals of a leaf's rows have had subtracted
+    double sum = 0;     // of those rows' residuals without this tree
 };
 using Tree = std::vector<TreeNode>;
 
@@ -105,8 +106,8 @@ using Tree = std::vector<TreeNode>;
 /// new leaf values.
 class Chain {
 public:
-    Chain(const std::vector<Column>& columns, std::span<const double> y, const BartOptions& options,
-          Index number, Context& context)
+    Chain(const std::vector<Column>& columns, std::span<const double> y, std::span<const double> weights,
+          const BartOptions& options, Index number, Context& context)
         : columns_(columns),
           y_(y),
           options_(options),
@@ -114,9 +115,12 @@ public:
           random_(options.seed, number),
           padded_(round_up(length(y), simd::bart_block)),
           residuals_(padded_, 0),
+          weights_(weights.empty() ? 0 : padded_, 0),
+          total_weight_(weights.empty() ? length(y) : std::reduce(weights.begin(), weights.end())),
           targets_(y.begin(), y.end()),
           leaf_numbers_(options.n_trees * padded_, padding),
-          trees_(options.n_trees, Tree{{.depth = 0, .rows = length(y)}}) {
+          trees_(options.n_trees, Tree{{.depth = 0, .rows = length(y), .weight = total_weight_}}) {
+        std::ranges::copy(weights, weights_.begin());
         std::ranges::copy(y, residuals_.begin());
         for (Index t = 0; t < options.n_trees; ++t) {
             for (Index row = 0; row < length(y); ++row) leaf_numbers_[t * padded_ + simd::bart_byte(row)] = 0;
@@ -133,7 +137,8 @@ public:
                 context_.checkpoint();
                 work_ = 0;
             }
-            rows_ = {padded_, &leaf_numbers_[t * padded_], residuals_.data()};
+            rows_ = {padded_, &leaf_numbers_[t * padded_], residuals_.data(),
+                     is_weighted() ? weights_.data() : nullptr};
             update(trees_[t]);
         }
         if (options_.leaf_df > 0) draw_leaf_variance();
@@ -149,10 +154,13 @@ public:
     }
 
 private:
+    bool is_weighted() const { return length(weights_) > 0; }
+
     void draw_noise() {
         double squares = options_.noise_df * options_.noise_scale;
-        for (const double residual : residuals_) squares += residual * residual;
-        variance_ = squares / random_.chi_squared(options_.noise_df + length(y_));
+        for (Index row = 0; row < length(y_); ++row)
+            squares += double{residuals_[row]} * residuals_[row] * (is_weighted() ? weights_[row] : 1);
+        variance_ = squares / random_.chi_squared(options_.noise_df + total_weight_);
     }
 
     void draw_leaf_variance() {
@@ -177,18 +185,20 @@ private:
     }
 
     /// The precision of a leaf's value, times the noise variance.
-    double weight(Index rows) const { return rows + variance_ / leaf_variance_; }
+    double precision(double weight) const { return weight + variance_ / leaf_variance_; }
 
     /// The marginal likelihood of a node split in two, over that of the node whole.
     struct Evidence {
         double factor, exponent;
     };
     Evidence evidence(simd::BartSums left, simd::BartSums both) const {
-        const double a = weight(left.rows), b = weight(both.rows - left.rows), c = weight(both.rows);
+        const double a = precision(left.weight), b = precision(std::max(both.weight - left.weight, 0.0)),
+                     c = precision(both.weight);
         const double right = both.residuals - left.residuals;
-        return {std::sqrt(c * weight(0) / (a * b)), (left.residuals * left.residuals / a + right * right / b -
-                                                     both.residuals * both.residuals / c) /
-                                                        (2 * variance_)};
+        return {
+            std::sqrt(c * precision(0) / (a * b)),
+            (left.residuals * left.residuals / a + right * right / b - both.residuals * both.residuals / c) /
+                (2 * variance_)};
     }
 
     bool accept(double factor, double exponent) {
@@ -211,9 +221,9 @@ private:
     }
 
     static bool is_leaf(const TreeNode& node) { return node.depth >= 0 && node.left == 0; }
-    static simd::BartSums sums_of(const TreeNode& node) { return {node.sum, node.rows}; }
+    static simd::BartSums sums_of(const TreeNode& node) { return {node.sum, node.rows, node.weight}; }
     static simd::BartSums children_sums(const Tree& tree, const TreeNode& node) {
-        return {tree[node.left].sum + tree[node.left + 1].sum, node.rows};
+        return {tree[node.left].sum + tree[node.left + 1].sum, node.rows, node.weight};
     }
 
     /// Gives a leaf a new value, and keeps the residuals in step.
@@ -229,7 +239,7 @@ private:
             TreeNode& node = tree[k];
             if (is_leaf(node)) {
                 leaves_.push_back(k);
-                node.sum = kernels_.sum_leaf(rows_, k) + node.rows * double{node.value};
+                node.sum = kernels_.sum_leaf(rows_, k) + node.weight * node.value;
             } else if (node.depth >= 0 && is_leaf(tree[node.left]) && is_leaf(tree[node.left + 1])) {
                 twigs_.push_back(k);
             }
@@ -243,7 +253,7 @@ private:
         }
         for (int k = 0; k < length(tree); ++k) {
             if (!is_leaf(tree[k])) continue;
-            const double share = 1 / weight(tree[k].rows);
+            const double share = 1 / precision(tree[k].weight);
             set_value(
                 tree, k,
                 static_cast<float>(tree[k].sum * share + std::sqrt(variance_ * share) * random_.normal()));
@@ -258,8 +268,10 @@ private:
 
     static void share_out(Tree& tree, int left, simd::BartSums part, simd::BartSums both) {
         tree[left].rows = part.rows;
+        tree[left].weight = part.weight;
         tree[left].sum = part.residuals;
         tree[left + 1].rows = both.rows - part.rows;
+        tree[left + 1].weight = std::max(both.weight - part.weight, 0.0);
         tree[left + 1].sum = both.residuals - part.residuals;
     }
 
@@ -353,7 +365,8 @@ private:
     const simd::BartKernels& kernels_ = simd::bart_kernels();
     Variates random_;
     Index padded_, work_ = 0;
-    Buffer<float> residuals_;
+    Buffer<float> residuals_, weights_;
+    double total_weight_;
     std::vector<double> targets_;  // the latent responses of a probit model, less the offset
     Buffer<std::uint8_t> leaf_numbers_;
     std::vector<Tree> trees_;
@@ -367,9 +380,10 @@ private:
 
 }  // namespace
 
-BartDraws sample_bart(const DataMatrix& table, std::span<const double> y, const BartOptions& options,
-                      Context& context) {
+BartDraws sample_bart(const DataMatrix& table, std::span<const double> y, std::span<const double> weights,
+                      const BartOptions& options, Context& context) {
     require(length(y) == table.rows && !table.sparse(), "y must match the rows of a dense table");
+    require(weights.empty() || weights.size() == y.size(), "the weights must match the rows");
     require(table.rows > 0 && table.rows < forest::row_limit, "BART takes fewer than 2**30 rows");
     require(options.min_leaf_rows > 0 && options.noise_df >= 1, "the prior is out of range");
     const std::vector<Column> columns = bin_columns(table, context);
@@ -377,7 +391,7 @@ BartDraws sample_bart(const DataMatrix& table, std::span<const double> y, const 
     std::vector<double> noise_sd(options.n_chains * options.n_draws);
     context.plan(options.n_chains * (options.n_warmup + options.n_draws * options.thin));
     context.parallel_for(options.n_chains, [&](Index number, int) {
-        Chain chain(columns, y, options, number, context);
+        Chain chain(columns, y, weights, options, number, context);
         const auto advance = [&](Index sweeps) {
             for (; sweeps > 0; --sweeps, context.advance()) chain.sweep();
         };

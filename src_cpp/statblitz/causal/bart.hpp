@@ -27,9 +27,10 @@ struct BartDraws {
 };
 
 /// The columns must be numeric, and may have missing values. A split's column, cut and side for missing
-/// values are uniform a priori, and trees with a leaf below `min_leaf_rows` have no prior mass.
-BartDraws sample_bart(const forest::DataMatrix& table, std::span<const double> y, const BartOptions& options,
-                      Context& context);
+/// values are uniform a priori, and trees with a leaf below `min_leaf_rows` have no prior mass. `weights`, if
+/// there are any, are the powers of the rows' likelihoods.
+BartDraws sample_bart(const forest::DataMatrix& table, std::span<const double> y,
+                      std::span<const double> weights, const BartOptions& options, Context& context);
 
 /// Writes the sums of `sums.rows` equal runs of trees at each row of the table: runs x rows.
 void sum_trees(const forest::StoredTrees& trees, const forest::DataMatrix& table, MatrixView<double> sums,

@@ -1,8 +1,8 @@
 #include "statblitz/causal/causal_forest.hpp"
 
-#include <cmath>
 #include <numeric>
 
+#include "statblitz/causal/gradients.hpp"
 #include "statblitz/forest/cart.hpp"
 #include "statblitz/forest/grower.hpp"
 #include "statblitz/forest/routing.hpp"
@@ -13,53 +13,6 @@ namespace {
 using namespace forest;
 
 constexpr Index block_rows = 4096;
-
-/// Labels each row with its influence on the node's slope of y on w.
-class GradientRelabeller : public Relabeller {
-public:
-    GradientRelabeller(const CentredSample& sample, Index min_arm_rows)
-        : sample_(sample), min_arm_rows_(min_arm_rows), gradients_(length(sample.y)) {}
-
-    double target(Row row) const override { return sample_.y[row]; }
-
-    bool relabel(const Node& node, Labels& labels) override {
-        const Index n = node.size();
-        Index n_treated = 0;
-        double sum_w = 0, sum_ww = 0, sum_wy = 0;
-        for (Index i = 0; i < n; ++i) {
-            const double w = gradients_[i] = sample_.w[node.rows[i]];
-            n_treated += sample_.treated[node.rows[i]];
-            sum_w += w;
-            sum_ww += w * w;
-            sum_wy += w * (node.targets[i] - node.summary.mean);
-        }
-        const Index rarer = std::min(n_treated, n - n_treated);
-        const double mean_w = sum_w / n, spread = sum_ww - sum_w * mean_w;
-        if (rarer / 2 < min_arm_rows_ || spread <= 1e-12 * sum_ww) return false;
-        const double slope = sum_wy / spread;
-        double low = 0, high = 0;
-        for (Index i = 0; i < n; ++i) {
-            const double w = gradients_[i] - mean_w;
-            gradients_[i] = w * (node.targets[i] - node.summary.mean - slope * w);
-            low = std::min(low, gradients_[i]);
-            high = std::max(high, gradients_[i]);
-        }
-        labels.responses = gradients_.data();
-        labels.centers.assign(1, 0);
-        labels.totals.assign(1, 0);
-        labels.low = low;
-        labels.high = high;
-        // Noise favours cuts near a column's ends. A least child size that grows as the root of the node size
-        // prevents them, and still lets a large sample single out a rare subgroup.
-        labels.min_rows = std::max(min_arm_rows_ * n / rarer, static_cast<Index>(std::sqrt(n) / 2));
-        return high - low > 1e-10;  // y has unit scale
-    }
-
-private:
-    CentredSample sample_;
-    Index min_arm_rows_;
-    Buffer<double> gradients_;
-};
 
 /// Gives each leaf the means over those of `rows` that reach it; if none does, its nearest ancestor's.
 void fill_leaves(Trees& tree, const DataMatrix& table, const CentredSample& sample, std::span<const Row> rows,
@@ -118,21 +71,30 @@ std::vector<Row> count_up(Index first, Index last) {
     return rows;
 }
 
+void check_units(std::span<const Index> units, Index n) {
+    require(n > 0 && length(units) == n &&
+                std::ranges::all_of(units, [&](Index unit) { return unit >= 0 && unit < n; }),
+            "the groups do not match the rows");
+}
+
 Features prepare(const DataMatrix& table, std::span<const std::int32_t> levels, const CentredSample& sample,
                  Context& context) {
     const Index n = table.rows;
     require(n > 0 && n < forest::row_limit, "a forest takes fewer than 2**30 rows, got ", n);
-    require(length(sample.y) == n && length(sample.w) == n && length(sample.treated) == n &&
-                length(sample.units) == n && sample.values.rows == n &&
-                std::ranges::all_of(sample.units, [&](Index unit) { return unit >= 0 && unit < n; }),
+    const auto is_arm = [&](Index arm) { return arm <= sample.w.cols; };
+    require(length(sample.y) == n && sample.w.rows == n && sample.w.cols > 0 && length(sample.arms) == n &&
+                std::ranges::all_of(sample.arms, is_arm) && sample.values.rows == n &&
+                (sample.z.empty() || (length(sample.z) == n && sample.w.cols == 1)) &&
+                (sample.weights.empty() || length(sample.weights) == n),
             "the sample does not match the rows");
+    check_units(sample.units, n);
     return {table, levels, count_up(0, n), simd::missing_bin, context};
 }
 
 std::unique_ptr<Grower> make_grower(const Features& features, const CentredSample& sample,
                                     const CausalForestOptions& options, Context& context) {
     require(options.min_arm_rows > 0, "the split limits must be positive");
-    Rules rules{std::make_unique<GradientRelabeller>(sample, options.min_arm_rows),
+    Rules rules{make_gradient_relabeller(sample, options.min_arm_rows),
                 make_cart_rule(features, {.max_features = options.max_features},
                                std::make_unique<SumCriterion>(), context),
                 std::make_unique<HonestLeaves>(features.table(), sample, context)};
@@ -225,33 +187,48 @@ Trees grow_causal_tree(const DataMatrix& table, std::span<const std::int32_t> le
     return make_grower(features, sample, options, context)->grow(all_rows, 0).tree;
 }
 
+std::vector<double> left_out_means(const StoredTrees& trees, const DataMatrix& table, const Bags& bags,
+                                   Context& context) {
+    check_units(bags.units, table.rows);
+    return out_of_bag_means(trees, table, HalfSampler(bags.units, bags.options), context);
+}
+
 std::vector<double> pair_variances(const StoredTrees& trees, const DataMatrix& table,
-                                   MatrixView<const double> equations, Context& context) {
-    require_intact(trees.width == leaf_width && !trees.holds_classes() && trees.n_trees() % 2 == 0, "shape");
-    require(equations.rows == table.rows && equations.cols == leaf_width + 1, "one equation for each row");
-    const Router router(trees, table, table.rows, context);
-    std::vector<double> variances(2 * table.rows);
-    const Index chunk = std::min(block_rows, ceil_div(table.rows, context.n_threads()));
-    context.parallel_chunks(table.rows, chunk, [&](Index first, Index last, int) {
-        const std::vector<Row> rows = count_up(first, last);
-        std::vector<std::int32_t> left(rows.size()), right(rows.size());
-        const auto score = [&](Index tree, Index leaf, const double* equation) {
-            const double* values = &trees.leaf_values[(trees.first_leaf(tree) + leaf) * leaf_width];
-            return std::inner_product(values, values + leaf_width, equation, equation[leaf_width]);
-        };
-        const double share = 0.5 / trees.n_trees();
-        for (Index tree = 0; tree < trees.n_trees(); tree += 2) {
-            context.checkpoint();
-            router.route(tree, rows, left.data());
-            router.route(tree + 1, rows, right.data());
-            for (Index row = first; row < last; ++row) {
-                const double a = score(tree, left[row - first], equations.row(row)),
-                             b = score(tree + 1, right[row - first], equations.row(row));
-                variances[2 * row] += share * (a + b) * (a + b);
-                variances[2 * row + 1] += share * (a - b) * (a - b);
-            }
+                                   MatrixView<const double> equations, const Bags* bags, Context& context) {
+    const Index width = trees.width;
+    require_intact(!trees.holds_classes() && trees.n_trees() % 2 == 0, "shape");
+    require(equations.rows == table.rows && equations.cols == width + 1, "one equation for each row");
+    std::vector<double> variances(2 * table.rows), firsts(table.rows), counts(table.rows);
+    const auto add_tree = [&](Index tree, std::span<const Row> rows, const std::int32_t* leaves) {
+        for (const Row row : rows) {
+            const double *values = &trees.leaf_values[(trees.first_leaf(tree) + *leaves++) * width],
+                         *equation = equations.row(row);
+            const double a = firsts[row], b = firsts[row] = std::inner_product(values, values + width,
+                                                                               equation, equation[width]);
+            if (tree % 2 == 0) continue;
+            variances[2 * row] += (a + b) * (a + b);
+            variances[2 * row + 1] += (a - b) * (a - b);
+            ++counts[row];
         }
-    });
+    };
+    if (bags) {
+        check_units(bags->units, table.rows);
+        visit_out_of_bag(trees, table, HalfSampler(bags->units, bags->options), context,
+                         [&](const LeftOut& out) { add_tree(out.tree, out.rows, out.leaves); });
+    } else {
+        const Router router(trees, table, table.rows, context);
+        const Index chunk = std::min(block_rows, ceil_div(table.rows, context.n_threads()));
+        context.parallel_chunks(table.rows, chunk, [&](Index first, Index last, int) {
+            const std::vector<Row> rows = count_up(first, last);
+            std::vector<std::int32_t> leaves(rows.size());
+            for (Index tree = 0; tree < trees.n_trees(); ++tree) {
+                context.checkpoint();
+                router.route(tree, rows, leaves.data());
+                add_tree(tree, rows, leaves.data());
+            }
+        });
+    }
+    for (Index k = 0; k < length(variances); ++k) variances[k] /= 4 * counts[k / 2];
     return variances;
 }
 

@@ -1,7 +1,7 @@
 // Honest causal forests (Athey, Tibshirani and Wager 2019) on the forests' grower.
 //
-// It uses the CART rule with a gradient Relabeller, which raises Labels::min_rows where an arm is rare. The
-// leaves are filled afterwards from other rows.
+// It uses the CART rule with a gradient Relabeller (gradients.hpp), which raises Labels::min_rows where an
+// arm is rare. The leaves are filled afterwards from other rows.
 #pragma once
 
 #include "statblitz/forest/data_matrix.hpp"
@@ -9,14 +9,15 @@
 
 namespace statblitz::causal {
 
-/// A leaf of a fitted forest holds the means of w, y, w y and w w over its estimation rows.
-constexpr Index leaf_width = 4;
-
+/// Outcome, treatment and instrument, each less its expectation given the covariates.
 struct CentredSample {
-    std::span<const double> y, w;  // outcome and treatment, each less its expectation given the covariates
-    std::span<const std::uint8_t> treated;
-    std::span<const Index> units;     // the cluster of each row, numbered from 0; clusters are drawn whole
-    MatrixView<const double> values;  // rows x width: a leaf holds their means over its estimation rows
+    std::span<const double> y;
+    MatrixView<const double> w;          // a dose, or a column for each arm but the control
+    std::span<const double> z;           // the instrument of a single column; or empty
+    std::span<const double> weights;     // positive, or empty
+    std::span<const std::uint8_t> arms;  // up to w.cols; a dose or an instrument parts the rows in two
+    std::span<const Index> units;        // the cluster of each row, numbered from 0; clusters are drawn whole
+    MatrixView<const double> values;     // rows x width: a leaf holds their means over its estimation rows
 };
 
 struct CausalForestOptions {
@@ -43,9 +44,20 @@ forest::Trees grow_causal_tree(const forest::DataMatrix& table, std::span<const 
                                const CentredSample& sample, const CausalForestOptions& options,
                                Context& context);
 
-/// A tree's score at row i is equations(i, leaf_width) plus the product of its leaf with the entries before.
-/// Returns rows x 2: the mean square of a pair's mean score, and that of half its difference.
+/// The units and options with which a forest was grown, from which its bags are drawn again.
+struct Bags {
+    std::span<const Index> units;
+    CausalForestOptions options;
+};
+
+/// Rows x width: the means of the training rows' leaves, over the pairs that left them out.
+std::vector<double> left_out_means(const forest::StoredTrees& trees, const forest::DataMatrix& table,
+                                   const Bags& bags, Context& context);
+
+/// A tree's score at row i is the last of equations(i) plus the product of its leaf with the entries before.
+/// Returns rows x 2: the mean square of a pair's mean score, and that of half its difference. With `bags`,
+/// the table is the training one, and a row counts only the pairs that left it out.
 std::vector<double> pair_variances(const forest::StoredTrees& trees, const forest::DataMatrix& table,
-                                   MatrixView<const double> equations, Context& context);
+                                   MatrixView<const double> equations, const Bags* bags, Context& context);
 
 }  // namespace statblitz::causal

@@ -38,7 +38,8 @@ public:
             const Index first = data.starts[cell], size = data.starts[cell + 1] - first;
             const auto labels = std::span(treated).subspan(first, size);
             if (task > 0) random_.shuffle(labels);
-            count_extremes(data.outcomes.subspan(first, size), labels, &counts_[cell * width_]);
+            count_extremes(data.outcomes.subspan(first, size), data.weights.subspan(first, size), labels,
+                           &counts_[cell * width_]);
         }
     }
 
@@ -59,16 +60,17 @@ public:
 private:
     /// A treated outcome's p-value is uniform on a range: from the share of the controls below it to the
     /// share not above it, itself included. Adds the part of each range that lies in the tails of each level.
-    void count_extremes(std::span<const double> outcomes, std::span<const std::uint8_t> treated,
-                        double* counts) {
-        const double places = 1.0 + std::ranges::count(treated, 0);
-        for (Index first = 0, last = 0, below = 0; first < length(outcomes); first = last) {
-            Index n_treated = 0;
-            do n_treated += treated[last++] != 0;
-            while (last < length(outcomes) && outcomes[last] == outcomes[first]);
+    void count_extremes(std::span<const double> outcomes, std::span<const double> weights,
+                        std::span<const std::uint8_t> treated, double* counts) {
+        const double own = std::reduce(weights.begin(), weights.end()) / length(weights);
+        double places = own, below = 0;
+        for (Index i = 0; i < length(weights); ++i) places += treated[i] ? 0 : weights[i];
+        for (Index first = 0, last = 0; first < length(outcomes); first = last) {
             const double low = below / places;
-            below += last - first - n_treated;
-            const double high = (below + 1) / places, range = high - low;
+            double n_treated = 0;
+            do (treated[last] ? n_treated : below) += weights[last];
+            while (++last < length(outcomes) && outcomes[last] == outcomes[first]);
+            const double high = (below + own) / places, range = high - low;
             counts[width_ - 1] += n_treated;
             for (Index k = 0; n_treated > 0 && k + 1 < width_; ++k) {
                 const double lower = options_.alphas[k] * options_.lower_share,
@@ -162,7 +164,8 @@ ScanResult scan_subsets(const ScanData& data, const ScanOptions& options, Contex
     const Index n_cells = data.profiles.rows;
     require(n_cells > 0 && length(data.starts) == n_cells + 1 &&
                 are_offsets(data.starts, length(data.outcomes)) &&
-                data.treated.size() == data.outcomes.size() && !options.alphas.empty(),
+                data.treated.size() == data.outcomes.size() && data.weights.size() == data.outcomes.size() &&
+                !options.alphas.empty(),
             "the cells do not match the rows");
     std::vector<Index> first_values{0};
     for (Index j = 0; j < data.profiles.cols; ++j) {

@@ -10,6 +10,7 @@ struct ScanData {
     MatrixView<const std::int32_t> profiles;  // cells x covariates; values are numbered from 0
     std::span<const Index> starts;            // (cells + 1) offsets into the rows
     std::span<const double> outcomes;
+    std::span<const double> weights;  // positive; a row counts as so many
     std::span<const std::uint8_t> treated;
 };
 

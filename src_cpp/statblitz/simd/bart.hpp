@@ -23,6 +23,7 @@ struct BartRows {
     Index n;
     std::uint8_t* leaves;
     float* residuals;
+    const float* weights;  // or null; they multiply the residuals in every sum
 };
 
 /// Takes the rows of leaves `left` and `right`, which may be the same. Those whose code + shift, modulo 256,
@@ -35,6 +36,7 @@ struct BartCut {
 struct BartSums {
     double residuals;
     Index rows;
+    double weight;  // of those rows
 };
 
 /// One tree in the layout of forest/trees.hpp, already checked.

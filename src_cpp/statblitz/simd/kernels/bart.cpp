@@ -32,38 +32,58 @@ inline void for_vectors(Index first, Index last, Visit visit) {
     }
 }
 
+template <bool is_weighted>
 double sum_leaf(const BartRows& rows, std::uint8_t leaf) {
     const Index n = rows.n;
     double total = 0;
     for (Index first = 0; first < n; first += stretch) {
         Floats sums[4] = {};
         for_vectors(first, min(n, first + stretch), [&](Index i, Index bytes, int k) {
-            sums[k] += byte_of(load_bytes(rows.leaves + bytes), k) == int{leaf} ? load(rows.residuals + i)
-                                                                                : Floats{};
+            Floats residuals = load(rows.residuals + i);
+            if constexpr (is_weighted) residuals *= load(rows.weights + i);
+            sums[k] += byte_of(load_bytes(rows.leaves + bytes), k) == int{leaf} ? residuals : Floats{};
         });
         total += sum_lanes<float>(sums[0] + sums[1] + sums[2] + sums[3]);
     }
     return total;
 }
 
+double sum_leaf(const BartRows& rows, std::uint8_t leaf) {
+    return rows.weights ? sum_leaf<true>(rows, leaf) : sum_leaf<false>(rows, leaf);
+}
+
+template <bool is_weighted>
 BartSums try_cut(const BartRows& rows, const BartCut& cut, float left_value, float right_value) {
     const int left = cut.left, right = cut.right, shift = cut.shift, last = cut.last;
     BartSums total = {};
     for (Index first = 0; first < rows.n; first += stretch) {
         Floats sums[4] = {};
+        Floats weights = {};
         Ints counts = {};
         for_vectors(first, min(rows.n, first + stretch), [&](Index i, Index bytes, int k) {
             const Ints code = (byte_of(load_bytes(cut.codes + bytes), k) + shift) & 0xff;
             Ints leaf = code <= last ? byte_of(load_bytes(rows.leaves + bytes), k) : Ints{} - 1;
             const Floats value = leaf == left ? broadcast(left_value) : broadcast(right_value);
             leaf = leaf == right ? Ints{} + left : leaf;
-            sums[k] += leaf == left ? load(rows.residuals + i) + value : Floats{};
+            Floats residuals = load(rows.residuals + i) + value;
+            if constexpr (is_weighted) {
+                residuals *= load(rows.weights + i);
+                weights += leaf == left ? load(rows.weights + i) : Floats{};
+            }
+            sums[k] += leaf == left ? residuals : Floats{};
             counts = leaf == left ? counts + 1 : counts;
         });
         total.residuals += sum_lanes<float>(sums[0] + sums[1] + sums[2] + sums[3]);
         total.rows += sum_lanes<std::int32_t>(counts);
+        if constexpr (is_weighted) total.weight += sum_lanes<float>(weights);
     }
+    if constexpr (!is_weighted) total.weight = static_cast<double>(total.rows);
     return total;
+}
+
+BartSums try_cut(const BartRows& rows, const BartCut& cut, float left_value, float right_value) {
+    return rows.weights ? try_cut<true>(rows, cut, left_value, right_value)
+                        : try_cut<false>(rows, cut, left_value, right_value);
 }
 
 void apply_cut(const BartRows& rows, const BartCut& cut, std::uint8_t to_right) {

@@ -1,0 +1,63 @@
+"""One arm against another, or one more unit of a dose: the rows' scores, and their averages."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statblitz._base.typing import FloatArray, IntArray
+from statblitz.causal._effect import Effect, corrected, from_influence
+from statblitz.causal._small_samples import Arms
+from statblitz.causal._study import Study
+
+Rows = IntArray | slice
+
+
+def arm_representer(study: Study, chances: FloatArray, arm: Any = 1, base: Any = 0) -> FloatArray:
+    """``chances`` are those of each row's being in its arm and observed."""
+    return (1.0 * (study.treatment == arm) - (study.treatment == base)) * study.observed / chances
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A score is a predicted effect plus ``representer`` times the outcome's residual.
+
+    The Riesz representer is the signed inverse propensity, or a dose's residual over its variance.
+    """
+
+    study: Study
+    scores: FloatArray
+    representer: FloatArray
+    corrects_small_samples: bool = True
+
+    @property
+    def arms(self) -> Arms | None:
+        return Arms(self.study, self.representer) if self.corrects_small_samples else None
+
+    def effect(
+        self, estimate: float, influence: FloatArray, loads: Any = 1.0, rows: Rows = slice(None)
+    ) -> Effect:
+        """``influence`` is that of the ``rows``, and ``loads`` are the factors of their scores in it."""
+        weights = self.study.row_weights[rows]
+        effect, arms = from_influence(estimate, influence, self.study.units[rows], weights), self.arms
+        return corrected(effect, arms, loads * weights / weights.sum(), rows=rows) if arms else effect
+
+    def mean(self, rows: Rows = slice(None)) -> Effect:
+        scores = self.scores[rows]
+        return self.effect(float(np.average(scores, weights=self.study.row_weights[rows])), scores, rows=rows)
+
+    def tilted_mean(self, residuals: FloatArray, tilt: FloatArray, seen: FloatArray, rows: Rows) -> Effect:
+        """The average effect where the covariates' density is multiplied by ``tilt``.
+
+        ``seen`` is what each row shows of its tilt, as being treated shows the propensity. Averaging the
+        predicted effects by it allows for the error of an estimated tilt.
+        """
+        corrections = (self.representer * residuals)[rows]
+        effects, tilt, seen = self.scores[rows] - corrections, tilt[rows], seen[rows]
+        weights = self.study.row_weights[rows]
+        if not (size := np.average(seen, weights=weights)) > 0:
+            raise ValueError("subgroup has no rows of that population.")
+        estimate = float(np.average(seen * effects + tilt * corrections, weights=weights) / size)
+        return self.effect(
+            estimate, (seen * (effects - estimate) + tilt * corrections) / size, tilt / size, rows
+        )

@@ -1,0 +1,74 @@
+"""Refusing a dose or an instrument that the covariates determine, whose residuals are only a model's errors."""
+
+import itertools
+import warnings
+
+import numpy as np
+
+from statblitz._base.typing import FloatArray
+from statblitz.causal._design import safe_scale
+from statblitz.causal._linear_fits import by_fold
+from statblitz.causal._models import random_folds
+from statblitz.causal._study import Study
+from statblitz.forest import RandomForestRegressor
+
+#: Shares of the variance that X leaves. Below the second, a model that is tuned for noise may have missed a rule.
+_DETERMINED, _SUSPECT = 0.01, 0.5
+_MOST_ROWS, _MOST_COLUMNS, _DEGREE, _TREES, _FOLDS = 5000, 4, 3, 30, 5
+
+
+def _closer_look(study: Study, values: FloatArray, n_jobs: int | None) -> tuple[float, list[int]]:
+    """The least share that a cubic and full-grown trees leave on the few columns that matter most."""
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(len(study))[:_MOST_ROWS]
+    X, y, groups = study.matrix[rows], values[rows], None if study.groups is None else study.groups[rows]
+    folds = random_folds(_FOLDS, np.zeros(len(y)), groups, rng)
+
+    def forest(columns: list[int], target: FloatArray) -> RandomForestRegressor:
+        factors = [k for k, j in enumerate(columns) if j in study.factors] or "from_dtype"
+        model = RandomForestRegressor(
+            _TREES,
+            max_features=min(len(columns), 30),
+            categorical_features=factors,
+            oob_score=lambda *_: 0.0,
+            n_jobs=n_jobs,
+            random_state=0,
+        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* rows were drawn by every tree")
+            return model.fit(X[:, columns], target, groups=groups)
+
+    def cubic_residuals(columns: list[int]) -> FloatArray:
+        numbers = [X[:, j].astype(float) for j in columns if j not in study.categories]
+        filled = [np.nan_to_num(x - np.fmin.reduce(x)) for x in numbers]
+        lines = [np.ones(len(y)), *((x - x.mean()) / safe_scale(x) for x in filled)]
+        products = itertools.combinations_with_replacement(lines, _DEGREE)
+        terms = np.column_stack([np.prod(factors, axis=0) for factors in products])
+        slopes = [np.linalg.lstsq(terms[folds != k], y[folds != k])[0] for k in range(folds.max() + 1)]
+        return y - by_fold(terms, np.array(slopes), folds)
+
+    order = np.argsort(-forest(list(range(X.shape[1])), y).feature_importances_, kind="stable").tolist()
+    least = np.inf
+    for columns in (order[:size] for size in range(1, min(len(order), _MOST_COLUMNS) + 1)):
+        for target in (y, cubic_residuals(columns)):
+            least = min(least, np.var(target - np.nan_to_num(forest(columns, target).oob_prediction_)))
+        if least < _DETERMINED * y.var():
+            return float(least / y.var()), columns
+    return 1.0, []
+
+
+def refuse_determined(
+    study: Study, values: FloatArray, residuals: FloatArray, name: str, n_jobs: int | None
+) -> None:
+    scale = safe_scale(values)
+    share, columns = float(np.mean((residuals / scale) ** 2)), list[int]()
+    if share < _SUSPECT:
+        closer, columns = _closer_look(study, (values - values.mean()) / scale, n_jobs)
+        share = min(share, closer)
+    if share < _DETERMINED:
+        culprit = " and ".join(repr(study.names[j]) for j in columns) or "its columns"
+        raise ValueError(
+            f"X determines {name}: {culprit} predict{'s' * (len(columns) == 1)} {1 - share:.1%} of its variance, "
+            f"so like rows never differ in it. Drop any column that is a copy or a result of {name}. If a rule "
+            "set it, these data cannot show its effect."
+        )

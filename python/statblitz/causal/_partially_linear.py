@@ -1,0 +1,132 @@
+"""Double machine learning of the partially linear model."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from statblitz._base.parameters import check_choice, check_generator
+from statblitz._base.results import Summary
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._storage import TrainingData
+from statblitz.causal._centring import Centring, treatment_residuals
+from statblitz.causal._comparison import Comparison
+from statblitz.causal._design import safe_scale
+from statblitz.causal._determined import refuse_determined
+from statblitz.causal._effect import gather
+from statblitz.causal._treatment import TREATMENT_TYPES, describe_arm
+from statblitz.causal._unconfounded import SensitiveEstimator
+
+_TREES = 200
+
+
+class PartiallyLinearDML(SensitiveEstimator):
+    """The effect in ``y = effect * treatment + g(X) + noise``, for any g that the learners can fit.
+
+    Outcome and treatment are predicted from X by cross-fitting, and the one's residuals are regressed on the
+    other's (Chernozhukov and others 2018). Nothing is divided by a propensity, so it suits poor overlap. With
+    `~statblitz.linear.LassoCV` as both models, X may have more columns than rows.
+
+    Parameters
+    ----------
+    outcome_model, treatment_model : estimator, optional
+        Of y and of the treatment on the covariates. By default the stacks of `CausalForest`.
+    cv : int or None, default=5
+        The folds of cross-fitting. None turns it off, which is safe only with small parametric models.
+    treatment_type : {"auto", "arms", "dose"}, default="auto"
+        As in `CausalForest`.
+    n_jobs, random_state
+
+    Attributes
+    ----------
+    ate_ : Effect or Contrasts
+        The model's effect. If the true one varies, this is its average weighted by the treatment's variance
+        given X. With over two arms whose effects vary, a contrast also takes in some of the others'.
+    arms_ : tuple
+        As in `CausalForest`.
+    outcome_residuals_, treatment_residuals_ : ndarray of shape (n_samples,)
+        With over two arms, the second has a column for each but the control.
+    categories_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from statblitz.causal import PartiallyLinearDML
+    >>> from statblitz.linear import LassoCV
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 400))
+    >>> dose = X[:, 0] + rng.normal(size=200)
+    >>> y = 2 * dose + 3 * X[:, 0] + rng.normal(size=200)
+    >>> model = PartiallyLinearDML(LassoCV(), LassoCV(), random_state=0).fit(X, y, treatment=dose)
+    >>> round(model.ate_.estimate)
+    2
+    """
+
+    _treatment_parameter = "treatment_model"
+    _representers = TrainingData[FloatArray]()
+
+    def __init__(
+        self,
+        outcome_model: Any = None,
+        treatment_model: Any = None,
+        *,
+        cv: int | None = 5,
+        treatment_type: str = "auto",
+        n_jobs: int | None = None,
+        random_state: RandomStateLike = None,
+    ) -> None:
+        self.outcome_model = outcome_model
+        self.treatment_model = treatment_model
+        self.cv = cv
+        self.treatment_type = treatment_type
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        *,
+        treatment: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        control: Any = None,
+    ) -> Self:
+        """Estimate the effect. The arguments are those of `CausalForest.fit`."""
+        with self._unchanged_on_failure():
+            kind = check_choice("treatment_type", self.treatment_type, TREATMENT_TYPES)
+            study = self._read_study(X, y, treatment, groups, sample_weight, control, kind=kind)
+            centring = Centring(study, X, _TREES, check_generator(self.random_state), self.n_jobs, self.cv)
+            w = treatment_residuals(study, centring.propensity("treatment_model", self.treatment_model, None))
+            if w.shape[1] == 1:
+                refuse_determined(study, 1.0 * study.treatment, w[:, 0], "treatment", self.n_jobs)
+            for k, column in enumerate([-w.sum(axis=1), *w.T] if w.shape[1] > 1 else ()):
+                name = describe_arm(study.arms, k)
+                refuse_determined(study, 1.0 * (study.treatment == k), column, name, self.n_jobs)
+            outcomes = centring.outcome(self.outcome_model)[1]
+            self.outcome_residuals_ = study.spread(outcomes)
+            self.treatment_residuals_ = study.spread(w if w.shape[1] > 1 else w[:, 0])
+
+            unit, shares = safe_scale(w.ravel()), study.row_weights / len(study)
+            self._representers = np.linalg.solve((w.T / unit * shares) @ (w / unit), w.T / unit) / unit
+            self._slopes = self._representers @ (shares * outcomes)
+            self._residuals = outcomes - w @ self._slopes
+            effects = [self._comparison(k, 0).mean() for k in range(1, w.shape[1] + 1)]
+            self.ate_ = gather(study.arms, effects)
+        return self
+
+    def _comparison(self, arm: int, base: int) -> Comparison:
+        contrast = np.diff(np.eye(len(self._slopes) + 1)[[base, arm], 1:], axis=0)[0]
+        representer = contrast @ self._representers
+        return Comparison(self._study, contrast @ self._slopes + representer * self._residuals, representer)
+
+    def _representer_size(self, study: Any, expected: FloatArray, arm: int) -> float:
+        w = treatment_residuals(study, expected)
+        w /= safe_scale(1.0 * study.treatment)
+        return float(np.linalg.pinv(w.T * study.row_weights @ w)[arm - 1, arm - 1])
+
+    def summary(self) -> Summary:
+        """The effect with its 95% interval, as text."""
+        check_is_fitted(self)
+        return self.ate_.summary()

@@ -9,8 +9,7 @@ from asv_bench.benchmarks.workloads.causal import confounded, hinge
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
-from statblitz.causal import CausalForest, CausalTree
-from statblitz.causal import _gradient_forest
+from statblitz.causal import CausalForest, CausalTree, _gradient_forest
 from statblitz.causal._moments import Centred, Moments
 from tests.causal.samples import coverage, linear_study, parametric, share_covered
 from tests.interruption import assert_interruptible

@@ -1,7 +1,10 @@
 """Causal races. The loss is the RMSE against the true effect or function, or the count of wrong edges."""
 
+import subprocess
+import tempfile
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -24,6 +27,89 @@ def econml_forest(data):
 
     forest = CausalForest(N_TREES, n_jobs=-1, random_state=0)
     return lambda: forest.fit(data.X, 1.0 * data.treated, data.y).predict(data.X_test).ravel()
+
+
+def our_instrumental(data):
+    from statblitz.causal import InstrumentalForest
+
+    forest, roles = InstrumentalForest(N_TREES, random_state=0), {"instrument": data.instrument}
+    return lambda: forest.fit(data.X, data.y, treatment=data.treated, **roles).predict(data.X_test)
+
+
+def grf(call):
+    """R waits with the data loaded, so only the fit and the prediction are timed. Needs Rscript with grf."""
+
+    def contender(data):
+        folder = tempfile.TemporaryDirectory()
+        lines = [f"setwd('{folder.name}'); suppressMessages(library(grf))"]
+        for name, values in data._asdict().items():
+            np.asarray(values, float).T.tofile(Path(folder.name, name))
+            lines.append(f"{name} <- drop(matrix(readBin('{name}', 'double', {values.size}), {len(values)}))")
+        fit = f"{call}, num.trees={N_TREES}, num.threads=cores, seed=1)"
+        lines += [
+            "cores <- as.integer(Sys.getenv('OMP_NUM_THREADS', '2')); input <- file('stdin', 'r'); writeLines('')",
+            f"while (length(readLines(input, 1))) {{ forest <- {fit}",
+            "writeBin(c(predict(forest, X_test, num.threads=cores)$predictions), 'out'); writeLines('') }",
+        ]
+        Path(folder.name, "race.R").write_text("\n".join(lines))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        process = subprocess.Popen(["Rscript", Path(folder.name, "race.R")], **pipes)
+        if not process.stdout.readline():
+            raise ModuleNotFoundError("R has no grf")
+
+        def run():
+            process.stdin.write(b"\n")
+            process.stdout.readline()
+            return np.fromfile(Path(folder.name, "out")).reshape(data.effects.shape, order="F")
+
+        return run
+
+    return contender
+
+
+def _linear_learners():
+    from sklearn.linear_model import LinearRegression, LogisticRegression
+
+    return LinearRegression(), LogisticRegression()
+
+
+def _boosted_learners():
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    settings = {"max_iter": 50, "max_depth": 3, "early_stopping": False}
+    return HistGradientBoostingRegressor(**settings), HistGradientBoostingClassifier(**settings)
+
+
+def _our_lassos():
+    from statblitz.linear import LassoCV
+
+    return LassoCV(eps=0.05, alphas=20), LassoCV(eps=0.05, alphas=20)
+
+
+def ours_against_doubleml(is_tmle, learners):
+    """Both get the same learners and five folds, and return the average effect."""
+
+    def ours(data):
+        from statblitz.causal import TMLE, PartiallyLinearDML
+
+        model = (TMLE if is_tmle else PartiallyLinearDML)(*learners(), random_state=0)
+        return lambda: model.fit(data.X, data.y, treatment=data.treated).ate_.estimate
+
+    def theirs(data):
+        from doubleml import DoubleMLData, DoubleMLIRM, DoubleMLPLR
+
+        def fit():
+            np.random.seed(0)  # noqa: NPY002 (its folds take no seed)
+            table = DoubleMLData.from_arrays(data.X, data.y, 1.0 * data.treated)
+            return (DoubleMLIRM if is_tmle else DoubleMLPLR)(table, *learners()).fit().coef[0]
+
+        return fit
+
+    return {"statblitz": ours, "DoubleML": theirs}
+
+
+def error_of_average(data, estimate):
+    return abs(estimate - data.effects.mean())
 
 
 def our_bart(data, **sweeps):
@@ -93,6 +179,70 @@ RACES = [
     Race("causal-ihdp", workloads.ihdp, FORESTS, rmse, 0.05, 1),
     Race(
         "causal-tiny", partial(workloads.hinge, n_rows=100, n_features=10, n_test=100), FORESTS, rmse, 0.1, 1
+    ),
+    Race(
+        "grf-binary",
+        workloads.hinge,
+        {"statblitz": our_forest, "grf": grf("causal_forest(X, y, treated")},
+        rmse,
+        0.01,
+        15,
+    ),
+    Race(
+        "grf-dose",
+        workloads.dosed,
+        {"statblitz": our_forest, "grf": grf("causal_forest(X, y, treated")},
+        rmse,
+        0.01,
+        15,
+    ),
+    Race(
+        "grf-arms",
+        workloads.three_arms,
+        {"statblitz": our_forest, "grf": grf("multi_arm_causal_forest(X, y, factor(treated)")},
+        rmse,
+        0.01,
+        15,
+    ),
+    Race(
+        "grf-instrument",
+        workloads.encouraged,
+        {"statblitz": our_instrumental, "grf": grf("instrumental_forest(X, y, treated, instrument")},
+        rmse,
+        0.01,
+        15,
+    ),
+    Race(
+        "tmle-linear",
+        workloads.hinge,
+        ours_against_doubleml(True, _linear_learners),
+        error_of_average,
+        0.01,
+        1,
+    ),
+    Race(
+        "tmle-boosted",
+        workloads.hinge,
+        ours_against_doubleml(True, _boosted_learners),
+        error_of_average,
+        0.01,
+        1,
+    ),
+    Race(
+        "dml-boosted",
+        workloads.hinge,
+        ours_against_doubleml(False, _boosted_learners),
+        error_of_average,
+        0.01,
+        1,
+    ),
+    Race(
+        "dml-lasso",
+        workloads.sparse_confounders,
+        ours_against_doubleml(False, _our_lassos),
+        error_of_average,
+        0.03,
+        1,
     ),
     Race("bart-friedman", partial(workloads.friedman, n_rows=1000), BARTS, rmse, 0.03, 1),
     Race("bart-sweeps", partial(workloads.friedman, n_rows=1000), EQUAL_SWEEPS, rmse, 0.03, 1),

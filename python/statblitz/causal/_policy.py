@@ -1,5 +1,6 @@
 """Whom to treat: the best shallow tree of actions."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -43,7 +44,8 @@ class PolicyTree(TreatmentEstimator):
         In units of the outcome. A number is the cost of every arm but the control; a dict gives it by label.
     maximize : bool, default=True
         False if a lower outcome is better. A value is then the fall in the outcome, less costs.
-    min_samples_leaf : int, default=5
+    min_samples_leaf : int, optional
+        By default the square root of the rows that are searched, since noise favours tiny leaves.
     max_bins : int, None or "auto", default="auto"
         Cut a column only between this many of its quantiles; None tries every threshold. "auto" does so if
         that takes at most a few seconds, and otherwise takes as many bins as fit in that time.
@@ -88,7 +90,7 @@ class PolicyTree(TreatmentEstimator):
         *,
         costs: Any = 0.0,
         maximize: bool = True,
-        min_samples_leaf: int = 5,
+        min_samples_leaf: int | None = None,
         max_bins: int | str | None = "auto",
         validation_fraction: float = 1 / 3,
         n_jobs: int | None = None,
@@ -130,7 +132,8 @@ class PolicyTree(TreatmentEstimator):
         """
         with self._unchanged_on_failure():
             depth = check_int("max_depth", self.max_depth, 1, 3)
-            leaf = check_int("min_samples_leaf", self.min_samples_leaf, 1, 2**30)
+            leaf = self.min_samples_leaf
+            leaf = None if leaf is None else check_int("min_samples_leaf", leaf, 1, 2**30)
             share = check_float("validation_fraction", self.validation_fraction, 0, below=1)
             sign, rng = 1 if check_bool("maximize", self.maximize) else -1, check_generator(self.random_state)
             if isinstance(self.max_bins, str):
@@ -146,6 +149,7 @@ class PolicyTree(TreatmentEstimator):
             held_out = rewards.hold_out(share, rng)
             self.held_out_ = np.zeros(len(rewards.kept), bool)
             self.held_out_[rewards.kept] = held_out
+            leaf = leaf or math.isqrt(np.sum(~held_out))
             self._search(
                 matrix[~held_out], rewards.values[~held_out], rewards.weights[~held_out], depth, leaf
             )
@@ -217,7 +221,7 @@ class PolicyTree(TreatmentEstimator):
                 self._choices.append([number, int(totals.argmax())])
                 return Branch(len(self._choices) - 1)
             order, left = orders[place], ranks[place, rows] <= number
-            split = order.split(matrix[rows, order.column], left, len(categories.get(order.column, ())))
+            split = order.split(matrix[rows, order.column], left, self._schema.field(order.column))
             return Branch(-1, split, (read(rows[left]), read(rows[~left])))
 
         self._tree = read(np.arange(len(matrix)))
@@ -280,9 +284,10 @@ class PolicyTree(TreatmentEstimator):
             title: cells for title, cells in (table.shown or {}).items() if title not in ("", "statistic")
         }
         values = {self.arms_[0]: self.value_, self.best_single_arm_: self.advantage_}
+        plain = ("treating nobody", "treating everybody") if self.arms_ == (0, 1) else None
         notes = [
-            "Against {!r} for everybody: {:.5g}, 95% interval {:.5g} to {:.5g}".format(
-                arm, effect.estimate, *effect.conf_int()
+            "Gain over {}: {:.5g}, 95% interval {:.5g} to {:.5g}".format(
+                plain[arm] if plain else f"{arm!r} for everybody", effect.estimate, *effect.conf_int()
             )
             for arm, effect in values.items()
         ]

@@ -8,13 +8,13 @@ from functools import cache
 import numpy as np
 
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
-from statblitz._input import Categories
+from statblitz._input import Categories, Field
 from statblitz.causal._rules import Split
 
 #: Up to this many levels, every way to part them is tried.
 _MOST_EXACT_LEVELS = 5
 #: The steps of a search that "auto" allows, which take a few seconds.
-_STEPS, _LEAST_BINS = 2e9, 4
+_STEPS, _LEAST_BINS = 1e9, 4
 
 
 @cache
@@ -48,18 +48,18 @@ class Order:
         middles = (counts.cumsum() - counts / 2) * n_bins // len(self.ranks)
         return Order(self.column, np.unique(middles, return_inverse=True)[1][self.ranks], self.is_factor)
 
-    def split(self, values: FloatArray, left: BoolArray, n_levels: int) -> Split:
+    def split(self, values: FloatArray, left: BoolArray, field: Field) -> Split:
         """The rule that sends these rows of a node left. What they lack goes with the majority."""
         gaps, left_is_larger = np.isnan(values), bool(2 * left.sum() > len(left))
         gaps_left = bool(left[gaps].any()) if gaps.any() else left_is_larger
         if self.is_factor:
             smaller = values[(left != left_is_larger) & ~gaps].astype(int).tolist()
-            levels = frozenset(range(n_levels)) - set(smaller) if left_is_larger else frozenset(smaller)
+            levels = frozenset(field.places.values()) - set(smaller) if left_is_larger else frozenset(smaller)
             return Split(self.column, gaps_left, levels=levels, unseen_left=left_is_larger)
         if gaps[left].all() or gaps[~left].all():
             return Split(self.column, gaps_left, -math.inf if gaps_left else math.inf)
         low, high = float(np.nanmax(values[left])), float(np.nanmin(values[~left]))
-        return Split(self.column, gaps_left, _round_between(low, high))
+        return Split(self.column, gaps_left, low if field.unit else _round_between(low, high))
 
 
 def _round_between(low: float, high: float) -> float:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 #: The characters that fit across the figure, and the lines that fit in a box.
 _WIDTH, _LINES = 96, 5
+_COLOURS = "#b3cde3", "#fed9a6", "#ccebc5", "#fbb4ae", "#decbe4", "#e5d8bd"
 
 
 def draw_tree(
@@ -33,7 +34,14 @@ def draw_tree(
         if node.split is None:
             name, arm, share = leaves[node.leaf]
             x, room = (node.leaf + 0.5) / len(leaves), 1 / len(leaves)
-            box(x, -depth, name, room, (f"C{arm - 1}", 0.35) if arm else "0.93", f"\n{share:.0%}")
+            box(
+                x,
+                -depth,
+                name,
+                room,
+                _COLOURS[(arm - 1) % len(_COLOURS)] if arm else "0.93",
+                f"\n{share:.0%}",
+            )
             return x, room
         question = next(asked)
         (left, left_room), (right, right_room) = (draw(child, depth + 1) for child in node.children)

@@ -102,11 +102,21 @@ class Sensitivity(Result):
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw contours of the bound nearer to 0 over both shares, with a dot for each confounder."""
         ax, shares = get_axes(ax), np.column_stack([self.treatment_share, self.outcome_share])
-        grid = np.linspace(0, min(0.99, 1.3 * max(self.robustness_value, shares.max(), 0.01)), 101)
+        grid = np.linspace(
+            0,
+            min(
+                max(0.8, self.robustness_value**0.5 - 0.01),
+                1.3 * max(self.robustness_value, shares.max(), 0.01),
+            ),
+            101,
+        )
         bias = self.scale * np.sqrt(grid[:, None] * grid / (1 - grid))
         nearer = self.estimate - math.copysign(1, self.estimate) * bias
-        if np.ptp(nearer):
-            ax.clabel(ax.contour(grid, grid, nearer, colors="0.6", linewidths=0.8), fontsize="small")
+        if self.scale:
+            step = max(abs(self.estimate), bias[-1, -1] / 4) / 3
+            levels = np.array([k * step for k in range(-12, 13) if k])
+            lines = ax.contour(grid, grid, nearer, levels, colors="0.6", linewidths=0.8, linestyles="solid")
+            ax.clabel(lines, fmt="%.3g", fontsize="small")
             ax.contour(grid, grid, nearer, [0], colors="C3", linestyles="dashed")
         ax.plot(*shares.T, "o", clip_on=False)
         for name, point in zip(self.confounders, shares, strict=True):

@@ -76,7 +76,7 @@ class SensitiveEstimator(ComparingEstimator):
             sets = [self._positions(item, "benchmarks") for item in listed]
             whole, *parts = (self._unexplained(columns, number, seed) for columns in ([], *sets))
             for (columns, part), factor in itertools.product(zip(sets, parts, strict=True), factors.tolist()):
-                name = " + ".join(str(self._study.names[j]) for j in columns)
+                name = " and ".join(str(self._study.names[j]) for j in columns)
                 shares = np.maximum(1 - np.array([whole[0] / (part[0] or 1), part[1] / whole[1]]), 0)
                 strengths.append(benchmarked(name, *shares.tolist(), factor))
         return bound_bias(comparison, residuals, strengths, level)

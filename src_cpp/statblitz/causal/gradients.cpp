@@ -93,7 +93,9 @@ public:
 
         const double *basis = &columns_[n], *residuals = &columns_[(width + 1) * n];
         const double unit = std::sqrt(n);
-        const Index n_labels = n < least_rows_for_all_labels ? 1 : width;
+        // All labels pay only in the top two levels or so. A deeper node
+        // separates one random contrast, by a search that is several times faster.
+        const Index n_labels = 14 * n < length(sample_.y) ? 1 : width;
         if (n_labels == width) {
             for (Index i = 0; i < n; ++i) {
                 for (Index k = 0; k < width; ++k)
@@ -112,9 +114,6 @@ public:
     }
 
 private:
-    /// A smaller node seldom finds more than noise, and separates one random contrast by the fastest search.
-    static constexpr Index least_rows_for_all_labels = 256;
-
     /// Gram-Schmidt on the columns 1, w and y, each times the roots of the weights. It leaves y's residuals.
     bool orthonormalise(const Node& node) {
         const Index n = node.size(), width = sample_.w.cols;

@@ -1,4 +1,13 @@
-from statblitz.causal import TMLE, BARTRegressor, CausalForest, TreatmentEffectSubsetScan, pc_algorithm
+from statblitz.causal import (
+    TMLE,
+    BARTRegressor,
+    CausalForest,
+    InstrumentalForest,
+    PartiallyLinearDML,
+    PolicyTree,
+    TreatmentEffectSubsetScan,
+    pc_algorithm,
+)
 
 from .workloads import causal as workloads
 
@@ -23,6 +32,40 @@ class Forest:
 
     def time_intervals(self, rows):
         self.forest.predict_interval(self.data.X_test)
+
+
+class Designs:
+    params = (("dosed", "three_arms", "encouraged"), (20_000, 200_000))
+    param_names = ("design", "rows")
+    timeout = 300
+
+    def setup(self, design, rows):
+        self.data = getattr(workloads, design)(n_rows=rows)
+
+    def time_fit(self, design, rows):
+        data = self.data
+        if design == "encouraged":
+            forest, roles = InstrumentalForest(200, random_state=0), {"instrument": data.instrument}
+        else:
+            forest, roles = CausalForest(200, random_state=0), {}
+        forest.fit(data.X, data.y, treatment=data.treated, **roles)
+
+    def peakmem_fit(self, design, rows):
+        self.time_fit(design, rows)
+
+
+class Policy:
+    params = ((2, 3), (40_000, 400_000))
+    param_names = ("depth", "rows")
+
+    def setup(self, depth, rows):
+        self.X, self.scores, _ = workloads.policy_scores(n_rows=rows)
+
+    def time_fit(self, depth, rows):
+        PolicyTree(depth, random_state=0).fit(self.X, scores=self.scores)
+
+    def peakmem_fit(self, depth, rows):
+        self.time_fit(depth, rows)
 
 
 class Bart:
@@ -58,6 +101,9 @@ class Inference:
 
     def peakmem_tmle(self, rows):
         self.time_tmle(rows)
+
+    def time_partially_linear(self, rows):
+        PartiallyLinearDML(random_state=0).fit(self.study.X, self.study.y, treatment=self.study.treated)
 
     def time_subset_scan(self, rows):
         X, y, treated, _ = self.spread

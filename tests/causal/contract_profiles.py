@@ -5,8 +5,15 @@ from tests.contracts.discovery import Profile
 
 SHORT_CHAIN = {"n_estimators": 20, "n_chains": 1, "n_warmup": 100, "n_draws": 10, "thin": 1}
 
+NOT_REPEATS = dict.fromkeys(
+    ["test_integer_weights_equal_repeated_rows", "check_sample_weight_equivalence_on_dense_data"],
+    "The fit is random, and its weights are sampling weights, whose scale does not matter.",
+)
+
 PROFILES = {
-    BARTRegressor: Profile(SHORT_CHAIN),
-    BARTClassifier: Profile(SHORT_CHAIN),
-    SuperLearner: Profile({"estimators": [LinearRegression(), RandomForestRegressor(3)], "cv": 3}),
+    BARTRegressor: Profile(SHORT_CHAIN, NOT_REPEATS),
+    BARTClassifier: Profile(SHORT_CHAIN, NOT_REPEATS),
+    SuperLearner: Profile(
+        {"estimators": [LinearRegression(), RandomForestRegressor(3)], "cv": 3}, NOT_REPEATS
+    ),
 }

@@ -43,26 +43,26 @@ def all_trees(X, rows, depth=0):
                     yield a + b, splits * p * q / (X.shape[1] * len(cuts))
 
 
-@pytest.mark.parametrize("n_trees", [1, 2])
-def test_the_chain_samples_the_enumerated_posterior(n_trees, simd_level):
+@pytest.mark.parametrize(("n_trees", "weights"), [(1, []), (2, []), (1, [0.2, 1, 3, 0.5, 2, 1])])
+def test_the_chain_samples_the_enumerated_posterior(n_trees, weights, simd_level):
     X = np.array([[0, 0], [0, 1], [1, 0], [1, 1], [2, 0], [2, 1.0]])[: 7 - n_trees]
     y = np.array([-1.5, 0.5, 0.2, 2, -0.5, 2.5])[: len(X)]
-    priors = Counter()
+    priors, noise = Counter(), np.diag(1 / np.array(weights or [1] * len(y)))
     for leaves, mass in all_trees(X, tuple(range(len(X)))):
         priors[tuple(sorted(leaves))] += mass
     masses, means = Counter(), 0
     for trees in itertools.product(priors, repeat=n_trees):
         members = np.array([np.isin(range(len(y)), leaf) for tree in trees for leaf in tree], float)
-        total = 0.49 * members.T @ members + np.eye(len(y))
+        total = 0.49 * members.T @ members + noise
         solved = np.linalg.solve(total, y)
         mass = (
             np.prod([priors[tree] for tree in trees]) * np.exp(-y @ solved / 2) / np.linalg.det(total) ** 0.5
         )
         masses[len(trees[0])] += mass
-        means += mass * (y - solved)
+        means += mass * (y - noise @ solved)
     with native_context() as context:
         options = core.BartOptions(n_trees=n_trees, n_draws=50_000, **UNIT_NOISE, **PRIOR)
-        drawn = core.sample_bart(X, y, options, context).trees
+        drawn = core.sample_bart(X, y, np.array(weights), options, context).trees
         fits = core.sum_trees(drawn, X, 100_000, context)
     shares = np.bincount(np.diff(drawn["tree_starts"]), minlength=6) / (100_000 * n_trees)
     assert_allclose(shares, [masses[k] / masses.total() for k in range(1, 7)], atol=0.01)
@@ -77,7 +77,7 @@ def test_probit_without_splits_has_the_posterior_of_quadrature(offset):
     )
     settings = UNIT_NOISE | PRIOR | {"n_trees": 1, "n_draws": 20_000, "probit": True, "offset": offset}
     with native_context() as context:
-        values = core.sample_bart(np.zeros((5, 1)), y, core.BartOptions(**settings), context).trees[
+        values = core.sample_bart(np.zeros((5, 1)), y, [], core.BartOptions(**settings), context).trees[
             "leaf_values"
         ]
     moments = [np.average(grid**k, weights=density) for k in (1, 2)]
@@ -88,16 +88,18 @@ def test_noise_without_trees_is_inverse_chi_squared():
     y = np.array([1, -2, 0.5])
     settings = UNIT_NOISE | PRIOR | {"n_trees": 1, "n_draws": 5000, "leaf_sd": 1e-6, "noise_df": 3}
     with native_context() as context:
-        noise = core.sample_bart(np.zeros((3, 1)), y, core.BartOptions(**settings), context).noise_sd.ravel()
+        noise = core.sample_bart(
+            np.zeros((3, 1)), y, [], core.BartOptions(**settings), context
+        ).noise_sd.ravel()
     assert stats.kstest((3 + y @ y) / noise**2, stats.chi2(6).cdf).pvalue > 0.01
 
 
 def test_a_learned_leaf_scale_gives_a_student_prior():
     settings = UNIT_NOISE | PRIOR | {"n_trees": 1, "n_draws": 5000, "leaf_df": 3, "noise_scale": 1e8}
     with native_context() as context:
-        values = core.sample_bart(np.zeros((1, 1)), np.zeros(1), core.BartOptions(**settings), context).trees[
-            "leaf_values"
-        ]
+        values = core.sample_bart(
+            np.zeros((1, 1)), np.zeros(1), [], core.BartOptions(**settings), context
+        ).trees["leaf_values"]
     assert stats.kstest(values / 0.7, stats.t(3).cdf).pvalue > 0.01
 
 

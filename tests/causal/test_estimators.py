@@ -91,7 +91,6 @@ def test_bad_parameters_are_named(model):
         ({"treatment": 0 * y}, "Nobody is treated"),
         ({"treatment": 0 * y + 1}, "Everybody is treated"),
         ({"treatment": np.arange(400) == 0}, "treated arm has 1"),
-        ({"treatment": 2 * treated}, "must be 0 or 1"),
         ({"treatment": np.where(treated, 1, np.nan)}, "has nan"),
         ({"treatment": np.where(treated, "drug", "placebo")}, "Pass a comparison"),
         ({"treatment": treated[1:]}, "treatment must have shape"),

@@ -13,7 +13,7 @@ import torch
 from scipy.stats import norm
 
 from statblitz import cluster, density, graphical, linear, structured, transfer
-from statblitz.causal import BARTRegressor
+from statblitz.causal import BARTRegressor, Effect
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from tests.contracts.stored_models import FOLDER, network
 
@@ -280,7 +280,23 @@ RULES = {
         "estimate": 1.0,
         "stderr": 0.5,
         "df": 10,
+        "instrument": binary,
+        "treatment_model": either(logistic, None),
+        "priorities": either(other[:, 0], None),
+        "shares": np.array([0.5, 1]),
+        "benchmarks": 0,
+        "strength": np.array([0.25, 0.25]),
     },
+    r"causal.InstrumentalForest": {"treatment": binary * (rows % 8 > 1), "min_samples_leaf": 1},
+    r"causal.PolicyTree": {
+        "scores": either(DEFAULT, other),
+        "y": either(y, DEFAULT),
+        "propensity": None,
+        "treatment": either(binary, DEFAULT),
+    },
+    r"causal.Contrasts": {"control": 0, "arms": (1, 2), "effects": (Effect(1.0, 0.5, 10),) * 2},
+    r"causal.Sensitivity": {"made by": "causal.TMLE.sensitivity"},
+    r"causal.TargetingCurve": {"made by": "causal.TMLE.targeting_curve"},
     r"causal.Causal(Forest|Tree)": {"min_samples_leaf": 1, "outcome_model": either(None, line)},
     r"causal.CausalBART": {"outcome_model": BARTRegressor(3, n_chains=1, n_warmup=8, n_draws=8)},
     r"causal.pc_algorithm": {

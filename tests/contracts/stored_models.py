@@ -83,6 +83,19 @@ def _others():
         else:
             yield model, methodcaller("best_linear_projection"), methodcaller("conf_int")
 
+    y, seeded = treated * (2 + x) + noise, {"min_samples_leaf": 1, "random_state": 0}
+    forest = causal.InstrumentalForest(4, **seeded).fit(
+        table, y, treatment=treated + noise / 4, instrument=treated
+    )
+    yield forest, methodcaller("predict_interval", table[:9])
+    yield (
+        causal.PartiallyLinearDML(line, line).fit(table, y, treatment=treated + x),
+        attrgetter("ate_"),
+        methodcaller("conf_int"),
+    )
+    sites = {"x": table[:, 1], "site": list("abc") * 13 + [None]}
+    yield causal.PolicyTree(**seeded).fit(sites, scores=y), methodcaller("predict", sites)
+
     pairs = [np.c_[x, x**2 + noise / 4], np.c_[x**3 + noise, x]]
     embedding = {"n_components": 8, "random_state": 0}
     yield kernels.MeanEmbedding(**embedding).fit(pairs), methodcaller("transform", pairs)
@@ -173,6 +186,13 @@ def _multilevel():
     yield "groups.BayesianGLM", model, methodcaller("predict", X[:5, :2], groups=np.arange(5))
 
 
+def _arms():
+    (X, y), rows = online_rows(), np.arange(90)
+    model = causal.CausalForest(4, min_samples_leaf=1, random_state=0)
+    model.fit(X[:90], y[:90], treatment=np.array(list("abc"))[rows % 3], sample_weight=rows % 4)
+    yield "arms.CausalForest", model, methodcaller("predict_interval", X[:5])
+
+
 def _hashed_text_and_matrices():
     model = hashing.HashedLogisticRegression(64, text_features={0: {"stop_words": ["the"]}}, random_state=0)
     yield (
@@ -197,7 +217,7 @@ def main():
     plain = [
         (type(model).__name__, model, *calls) for model, *calls in [*map(_estimator, SUBJECTS), *_others()]
     ]
-    for name, model, *calls in [*plain, *_online(), *_multilevel(), *_hashed_text_and_matrices()]:
+    for name, model, *calls in [*plain, *_online(), *_multilevel(), *_arms(), *_hashed_text_and_matrices()]:
         if not (path := folder / f"{name}.pickle.gz").exists():
             path.write_bytes(gzip.compress(pickle.dumps((model, calls, apply(calls, model)), 4), mtime=0))
         # From the pickle, so that the two hold the same fit.

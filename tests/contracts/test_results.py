@@ -116,6 +116,13 @@ NAMED = {
     "subgroups": lambda: (
         causal.CausalTree(1, random_state=0, **nuisances).fit(X, y, treatment=treated).summary()
     ),
+    "contrasts": lambda: (
+        causal.PartiallyLinearDML().fit(X, y, treatment=np.resize([NAME, "y", "z"], len(y))).ate_
+    ),
+    "confounders": lambda: tmle().sensitivity(NAME),
+    "policy": lambda: (
+        causal.PolicyTree(1, random_state=0).fit(X[[NAME]], scores=X[NAME] - X[NAME].mean()).summary()
+    ),
     "graph": lambda: causal.pc_algorithm({NAME: y, "b": X["b"]}),
     "marginals": tree.marginals,
     "explanation": tree.most_probable,
@@ -136,6 +143,7 @@ NAMED = {
 }
 RESULTS = NAMED | {
     "tmle": lambda: tmle().summary(),
+    "targeting": lambda: tmle().targeting_curve(NAME),
     "effect": lambda: tmle().ate_,
     "loo": lambda: mcmc.BayesianGLM(random_state=0).fit(X, y).loo(),
     "ratio": lambda: tmle().risk_ratio_,

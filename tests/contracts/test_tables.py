@@ -59,11 +59,17 @@ ESTIMATORS = {
             causal.CausalForest,
             causal.CausalTree,
             causal.DRLearner,
+            causal.PartiallyLinearDML,
+            causal.PolicyTree,
             causal.SLearner,
             causal.TLearner,
             causal.TMLE,
         )
     },
+    "InstrumentalForest": (
+        quick(causal.InstrumentalForest),
+        lambda X: (Y, TREATED | {"instrument": ROWS % 2}),
+    ),
     "CausalBART": (
         quick(causal.CausalBART, outcome_model=RULES["causal.CausalBART"]["outcome_model"]),
         lambda X: (Y, TREATED),
@@ -91,6 +97,8 @@ def answer(model, X):
         return model.predict_proba(X, situation=ROWS // 3)
     if isinstance(model, Selector):  # whose output may hold text
         return np.append(model.support_, model.transform(X).shape)
+    if isinstance(model, causal.PartiallyLinearDML):
+        return model.outcome_residuals_
     return model.scores_ if isinstance(model, causal.TMLE) else answer_of(model, X)
 
 

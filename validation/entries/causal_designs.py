@@ -12,6 +12,7 @@ from statblitz.linear import LassoCV, LogisticRegression, Ridge
 from validation.entries.causal import bart, effects, forest, population, shift
 from validation.entry import INDEPENDENT_ROWS, coverage, covers, level
 
+NOT_LINEAR = {"steps": "The Lasso cannot fit a jump that is in none of its columns."}
 STEPS = np.array([-0.5, 0, 0.5])
 
 
@@ -102,7 +103,12 @@ def out_of_bag(trial):
 @functools.cache
 def partial_effects(kind):
     rows = population(kind)
-    tilts = rows.propensity, 1 - rows.propensity, rows.propensity * (1 - rows.propensity), rows.latent[:, 1] > 0
+    tilts = (
+        rows.propensity,
+        1 - rows.propensity,
+        rows.propensity * (1 - rows.propensity),
+        rows.latent[:, 1] > 0,
+    )
     return [np.average(effects(rows), weights=tilt) for tilt in tilts]
 
 
@@ -121,7 +127,9 @@ def sampling_weights(sample):
 def weighted(model, trial, **more):
     data = trial.data
     y, weights = data.respond(data.treated * shift(data)), sampling_weights(data)
-    return model.set_params(random_state=trial.seed).fit(data.X, y, treatment=data.treated, sample_weight=weights, **more)
+    return model.set_params(random_state=trial.seed).fit(
+        data.X, y, treatment=data.treated, sample_weight=weights, **more
+    )
 
 
 @functools.cache
@@ -150,7 +158,7 @@ def weighted_bart(trial):
 
 
 def encouraged(model, trial, compliers=0.7):
-    """The grid's treatment is the instrument. Those who always take the treatment do better, whatever it does."""
+    """The grid's treatment is the instrument. Always-takers do better, whatever the treatment does."""
     data = trial.data
     draws = trial.rng.random(len(data))
     always, never = draws > (1 + compliers) / 2, draws < (1 - compliers) / 2
@@ -183,7 +191,7 @@ def partially_linear(trial):
     return covers(dosed(causal.PartiallyLinearDML(), trial).ate_.conf_int(), dose_effects(trial.kind)[1])
 
 
-@coverage("PartiallyLinearDML.ate_, Lasso with 400 more columns", 40)
+@coverage("PartiallyLinearDML.ate_, Lasso with 400 more columns", 40, without=NOT_LINEAR)
 def high_dimensional(trial):
     data = trial.data
     numbers = (data.numbers - data.numbers.mean()) / data.numbers.std()

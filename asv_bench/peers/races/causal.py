@@ -47,7 +47,8 @@ def grf(call):
             lines.append(f"{name} <- drop(matrix(readBin('{name}', 'double', {values.size}), {len(values)}))")
         fit = f"{call}, num.trees={N_TREES}, num.threads=cores, seed=1)"
         lines += [
-            "cores <- as.integer(Sys.getenv('OMP_NUM_THREADS', '2')); input <- file('stdin', 'r'); writeLines('')",
+            "cores <- as.integer(Sys.getenv('OMP_NUM_THREADS', '2'))",
+            "input <- file('stdin', 'r'); writeLines('')",
             f"while (length(readLines(input, 1))) {{ forest <- {fit}",
             "writeBin(c(predict(forest, X_test, num.threads=cores)$predictions), 'out'); writeLines('') }",
         ]

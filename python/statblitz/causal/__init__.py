@@ -1,4 +1,4 @@
-"""Causal inference: average and conditional treatment effects, affected subgroups, policies, and causal graphs."""
+"""Causal inference: average and conditional effects, affected subgroups, policies, and causal graphs."""
 
 from statblitz._storage import publish
 from statblitz.causal._bart import BARTClassifier, BARTRegressor

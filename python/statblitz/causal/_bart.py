@@ -99,7 +99,7 @@ class BART(TableInput, Estimator):
     def _read_training(
         self, X: MatrixLike, sample_weight: ArrayLike | None
     ) -> tuple[FloatArray, BoolArray, FloatArray]:
-        """The rows of positive weight, their mask, and weights that add up to their effective number, if any."""
+        """The rows of positive weight, their mask, and any weights, scaled to their effective number."""
         matrix = check_table(self, X, reset=True)
         kept, weights = read_weights(sample_weight, len(matrix))
         matrix = matrix if kept.all() else matrix[kept]

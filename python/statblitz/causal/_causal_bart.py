@@ -69,7 +69,7 @@ class CausalBART(TreatmentEstimator):
     def fit(
         self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Sample the posterior. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
+        """Sample the posterior. The arguments are as in `TMLE.fit`, with arms 0 and 1 and no gaps in y."""
         with self._unchanged_on_failure():
             study, rng = (
                 self._read_study(X, y, treatment, None, sample_weight),

@@ -41,14 +41,14 @@ class Centring:
         return OutOfBag(self.study, self.n_trees, self.rng, self.n_jobs, check_int("cv", self.cv, 2))
 
     @cached_property
-    def _fitter(self) -> CrossFitter:
+    def fitter(self) -> CrossFitter:
         return CrossFitter(self.study, self.X, self.cv, self.rng)
 
     def expected(self, name: str, model: Any, values: Any, n_arms: int = 0) -> FloatArray:
         """As `OutOfBag.expected`."""
         if model is None:
             return self.stacks.expected(values, n_arms)
-        return self._fitter.expected(name, model, values, n_arms)
+        return self.fitter.expected(name, model, values, n_arms)
 
     def propensity(self, name: str, model: Any, known: ArrayLike | None) -> FloatArray:
         if known is not None:
@@ -102,8 +102,8 @@ class CentredEstimator(ScoredEstimator):
         self._variances = np.maximum(shares, self.truncation_)
         if (fixed := np.mean(of_forest < _NO_VARIANCE)) > TOLERATED_SHARE:
             warn(
-                f"Positivity is in doubt: in {fixed:.1%} of the rows, {name} hardly varies among like rows, so "
-                "the estimate extrapolates to them. Restrict the data to where it varies.",
+                f"Positivity is in doubt: in {fixed:.1%} of the rows, {name} hardly varies among like rows, "
+                "so the estimate extrapolates to them. Restrict the data to where it varies.",
                 PositivityWarning,
             )
 

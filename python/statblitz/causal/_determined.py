@@ -1,4 +1,4 @@
-"""Refusing a dose or an instrument that the covariates determine, whose residuals are only a model's errors."""
+"""Refusing a dose or an instrument that X determines, whose residuals are only a model's errors."""
 
 import itertools
 import warnings
@@ -12,13 +12,15 @@ from statblitz.causal._models import random_folds
 from statblitz.causal._study import Study
 from statblitz.forest import RandomForestRegressor
 
-#: Shares of the variance that X leaves. Below the second, a model that is tuned for noise may have missed a rule.
-_DETERMINED, _SUSPECT = 0.01, 0.5
-_MOST_ROWS, _MOST_COLUMNS, _DEGREE, _TREES, _FOLDS = 5000, 4, 3, 30, 5
+#: Shares of the variance that X leaves. Below the second, a model made for noise may have missed a rule.
+_DETERMINED, _SUSPECT = 0.01, 0.6
+_MOST_ROWS, _MOST_COLUMNS, _DEGREE, _TREES, _FOLDS = 1500, 4, 3, 20, 5
 
 
-def _closer_look(study: Study, values: FloatArray, n_jobs: int | None) -> tuple[float, list[int]]:
-    """The least share that a cubic and full-grown trees leave on the few columns that matter most."""
+def _closer_look(
+    study: Study, values: FloatArray, share: float, n_jobs: int | None
+) -> tuple[float, list[int]]:
+    """The least share that a cubic and full-grown trees leave on a few columns, and those columns."""
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(study))[:_MOST_ROWS]
     X, y, groups = study.matrix[rows], values[rows], None if study.groups is None else study.groups[rows]
@@ -28,7 +30,7 @@ def _closer_look(study: Study, values: FloatArray, n_jobs: int | None) -> tuple[
         factors = [k for k, j in enumerate(columns) if j in study.factors] or "from_dtype"
         model = RandomForestRegressor(
             _TREES,
-            max_features=min(len(columns), 30),
+            max_features=min(len(columns), 20),
             categorical_features=factors,
             oob_score=lambda *_: 0.0,
             n_jobs=n_jobs,
@@ -47,28 +49,32 @@ def _closer_look(study: Study, values: FloatArray, n_jobs: int | None) -> tuple[
         slopes = [np.linalg.lstsq(terms[folds != k], y[folds != k])[0] for k in range(folds.max() + 1)]
         return y - by_fold(terms, np.array(slopes), folds)
 
-    order = np.argsort(-forest(list(range(X.shape[1])), y).feature_importances_, kind="stable").tolist()
-    least = np.inf
+    def unexplained(model: RandomForestRegressor, target: FloatArray) -> float:
+        return float(np.var(target - np.nan_to_num(model.oob_prediction_)) / (y.var() or np.nan))
+
+    first, least, culprits = forest(list(range(X.shape[1])), y), 1.0, list[int]()
+    if min(share, unexplained(first, y)) >= _SUSPECT:
+        return least, culprits
+    order = np.argsort(-first.feature_importances_, kind="stable").tolist()
     for columns in (order[:size] for size in range(1, min(len(order), _MOST_COLUMNS) + 1)):
-        for target in (y, cubic_residuals(columns)):
-            least = min(least, np.var(target - np.nan_to_num(forest(columns, target).oob_prediction_)))
-        if least < _DETERMINED * y.var():
-            return float(least / y.var()), columns
-    return 1.0, []
+        left = min(unexplained(forest(columns, target), target) for target in (y, cubic_residuals(columns)))
+        if left < least / 2:
+            least, culprits = left, columns
+        if least < _DETERMINED:
+            break
+    return least, culprits
 
 
 def refuse_determined(
     study: Study, values: FloatArray, residuals: FloatArray, name: str, n_jobs: int | None
 ) -> None:
     scale = safe_scale(values)
-    share, columns = float(np.mean((residuals / scale) ** 2)), list[int]()
-    if share < _SUSPECT:
-        closer, columns = _closer_look(study, (values - values.mean()) / scale, n_jobs)
-        share = min(share, closer)
-    if share < _DETERMINED:
-        culprit = " and ".join(repr(study.names[j]) for j in columns) or "its columns"
+    share = float(np.mean((residuals / scale) ** 2))
+    closer, columns = _closer_look(study, (values - values.mean()) / scale, share, n_jobs)
+    if (share := min(share, closer)) < _DETERMINED:
+        named = " and ".join(repr(study.names[j]) for j in columns) if closer < 0.1 else "its columns"
         raise ValueError(
-            f"X determines {name}: {culprit} predict{'s' * (len(columns) == 1)} {1 - share:.1%} of its variance, "
-            f"so like rows never differ in it. Drop any column that is a copy or a result of {name}. If a rule "
-            "set it, these data cannot show its effect."
+            f"X determines {name}: {1 - share:.1%} of its variance is explained by {named}, so like rows "
+            f"never differ in it. Drop any column that is a copy or a result of {name}. If a rule set it, "
+            "these data cannot show its effect."
         )

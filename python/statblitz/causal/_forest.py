@@ -48,8 +48,8 @@ class CausalForest(GradientForest, UnconfoundedEstimator):
     truncation : float or "auto", default="auto"
         As in `TMLE`. For a dose, the least share of its mean variance that is divided by; "auto" is 0.2.
     treatment_type : {"auto", "arms", "dose"}, default="auto"
-        "auto" finds arms in text, categories, two distinct values, and up to ten whole numbers that count from
-        0 or 1. Other numbers are a dose.
+        "auto" finds arms in text, categories, two distinct values, and up to ten whole numbers that count
+        from 0 or 1. Other numbers are a dose.
     n_jobs, random_state, verbose
 
     Attributes

@@ -1,6 +1,7 @@
 """What the causal and the instrumental forest share: growing, predicting, and the errors of predictions."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,7 @@ class GradientForest(CentredEstimator):
         """The regressions at the training rows, out of bag, in the ``sample``'s units; see `fit_trend`."""
         rng, self._layout, self._scale = centring.rng, Moments.of(sample), scale
         self._trend, fitted, left_out = fit_trend(
-            centring.stacks, sample, moved, lambda *data: self._pilot_means(*data, rng), **more
+            centring.stacks, sample, moved, partial(self._pilot_means, rng=rng), **more
         )
         values = self._layout.values(sample, sample.y - np.sum(sample.w * fitted, axis=1))
         self._options["seed"], progress = draw_seed(rng), progress_label(self.verbose, type(self).__name__)
@@ -133,10 +134,10 @@ class GradientForest(CentredEstimator):
     def _stderr(
         self, matrix: FloatArray, moments: FloatArray, bags: core.CausalForestOptions | None
     ) -> FloatArray:
-        """Rows x slopes. With ``bags`` these are the training rows, and count the pairs that left them out."""
+        """Rows x slopes. With ``bags``, of the training rows by the pairs that left them out."""
         local, n_pairs = self._layout.solve(moments), len(self._trees["tree_starts"]) // 2
         n_pairs, units = (n_pairs // 2, self._study.units) if bags else (n_pairs, np.empty(0, np.int64))
-        stderr = np.empty(local.slopes.shape)
+        stderr = np.empty_like(local.slopes)
         for k in range(stderr.shape[1]):
             # A tree's score is how far its leaf would move the slope, to first order.
             gradient = self._layout.gradient(local, k)

@@ -43,7 +43,7 @@ class InstrumentalForest(GradientForest):
 
     The instrument must be as good as random given X, and must change the outcome only through the treatment.
     The effect at x is then cov(y, instrument | x) / cov(treatment, instrument | x). If the instrument pushes
-    everybody the same way, that is the effect on the compliers at x. The forest is grown as `CausalForest` is.
+    everybody the same way, that is the effect on the compliers at x. It is grown as `CausalForest` is.
 
     Parameters
     ----------
@@ -197,8 +197,8 @@ class InstrumentalForest(GradientForest):
         shares = np.ones(len(study))
         if not self.first_stage_f_ >= _WEAK_F:
             warn(
-                f"The instrument is weak: its first-stage F is {self.first_stage_f_:.3g}, below {_WEAK_F}. The "
-                "effects lean towards the confounded ones, and their intervals may be too narrow. Use "
+                f"The instrument is weak: its first-stage F is {self.first_stage_f_:.3g}, below {_WEAK_F}. "
+                "The effects lean towards the confounded ones, and their intervals may be too narrow. Use "
                 "anderson_rubin_interval(), which holds at any strength.",
                 WeakInstrumentWarning,
             )

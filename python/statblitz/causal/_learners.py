@@ -107,7 +107,7 @@ class SLearner(MetaLearner):
     def fit(
         self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Fit the model. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
+        """Fit the model. The arguments are as in `TMLE.fit`, with arms 0 and 1 and no gaps in y."""
         with self._unchanged_on_failure():
             study, rng = (
                 self._read_study(X, y, treatment, None, sample_weight),
@@ -177,7 +177,7 @@ class TLearner(MetaLearner):
     def fit(
         self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Fit both models. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
+        """Fit both models. The arguments are as in `TMLE.fit`, with arms 0 and 1 and no gaps in y."""
         with self._unchanged_on_failure():
             study, rng = (
                 self._read_study(X, y, treatment, None, sample_weight),
@@ -262,7 +262,7 @@ class DRLearner(MetaLearner, UnconfoundedEstimator):
         propensity: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Fit the models. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
+        """Fit the models. The arguments are as in `TMLE.fit`, with arms 0 and 1 and no gaps in y."""
         with self._unchanged_on_failure():
             study = self._read_study(X, y, treatment, groups, sample_weight)
             model, covariates = self._prepare(study, X, False)

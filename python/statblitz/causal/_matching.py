@@ -9,7 +9,7 @@ from statblitz.causal._effect import Effect
 
 
 def matching_effect(y: FloatArray, treated: BoolArray, propensity: FloatArray, weights: FloatArray) -> Effect:
-    """Rows of equal propensity share a match. The error is that of Abadie and Imbens (2006), for equal weights."""
+    """Rows of equal propensity share a match. The error, Abadie and Imbens's, is for equal weights."""
     scale, position = safe_scale(y), logit(propensity)
     y = (y - y.mean()) / scale
     effects, reuse = np.empty(len(y)), 0.0

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from statblitz._base.estimator import check_estimator, seeded_copy
-from statblitz._base.typing import FloatArray, IntArray
+from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._input import as_table
 from statblitz.causal._covariates import Covariates, may_go_by_name
 from statblitz.causal._weights import relative
@@ -91,6 +91,14 @@ def drops_first_column(model: Any, X: Covariates) -> bool:
     except Exception:
         return False
     return True
+
+
+def selected_columns(model: Any, n_columns: int) -> BoolArray:
+    """Those with a coefficient in a sparse linear model; none for any other model."""
+    last = model.steps[-1][1] if isinstance(model, Pipeline) else model
+    coef = np.atleast_2d(getattr(last, "coef_", ()))
+    is_sparse = coef.shape[-1] == n_columns and not takes_frame(model) and not coef.all()
+    return (coef != 0).any(axis=0) if is_sparse else np.zeros(n_columns, bool)
 
 
 def predict_mean(model: Any, X: Covariates) -> FloatArray:

@@ -18,6 +18,7 @@ from statblitz.causal._models import (
     inputs,
     predict_mean,
     random_folds,
+    selected_columns,
 )
 from statblitz.causal._study import Study
 from statblitz.causal._super_learner import SuperLearner
@@ -82,6 +83,8 @@ class CrossFitter:
         """``treatment`` is the name of that column in a frame."""
         self.study, self.rng, self.treatment = study, rng, treatment
         self.covariates = study.covariates(study.design(), X)
+        #: The covariates that every model so far has selected, as a Lasso does.
+        self.selected = np.ones(self.covariates.numbers.shape[1], bool)
         everything = np.ones(len(study), bool)
         self.splits = [(everything, everything)]
         if cv is not None:
@@ -96,9 +99,8 @@ class CrossFitter:
         if model is None:
             model = SuperLearner(task="classification" if binary else "regression", cv=3)
         if is_classifier(check_model(name, model)) and not binary:
-            raise ValueError(
-                f"{name} is a classifier, so {'y' if name == 'outcome_model' else 'what it predicts'} must be 0 or 1."
-            )
+            target = "y" if name == "outcome_model" else "what it predicts"
+            raise ValueError(f"{name} is a classifier, so {target} must be 0 or 1.")
         X = self.covariates.beside(self._indicators(arms)) if by_arm else self.covariates
         means = np.empty((len(self.study.arms) if by_arm else 1, len(y)))
         for train, test in self.splits:
@@ -125,7 +127,9 @@ class CrossFitter:
         if np.ptp(y[rows]) == 0:
             return float(y[rows][0])
         groups = None if self.study.groups is None else self.study.groups[rows]
-        return fit_copy(model, X[rows], y[rows], self.rng, groups, of_rows(self.study.weights, rows))
+        fitted = fit_copy(model, X[rows], y[rows], self.rng, groups, of_rows(self.study.weights, rows))
+        self.selected &= selected_columns(fitted, len(self.selected))
+        return fitted
 
     def expected(self, name: str, model: Any, values: NDArray[Any], n_arms: int) -> FloatArray:
         """A dose's mean, the chance of the second of two arms, or as rows x arms those of several."""
@@ -155,7 +159,7 @@ class CrossFitter:
 def score_arms(
     y: FloatArray, arms: NDArray[Any], means: FloatArray, chances: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
-    """Scores whose mean given X is each arm's outcome if ``means`` or ``chances`` is right; and the residuals.
+    """Scores whose mean given X is each arm's outcome if ``means`` or ``chances`` is right; and residuals.
 
     All three are arms x rows; a chance is that of being in the arm and observed.
     """

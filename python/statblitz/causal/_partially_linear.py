@@ -15,10 +15,32 @@ from statblitz.causal._comparison import Comparison
 from statblitz.causal._design import safe_scale
 from statblitz.causal._determined import refuse_determined
 from statblitz.causal._effect import gather
+from statblitz.causal._study import Study
 from statblitz.causal._treatment import TREATMENT_TYPES, describe_arm
 from statblitz.causal._unconfounded import SensitiveEstimator
 
 _TREES = 200
+#: For each row. More controls would use up the residuals' degrees of freedom.
+_MOST_SELECTED = 0.1
+
+
+def _recalibrated(
+    study: Study, outcomes: FloatArray, w: FloatArray, selected: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """The residuals less their regression on all the predictions, and on some ``selected`` columns.
+
+    A penalised learner shrinks its predictions, so part of the confounding stays in both residuals.
+    """
+    taken = study.treatment[:, None] == np.arange(1, w.shape[1] + 1) if study.arms else study.treatment
+    values, residuals = np.column_stack([study.y, taken]), np.column_stack([outcomes, w])
+    predictions = (values - values[0] - residuals) / [safe_scale(column) for column in values.T]
+    columns = [(column - column.mean()) / safe_scale(column) for column in selected.T]
+    controls, roots = (
+        np.column_stack([np.ones(len(study)), predictions, *columns]),
+        np.sqrt(study.row_weights)[:, None],
+    )
+    residuals -= controls @ np.linalg.lstsq(roots * controls, roots * residuals, rcond=1e-6)[0]
+    return residuals[:, 0], residuals[:, 1:]
 
 
 class PartiallyLinearDML(SensitiveEstimator):
@@ -26,7 +48,9 @@ class PartiallyLinearDML(SensitiveEstimator):
 
     Outcome and treatment are predicted from X by cross-fitting, and the one's residuals are regressed on the
     other's (Chernozhukov and others 2018). Nothing is divided by a propensity, so it suits poor overlap. With
-    `~statblitz.linear.LassoCV` as both models, X may have more columns than rows.
+    `~statblitz.linear.LassoCV` as both models, X may have more columns than rows. To undo the learners'
+    shrinkage, the regression controls for their predictions, and for the columns that a sparse linear model
+    of the treatment selects in every fold.
 
     Parameters
     ----------
@@ -104,7 +128,12 @@ class PartiallyLinearDML(SensitiveEstimator):
             for k, column in enumerate([-w.sum(axis=1), *w.T] if w.shape[1] > 1 else ()):
                 name = describe_arm(study.arms, k)
                 refuse_determined(study, 1.0 * (study.treatment == k), column, name, self.n_jobs)
-            outcomes = centring.outcome(self.outcome_model)[1]
+            selected: FloatArray = np.empty((len(study), 0))
+            if self.treatment_model is not None and centring.fitter.selected.sum() < _MOST_SELECTED * len(
+                study
+            ):
+                selected = centring.fitter.covariates.numbers[:, centring.fitter.selected]
+            outcomes, w = _recalibrated(study, centring.outcome(self.outcome_model)[1], w, selected)
             self.outcome_residuals_ = study.spread(outcomes)
             self.treatment_residuals_ = study.spread(w if w.shape[1] > 1 else w[:, 0])
 
@@ -121,7 +150,7 @@ class PartiallyLinearDML(SensitiveEstimator):
         representer = contrast @ self._representers
         return Comparison(self._study, contrast @ self._slopes + representer * self._residuals, representer)
 
-    def _representer_size(self, study: Any, expected: FloatArray, arm: int) -> float:
+    def _representer_size(self, study: Study, expected: FloatArray, arm: int) -> float:
         w = treatment_residuals(study, expected)
         w /= safe_scale(1.0 * study.treatment)
         return float(np.linalg.pinv(w.T * study.row_weights @ w)[arm - 1, arm - 1])

@@ -34,8 +34,8 @@ _SCORING_TREES = 400
 class PolicyTree(TreatmentEstimator):
     """The shallow tree of treatments with the best mean outcome, less costs (Athey and Wager 2021).
 
-    It searches all trees, where a greedy one would miss a cut that pays only together with the next. Some rows
-    are held out of the search, and estimate the value of the tree that it found.
+    It searches all trees, where a greedy one would miss a cut that pays only together with the next. Some
+    rows are held out of the search, and estimate the value of the tree that it found.
 
     Parameters
     ----------
@@ -126,9 +126,10 @@ class PolicyTree(TreatmentEstimator):
         y, treatment, groups, propensity, sample_weight, control
             As in `CausalForest.fit`. A causal forest of X then gives the scores.
         scores : fitted estimator or array-like, optional
-            A `CausalForest`, `InstrumentalForest`, `TMLE`, `DRLearner` or `CausalTree` of the same rows, which
-            may have adjusted for more columns than X has. It brings its arms, groups and weights. Or doubly
-            robust scores: a vector for the effect of treating, or a column for each arm, the control first.
+            A `CausalForest`, `InstrumentalForest`, `TMLE`, `DRLearner` or `CausalTree` of the same rows,
+            which may have adjusted for more columns than X has. It brings its arms, groups and weights. Or
+            doubly robust scores: a vector for the effect of treating, or a column for each arm, the control
+            first.
         """
         with self._unchanged_on_failure():
             depth = check_int("max_depth", self.max_depth, 1, 3)
@@ -149,7 +150,7 @@ class PolicyTree(TreatmentEstimator):
             held_out = rewards.hold_out(share, rng)
             self.held_out_ = np.zeros(len(rewards.kept), bool)
             self.held_out_[rewards.kept] = held_out
-            leaf = leaf or math.isqrt(np.sum(~held_out))
+            leaf = leaf or math.isqrt(np.count_nonzero(~held_out))
             self._search(
                 matrix[~held_out], rewards.values[~held_out], rewards.weights[~held_out], depth, leaf
             )
@@ -185,7 +186,8 @@ class PolicyTree(TreatmentEstimator):
         )
 
     def _read_costs(self) -> FloatArray:
-        arms, costs = self.arms_, np.zeros(len(self.arms_))
+        arms = self.arms_
+        costs: FloatArray = np.zeros(len(arms))
         if isinstance(self.costs, Mapping):
             for label, cost in self.costs.items():
                 costs[arm_number(arms, label, "Each key of costs")] = check_float("Each of costs", cost)
@@ -272,7 +274,7 @@ class PolicyTree(TreatmentEstimator):
         return labels[np.array(self._choices)[leaves, 0]]
 
     def summary(self) -> Summary:
-        """The rule with each leaf's share of the rows and its held-out effect, and the rule's value, as text."""
+        """Each leaf with its share of the rows and its held-out effect, and the rule's value, as text."""
         check_is_fitted(self)
         first: dict[str, Cells] = {"arm": self.actions_, "share": self._shares}
         if self.effects_ is None or self.value_ is None or self.advantage_ is None:

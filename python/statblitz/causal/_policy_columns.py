@@ -41,7 +41,7 @@ class Order:
     is_factor: bool = False
 
     def binned(self, n_bins: int | None) -> "Order":
-        """Runs of ranks with about equally many rows. A common value, or the gaps, keep a bin of their own."""
+        """Runs of ranks with about equally many rows. A common value keeps a bin of its own."""
         counts = np.bincount(self.ranks)
         if n_bins is None or len(counts) <= n_bins:
             return self

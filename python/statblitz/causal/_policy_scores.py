@@ -37,10 +37,11 @@ class Rewards:
     def hold_out(self, share: float, rng: np.random.Generator) -> BoolArray:
         """A mask of whole units, spread evenly over the arms."""
         sizes = np.bincount(self.units)
-        order = rng.permutation(len(sizes))
-        strata = np.bincount(self.units, np.broadcast_to(self.strata, len(self.units))) / sizes
-        places = np.argsort(order[np.argsort(strata[order], kind="stable")])
-        chosen = np.floor((places + 1) * share) > np.floor(places * share)
+        strata = np.round(np.bincount(self.units, np.broadcast_to(self.strata, len(self.units))) / sizes)
+        chosen = np.zeros(len(sizes), bool)
+        for stratum in np.unique(strata):
+            members = rng.permutation(np.flatnonzero(strata == stratum))
+            chosen[members[: min(round(share * len(members)), len(members) - 1)]] = True
         if share and chosen.sum() < 2:
             raise ValueError(
                 f"validation_fraction={share:.3g} holds out fewer than 2 of the {len(sizes)} rows or groups. "

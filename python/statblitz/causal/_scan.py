@@ -74,7 +74,7 @@ def _adjusted(study: Study, rng: np.random.Generator, n_jobs: int | None) -> tup
 
 
 def _exchangeable(weights: FloatArray, treated: BoolArray, starts: IntArray) -> FloatArray:
-    """Both arms of a profile get its mean weight, so that weights which differ by arm do not tell them apart."""
+    """Both arms of a profile get its mean weight, so that the weights do not tell them apart."""
     cells = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     of_cell, of_arm = (
         (np.bincount(key, weights) / np.bincount(key))[key] for key in (cells, 2 * cells + treated)
@@ -153,7 +153,7 @@ class TreatmentEffectSubsetScan(TreatmentEstimator):
     def fit(
         self, X: MatrixLike, y: ArrayLike, *, treatment: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Search and test. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
+        """Search and test. The arguments are as in `TMLE.fit`, with arms 0 and 1 and no gaps in y."""
         with self._unchanged_on_failure():
             study = self._read_study(X, y, treatment, None, sample_weight)
             lower_share = _LOWER_SHARES[check_choice("alternative", self.alternative, _LOWER_SHARES)]

@@ -216,9 +216,9 @@ class ScoredEstimator(ComparingEstimator):
         for own in self._own_effects(first) if len(np.unique(ranks[first])) > 1 else ():
             if np.isclose(own.reshape(len(first), -1), ranks[first, None], 1e-9, 0).all(axis=0).any():
                 warn(
-                    "These priorities are this model's own effects, so they have seen the outcomes that judge "
-                    "them, and the curve and its errors are biased. Leave priorities out, or predict them with "
-                    "a model of other rows.",
+                    "These priorities are this model's own effects, so they have seen the outcomes that "
+                    "judge them, and the curve and its errors are biased. Leave priorities out, or predict "
+                    "them with a model of other rows.",
                     UserWarning,
                 )
         return ranks

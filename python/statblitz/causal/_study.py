@@ -111,7 +111,7 @@ class Study:
         """From the user's rows to these."""
         return values if self.kept is None else values[self.kept]
 
-    def spread(self, values: FloatArray) -> FloatArray:
+    def spread(self, values: NDArray[Any]) -> FloatArray:
         """To the user's rows, with NaN where the weight was 0."""
         if self.kept is None:
             return values

@@ -120,7 +120,7 @@ def held_out_priorities(
 def targeting(
     comparison: Comparison, priorities: FloatArray, rows: IntArray, shares: FloatArray
 ) -> TargetingCurve:
-    """``priorities`` are those of the ``rows``. Errors are from influence functions that allow for the ranks."""
+    """``priorities`` are those of the ``rows``. The influence functions allow for the ranks."""
     ate, weights = comparison.mean(rows), comparison.study.row_weights[rows]
     scores, weights = comparison.scores[rows] - ate.estimate, weights / weights.sum()
     # Rows of equal priority are one block, which spans a stretch of the shares from 0 to 1.
@@ -144,14 +144,17 @@ def targeting(
         pushes = means * np.diff(at_ends, prepend=at_ends[0])
         later = pushes.sum() - pushes.cumsum()
         influence = (scores - means[blocks]) * loads[blocks] + (at_ends * means + later)[blocks]
-        return effect(steps @ means, influence, loads[blocks])
+        return effect(float(steps @ means), influence, loads[blocks])
 
     def at(share: float) -> tuple[Effect, Effect]:
         inside = np.clip((share - edges[:-1]) / masses, 0, 1)[blocks] if share < 1 else np.ones(len(blocks))
         # The effect of the rows at the margin, who enter or leave as the threshold's estimate errs.
         window = np.clip(share + np.array([-1, 1]) * min(len(rows) ** (-1 / 3), share), 0, 1)
         margin = np.diff(np.interp(window, edges, sums))[0] / (window[1] - window[0])
-        if masses[block := min(np.searchsorted(edges[1:], share), len(masses) - 1)] > window[1] - window[0]:
+        if (
+            masses[block := min(int(np.searchsorted(edges[1:], share)), len(masses) - 1)]
+            > window[1] - window[0]
+        ):
             margin = means[block]
         excess, influence = weights @ (inside * scores), inside * (scores - margin)
         toc = effect(excess / share, influence / share - scores, inside / share - 1)

@@ -84,7 +84,8 @@ class TMLE(UnconfoundedEstimator):
         The mean outcome if everybody were in each arm.
     estimates_ : dict of Effect
         The average effect by "unadjusted", "plug_in", "ipw", "aipw", "matching" and "tmle". The plug-in has
-        no valid error, nor has matching with groups, weights or missing outcomes. Several arms have no matching.
+        no valid error, nor has matching with groups, weights or missing outcomes, where it uses the observed
+        rows. Over two arms have no matching.
         Under a cross-fitted propensity, the errors of IPW and matching include their distance from AIPW.
     epsilon_ : ndarray of shape (n_arms,)
         The fluctuation of each arm's logits.
@@ -153,10 +154,10 @@ class TMLE(UnconfoundedEstimator):
         groups : array-like of shape (n_samples,), optional
             Clusters of dependent rows. They stay whole in the folds, and are the units of the errors.
         propensity : float or array-like of shape (n_samples,), optional
-            The probability of treatment where it is known, as in an experiment. For over two arms, a dict or
-            a frame with each one's, by label.
+            The probability of treatment where it is known, as in an experiment. For over two arms, a dict
+            or a frame with each one's, by label.
         sample_weight : array-like of shape (n_samples,), optional
-            Sampling weights. Averages are over the weighted population, and the weights' scale does not matter.
+            Sampling weights. Averages are over the weighted population, and their scale does not matter.
         control : label, optional
             The arm with which the others are compared; by default the lowest, or the first category. Two
             arms that are named by text need it.

@@ -80,7 +80,7 @@ def read_treatment(
 ) -> Treatment:
     """Of the ``kept`` rows. An arm needs a few rows whose outcomes are ``observed``."""
     array = _one_column(given, name, len(kept))
-    column = read_column(given if array.ndim == 1 else array[:, 0], name)
+    column = read_column(given if array.ndim == 1 else array[:, 0], name, all_levels=True)
     if column.unit:
         raise ValueError(f"{name} holds {column.kind}. Convert it to numbers, such as days, or to labels.")
     labels: list[Any] | None = None
@@ -104,7 +104,7 @@ def read_treatment(
                 raise ValueError(f"control={control!r} would have no effect on a dose.")
             return Treatment(values, ())
         labels = [int(v) if v == int(v) else v for v in distinct[: _MOST_ARMS + 1].tolist()]
-        values = np.searchsorted(distinct, values)
+        values = 1.0 * np.searchsorted(distinct, values)
     elif kind == "slope" and len(labels) > 2:
         raise ValueError(
             f"{name} must have two values or be an amount, but has {len(labels)} labels. Compare two."

@@ -89,7 +89,7 @@ class CausalTree(CentredEstimator, UnconfoundedEstimator):
         propensity: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Grow the tree. The arguments are those of `TMLE.fit`, but with 0 and 1 as arms and no gaps in y."""
+        """Grow the tree. The arguments are as in `TMLE.fit`, with arms 0 and 1 and no gaps in y."""
         with self._unchanged_on_failure():
             study = self._read_study(X, y, treatment, groups, sample_weight)
             n_features, rng = study.matrix.shape[1], check_generator(self.random_state)

@@ -78,7 +78,7 @@ class SensitiveEstimator(ComparingEstimator):
             for (columns, part), factor in itertools.product(zip(sets, parts, strict=True), factors.tolist()):
                 name = " and ".join(str(self._study.names[j]) for j in columns)
                 shares = np.maximum(1 - np.array([whole[0] / (part[0] or 1), part[1] / whole[1]]), 0)
-                strengths.append(benchmarked(name, *shares.tolist(), factor))
+                strengths.append(benchmarked(name, float(shares[0]), float(shares[1]), factor))
         return bound_bias(comparison, residuals, strengths, level)
 
     def _unexplained(self, hidden: list[int], arm: int, seed: int) -> tuple[float, float]:

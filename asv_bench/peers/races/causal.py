@@ -1,14 +1,13 @@
 """Causal races. The loss is the RMSE against the true effect or function, or the count of wrong edges."""
 
-import subprocess
-import tempfile
+import os
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from asv_bench.benchmarks.workloads import causal as workloads
+from asv_bench.peers.r_session import r_session
 from asv_bench.peers.race import Race
 
 N_TREES, N_CHAINS, N_WARMUP, N_DRAWS = 200, 2, 250, 250
@@ -37,35 +36,17 @@ def our_instrumental(data):
 
 
 def grf(call):
-    """R waits with the data loaded, so only the fit and the prediction are timed. Needs Rscript with grf."""
+    """In an R process that holds the data. Its defaults centre on regression forests, as ours do."""
 
-    def contender(data):
-        folder = tempfile.TemporaryDirectory()
-        lines = [f"setwd('{folder.name}'); suppressMessages(library(grf))"]
+    def prepare(data):
+        evaluate, threads = r_session("grf"), f"num.threads={os.environ['OMP_NUM_THREADS']}"
         for name, values in data._asdict().items():
-            np.asarray(values, float).T.tofile(Path(folder.name, name))
-            lines.append(f"{name} <- drop(matrix(readBin('{name}', 'double', {values.size}), {len(values)}))")
-        fit = f"{call}, num.trees={N_TREES}, num.threads=cores, seed=1)"
-        lines += [
-            "cores <- as.integer(Sys.getenv('OMP_NUM_THREADS', '2'))",
-            "input <- file('stdin', 'r'); writeLines('')",
-            f"while (length(readLines(input, 1))) {{ forest <- {fit}",
-            "writeBin(c(predict(forest, X_test, num.threads=cores)$predictions), 'out'); writeLines('') }",
-        ]
-        Path(folder.name, "race.R").write_text("\n".join(lines))
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-        process = subprocess.Popen(["Rscript", Path(folder.name, "race.R")], **pipes)
-        if not process.stdout.readline():
-            raise ModuleNotFoundError("R has no grf")
+            evaluate(f"{name} <- drop(as.matrix({name}))", **{name: values})
+        fit = f"forest <- {call}, num.trees={N_TREES}, {threads}, seed=1)"
+        code = f"{fit}; cat(predict(forest, X_test, {threads})$predictions)"
+        return lambda: evaluate(code).reshape(data.effects.shape, order="F")
 
-        def run():
-            process.stdin.write(b"\n")
-            process.stdout.readline()
-            return np.fromfile(Path(folder.name, "out")).reshape(data.effects.shape, order="F")
-
-        return run
-
-    return contender
+    return prepare
 
 
 def _linear_learners():

@@ -1,11 +1,10 @@
 import importlib
 import os
-import subprocess
-import tempfile
 
 import numpy as np
 
 from asv_bench.benchmarks.workloads import forest as workloads
+from asv_bench.peers.r_session import r_session
 from asv_bench.peers.race import Race
 
 MODULES = {
@@ -156,19 +155,7 @@ def ranger_fitting(n_estimators):
     """In an R process that holds the data. It searches a grid of 150 times, which is its fast mode."""
 
     def prepare(data):
-        r = subprocess.Popen(
-            ["R", "--no-echo", "--no-save"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
-
-        def evaluate(code, **matrices):
-            with tempfile.TemporaryDirectory() as folder:
-                for name, matrix in matrices.items():
-                    np.savetxt(f"{folder}/{name}", matrix)
-                    code = f"{name} <- read.table('{folder}/{name}'); {code}"
-                print(code, "; cat('\\n'); flush(stdout())", file=r.stdin, flush=True)
-                if not (line := r.stdout.readline()):
-                    raise FileNotFoundError("R could not run ranger")
-                return np.array(line.split(), float)
+        evaluate = r_session("ranger")
 
         def fit():
             evaluate(
@@ -177,7 +164,7 @@ def ranger_fitting(n_estimators):
             )
             return lambda X: evaluate("cat(rowSums(predict(forest, rows)$chf))", rows=X)
 
-        evaluate("library(ranger); y <- survival::Surv(y[[1]], y[[2]])", X=data[0], y=data[1])
+        evaluate("y <- survival::Surv(y[[1]], y[[2]])", X=data[0], y=data[1])
         return fit
 
     return prepare

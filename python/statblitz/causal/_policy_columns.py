@@ -59,11 +59,13 @@ class Order:
         if gaps[left].all() or gaps[~left].all():
             return Split(self.column, gaps_left, -math.inf if gaps_left else math.inf)
         low, high = float(np.nanmax(values[left])), float(np.nanmin(values[~left]))
-        return Split(self.column, gaps_left, low if field.unit else _round_between(low, high))
+        return Split(self.column, gaps_left, _round_between(low, high))
 
 
 def _round_between(low: float, high: float) -> float:
     """A short number from ``low`` to below ``high``, so that the printed rule is the one that is applied."""
+    if abs(low) > 1e9:  # a time, which reads best as one that occurred
+        return low
     middle = low / 2 + high / 2
     short = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
     return next((value for value in short if low < value < high), low)

@@ -134,6 +134,8 @@ def _as_arms(
     counts, least = np.bincount(codes[observed], minlength=len(arms)), _LEAST_ROWS[len(arms) > 2]
     if counts.min() < least:
         advice = " Drop its rows, or merge it with another." * (len(arms) > 2)
+        if advice and not isinstance(arms[0], str):
+            advice += ' If these are amounts, CausalForest takes treatment_type="dose".'
         raise ValueError(
             f"Each arm needs at least {least} outcomes, but {describe_arm(arms, int(counts.argmin()), name)} "
             f"has {counts.min()}.{advice}"

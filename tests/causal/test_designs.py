@@ -157,6 +157,7 @@ def test_the_units_of_a_dose_and_an_instrument_do_not_matter(model):
         (10 * arm, {}, ()),
         (arm / 2, {"control": 0}, (0, 0.5, 1)),
         (np.where(coin, 1, -1), {}, (-1, 1)),
+        (pd.Categorical(1 * coin, [1, 0]), {}, (0, 1)),
         (names, {}, ("high", "low", "none")),
         (pd.Series(pd.Categorical(names, ["unused", "none", "low", "high"])), {}, ("none", "low", "high")),
         (pl.Series(names, dtype=pl.Enum(["none", "low", "high"])), {}, ("none", "low", "high")),

@@ -88,6 +88,29 @@ def test_ihdp_error_is_within_a_tenth_of_grf():
         assert share_covered(forest.ate_.conf_int(), case["true_ate"])
 
 
+def test_ihdp_error_is_below_that_of_econml():
+    """Its forest of 200 trees has 0.43 on the first replicate."""
+    rows = read_table("causal/ihdp_npci_1-10.csv.gz").query("replicate == 1")
+    X = rows.loc[:, "x1":"x25"]
+    effects = CausalForest(200, random_state=0).fit(X, rows.y_factual, treatment=rows.treatment).predict(X)
+    assert np.mean((effects - rows.mu1 + rows.mu0) ** 2) ** 0.5 < 0.43
+
+
+def test_out_of_bag_variances_use_only_the_pairs_that_left_a_row_out():
+    X, y, treated = linear_study()
+    units, equations = np.arange(400) // 4, np.random.default_rng(0).normal(size=(400, 5))
+    found, bags = [], core.CausalForestOptions(**options(X, 10, 9))
+    for outcome in (y, y + 9 * (units == 0)):
+        grown = grow(X, outcome, treated - 0.5, 10, 9, units)
+        with native_context() as context:
+            assert_array_equal(
+                core.left_out_means(grown.trees, X, units, bags, context).ravel(), grown.out_of_bag
+            )
+            found.append(core.pair_variances(grown.trees, X, equations, units, bags, context))
+    assert_array_equal(found[0][:4], found[1][:4])
+    assert np.mean(found[0][4:] != found[1][4:]) > 0.4
+
+
 def test_intervals_cover():
     found = coverage(CausalForest(100), 100)
     assert 0.92 <= found["average"] <= 0.98

@@ -93,7 +93,9 @@ def test_a_rule_for_named_arms_with_costs_can_be_read():
         + 2 * (arm == "diet") * ~(X.age < 35)
         + rng.normal(size=3000)
     )
-    tree = PolicyTree(costs={"drug": 1, "diet": 1}, random_state=0).fit(X, y, treatment=arm, groups=groups)
+    tree = PolicyTree(costs=pd.Series({"drug": 1, "diet": 1, "$none$": 0}), random_state=0).fit(
+        X, y, treatment=arm, groups=groups
+    )
     others = "site in {'a', 'c', 'd', 'e', 'f', 'h'}"
     assert dict(zip(tree.rules_, tree.actions_, strict=True)) == {
         "site in {'b', 'g'}": "drug",

@@ -50,6 +50,9 @@ def test_their_scale_and_rows_of_weight_zero_do_not_matter(model):
     ],
     ids=lambda model: type(model).__name__,
 )
+@pytest.mark.filterwarnings(
+    "ignore::statblitz.causal.PositivityWarning"
+)  # forests learn repeated rows by heart
 def test_integer_weights_are_repeats(model):
     def estimates(model, repeats):
         found = [model.predict(X)] if hasattr(model, "predict") else [model.sensitivity().robustness_value]

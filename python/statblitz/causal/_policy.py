@@ -12,7 +12,7 @@ from statblitz._base.display import Cells, ResultTable, objects
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
 from statblitz._base.results import Summary
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
-from statblitz._input import check_table, check_vector, fitted_column_names
+from statblitz._input import check_table, check_vector, fitted_column_names, is_pandas
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import causal as core
 from statblitz.causal._effect import Effect, effect_table
@@ -41,7 +41,8 @@ class PolicyTree(TreatmentEstimator):
     ----------
     max_depth : {1, 2, 3}, default=2
     costs : float, dict or array-like, default=0
-        In units of the outcome. A number is the cost of every arm but the control; a dict gives it by label.
+        In units of the outcome. A number is the cost of every arm but the control. A dict or a pandas series
+        gives it by label, and an array in the order of ``arms_``.
     maximize : bool, default=True
         False if a lower outcome is better. A value is then the fall in the outcome, less costs.
     min_samples_leaf : int, optional
@@ -188,7 +189,7 @@ class PolicyTree(TreatmentEstimator):
     def _read_costs(self) -> FloatArray:
         arms = self.arms_
         costs: FloatArray = np.zeros(len(arms))
-        if isinstance(self.costs, Mapping):
+        if isinstance(self.costs, Mapping) or is_pandas(self.costs):
             for label, cost in self.costs.items():
                 costs[arm_number(arms, label, "Each key of costs")] = check_float("Each of costs", cost)
         elif np.ndim(self.costs):

@@ -23,10 +23,10 @@ class Arms:
 
     def __init__(self, study: Study, representer: FloatArray) -> None:
         """The ``representer`` is the factor of each row's outcome in its score. Its signs are the arms."""
-        self._treated, self._units, self._inverse = representer > 0, study.units, np.abs(representer)
+        self._treated, self._groups, self._inverse = representer > 0, study.groups, np.abs(representer)
         self._events: list[FloatArray] = []
         self._event_size = 0.0
-        departures = np.nan_to_num(study.y - np.nanmedian(study.y))
+        departures = np.where(study.observed, study.y - np.median(study.y[study.observed]), 0)
         if study.is_binary:
             self._events, self._event_size = [1.0 * (study.y == 0), 1.0 * (study.y == 1)], 1.0
         elif 0 < (count := np.count_nonzero(departures)) <= _RARE_SHARE * study.observed.sum():
@@ -51,19 +51,20 @@ class Arms:
         weights = weights * self._inverse[rows]
         if not (unit := np.abs(weights).max()):
             return math.nan, math.nan
-        weights, units = weights / unit, np.unique(self._units[rows], return_inverse=True)[1]
+        weights, groups = weights / unit, self._groups
+        units = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
         total = spread = missing = 0.0
         for arm in sides:
             own = weights * (self._treated[rows] == arm)
             # Each unit's share of the variance, if its rows share their noise.
-            shares = np.bincount(units, np.abs(own)) ** 2
+            shares = (own if units is None else np.bincount(units, np.abs(own))) ** 2
             if np.count_nonzero(shares) < 2:
                 return math.nan, math.nan
             n_units = shares.sum() ** 2 / (shares @ shares)
             total += shares.sum()
             spread += shares.sum() ** 2 / max(n_units - 1, 0.5)
-            one_event = np.sum(own**4) / np.sum(own**2)
             for events in self._events:
+                one_event = np.sum(own**4) / np.sum(own**2)
                 count = own**2 @ events[rows] / one_event
                 missing += one_event * _LEAST_EVENTS * max(1 - count / _ENOUGH_EVENTS, 0)
         # Satterthwaite's degrees of freedom, from the weights alone.

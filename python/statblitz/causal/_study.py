@@ -83,7 +83,8 @@ class Study:
 
     @property
     def is_binary(self) -> bool:
-        return np.unique(self.y[self.observed]).tolist() == [0, 1]
+        zeros, ones = (np.count_nonzero(self.y == value) for value in (0, 1))
+        return bool(zeros and ones and zeros + ones == np.count_nonzero(self.observed))
 
     @property
     def units(self) -> IntArray:
@@ -94,8 +95,8 @@ class Study:
         return Design.of(self.matrix, self.categories, self.names)
 
     def covariates(self, design: Design, X: Any) -> Covariates:
-        """``X`` is the user's table."""
-        covariates, kept = Covariates.of(design.expand(self.matrix), X), self.kept
+        """``X`` is the user's table. The numbers lie by rows, since folds take rows."""
+        covariates, kept = Covariates.of(np.ascontiguousarray(design.expand(self.matrix)), X), self.kept
         if kept is None or covariates.frame is None:
             return covariates
         return replace(covariates, frame=lambda: take_rows(X, np.flatnonzero(kept)))

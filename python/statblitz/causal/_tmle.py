@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -283,6 +284,7 @@ class TMLE(UnconfoundedEstimator):
             )
             return self._effect(arm, means[1] - means[0], influence, loads)
 
+        @cache
         def aipw(arm: int) -> Effect:
             return Comparison(study, scores[arm] - scores[0], self._representer(arm, 0)).mean()
 

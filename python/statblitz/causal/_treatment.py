@@ -128,6 +128,8 @@ def _as_arms(
             f"{name} holds {labels[0]!r} and {labels[1]!r}, but which is the control? Pass a comparison, "
             f"such as treatment=(arm == {labels[0]!r}), or control={labels[1]!r}."
         )
+    if control is None and len(labels) == 2 and not any(isinstance(label, str) for label in labels):
+        control = min(labels)
     first = 0 if control is None else arm_number(tuple(labels), control, "control")
     order = [first, *(k for k in range(len(labels)) if k != first)]
     codes, arms = np.argsort(order)[codes].astype(np.int8), tuple(labels[k] for k in order)

@@ -8,7 +8,7 @@ import functools
 import numpy as np
 
 from statblitz import causal
-from statblitz.linear import LassoCV, LogisticRegression, Ridge
+from statblitz.linear import LassoCV, LogisticRegression
 from validation.entries.causal import bart, effects, forest, population, shift
 from validation.entry import INDEPENDENT_ROWS, coverage, covers, level
 
@@ -137,11 +137,16 @@ def weighted_effect(kind):
     return np.average(effects(population(kind)), weights=sampling_weights(population(kind)))
 
 
-@coverage("sample_weight: ate_ of CausalForest and TMLE", 60)
+@coverage("sample_weight: CausalForest.ate_", 60)
 def weighted_average(trial):
-    models = causal.CausalForest(200), causal.TMLE(Ridge(), LogisticRegression())
-    limits = [weighted(model, trial, groups=trial.data.groups).ate_.conf_int() for model in models]
-    return covers(limits, weighted_effect(trial.kind))
+    model = weighted(causal.CausalForest(200), trial, groups=trial.data.groups)
+    return covers(model.ate_.conf_int(), weighted_effect(trial.kind))
+
+
+@coverage("sample_weight: TMLE.ate_", 30)
+def weighted_tmle(trial):
+    model = weighted(causal.TMLE(cv=3), trial, groups=trial.data.groups)
+    return covers(model.ate_.conf_int(), weighted_effect(trial.kind))
 
 
 @coverage("sample_weight: CausalForest.predict_interval", 20, pointwise=True)

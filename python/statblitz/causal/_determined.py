@@ -56,6 +56,9 @@ def _closer_look(
     if min(share, unexplained(first, y)) >= _SUSPECT:
         return least, culprits
     order = np.argsort(-first.feature_importances_, kind="stable").tolist()
+    smooth = cubic_residuals(order[:_MOST_COLUMNS])
+    if min(share, unexplained(forest(order[:_MOST_COLUMNS], smooth), smooth)) >= _SUSPECT / 2:
+        return least, culprits
     for columns in (order[:size] for size in range(1, min(len(order), _MOST_COLUMNS) + 1)):
         left = min(unexplained(forest(columns, target), target) for target in (y, cubic_residuals(columns)))
         if left < least / 2:

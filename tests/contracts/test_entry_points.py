@@ -42,6 +42,8 @@ EXPECTED = {
     r"NaN in result(.*posterior_)?\.(rhat|ess_|mcse)": "documented for a chain that never moved",
     r"marginal_effect.*NaN": "documented for a point with no rows near it",
     r"CausalForest.*NaN in result(\[1\]|.*oob_prediction_)": "documented for neighbours of one arm",
+    r"PolicyTree.*NaN in .*(effects|value|advantage)_": "documented for a leaf with few held-out rows",
+    r"causal.*sample_weight=.*NaN in .*(scores|propensity|prediction|residuals|compliance)_": "weight 0",
     r"CausalTree.*groups=.*NaN in .*effects_": "one group gives no standard error",
     r"\(n_permutations=0.*pvalue_|\(n_draws=1.*rhat_|code_length.*NaN in result.stderr": "documented",
     r"MAPRegression.*NaN in .*covariance_": "documented for coefficients that the data do not identify",

@@ -65,7 +65,8 @@ class PolicyTree(TreatmentEstimator):
         The same against giving everybody ``best_single_arm_``: what it is worth to tell the rows apart.
     best_single_arm_ : label
     effects_ : list of Effect or None
-        Within each leaf, the value of its arm against the one that came second.
+        Within each leaf, the value of its arm against the one that came second. An estimate is NaN if no
+        held-out row bears on it, and its error if under two rows or groups of an arm do.
     held_out_ : ndarray of shape (n_samples,)
         A mask of the rows that gave those estimates.
     arms_ : tuple

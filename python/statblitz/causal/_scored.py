@@ -192,8 +192,8 @@ class ScoredEstimator(ComparingEstimator):
         comparison, inside = self._comparison(self._arm(arm), 0), self._subgroup(subgroup)
         study, rng = self._study, check_generator(random_state)
         points = check_vector(np.atleast_1d(shares), "shares").copy()
-        if not np.all((points >= 1e-9) & (points <= 1)):
-            raise ValueError("shares must lie above 0 and at most at 1.")
+        if not len(points) or not np.all((points >= 1e-9) & (points <= 1)):
+            raise ValueError("shares must hold numbers above 0 and at most 1.")
         if priorities is None:
             ranks, rows = held_out_priorities(study, comparison.scores, rng, getattr(self, "n_jobs", None))
         else:

@@ -72,7 +72,7 @@ def fit_trend(
         neighbour_means(sample, values), [moments.width, moments.width + 1], axis=1
     )
     offsets = X.copy()
-    offsets[:, local] -= np.nan_to_num(centres / mass)
+    offsets[:, local] -= np.divide(centres, mass, out=np.zeros(centres.shape), where=mass > 0)
     residuals = y - np.sum(w * steady(moments.solve(means), stacks.rows), axis=1)
     products = np.hstack([column[:, None] * offsets for column in moved.T])
     found, of_folds = cross_fit(products, residuals, folds, sample.weights, stacks.n_jobs)

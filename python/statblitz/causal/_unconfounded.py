@@ -58,8 +58,8 @@ class SensitiveEstimator(ComparingEstimator):
         check_is_fitted(self)
         number, factors = self._arm(arm), check_vector(np.atleast_1d(multiples), "multiples")
         comparison, residuals = self._comparison(number, 0), self._kept_residuals()
-        if factors.min() <= 0:
-            raise ValueError(f"multiples must be positive, got {multiples!r}.")
+        if not len(factors) or factors.min() <= 0:
+            raise ValueError(f"multiples must hold positive numbers, got {multiples!r}.")
         if benchmarks is None and factors.tolist() != [1]:
             raise ValueError(f"multiples={multiples!r} would have no effect without benchmarks.")
         strengths = []

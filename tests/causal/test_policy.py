@@ -127,6 +127,7 @@ def test_a_fitted_model_may_adjust_for_columns_that_the_rule_may_not_use():
         ({"scores": forest, "groups": X[:, 0]}, "groups would have no effect"),
         ({"scores": forest.scores_[1:]}, "have 2000 rows"),
         ({"scores": np.r_[np.nan, forest.scores_[1:]]}, "no missing values"),
+        ({"scores": np.full(2000, 1e307)}, "too large to add up"),
         ({"y": X[:, 0]}, "needs y and treatment"),
         ({"scores": CausalForest(4).fit(X, X[:, 0], treatment=rng.normal(size=2000))}, "model of a dose"),
     ):

@@ -131,7 +131,7 @@ class Study:
 def auto_truncation(study: Study) -> float:
     """The rule of R's tmle, lowered where an arm is so rare that it would move typical rows."""
     n, rarest = len(study), np.bincount(study.sides, study.weights).min()
-    return min(5 / (math.sqrt(n) * math.log(n)), float(rarest) / n / 10)
+    return min(5 / (math.sqrt(n) * math.log(n)), max(float(rarest) / n / 10, 1e-12))
 
 
 def truncate(probabilities: FloatArray, truncation: Any, study: Study) -> tuple[FloatArray, float, float]:

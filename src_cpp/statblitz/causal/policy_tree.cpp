@@ -106,6 +106,7 @@ public:
         for (Index row = 0; row < data.rewards.rows; ++row) {
             for (Index a = 0; a < n_actions_; ++a) tolerance_ += 1e-13 * std::abs(data.rewards(row, a));
         }
+        require(tolerance_ < 1e290, "the scores or the costs are too large to add up; rescale them");
         for (Index j = 0; j < data.ranks.rows; ++j) {
             const auto [least, most] = std::ranges::minmax(std::span(data.ranks.row(j), data.ranks.cols));
             require(least >= 0 && most < data.ranks.cols, "a rank is out of range");
@@ -130,7 +131,7 @@ public:
         Index needed = 0;
         for (Index levels = 1; levels <= depth; ++levels) {
             const Choice deeper = choose(orders, levels);
-            if (deeper.reward <= best.reward + tolerance_) continue;
+            if (deeper.column < 0 || deeper.reward <= best.reward + tolerance_) continue;
             best = deeper;
             needed = levels;
         }

@@ -41,7 +41,7 @@ EXPECTED = {
     r"structured.*\(y=complex\): is accepted": "a label that equals no other is a wrong one",
     r"NaN in result(.*posterior_)?\.(rhat|ess_|mcse)": "documented for a chain that never moved",
     r"marginal_effect.*NaN": "documented for a point with no rows near it",
-    r"(Causal|Instrumental)Forest.*NaN in result(\[1\]|.*oob_prediction_)": "documented for neighbours of one arm",
+    r"(Causal|Instrumental)Forest.*NaN in result(\[1\]|.*oob_prediction_)": "neighbours of one arm",
     r"PolicyTree.*NaN in .*(effects|value|advantage)_": "documented for a leaf with few held-out rows",
     r"causal.*sample_weight=.*NaN in .*(scores|propensity|prediction|residuals|compliance)_": "weight 0",
     r"PartiallyLinearDML.*treatment=one.*NaN in result.ate_": "the error rests on one row",

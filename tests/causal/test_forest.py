@@ -9,20 +9,23 @@ from asv_bench.benchmarks.workloads.causal import confounded, hinge
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import causal as core
 from statblitz._statblitz import forest as forest_core
-from statblitz.causal import CausalForest, CausalTree
-from statblitz.causal._trend import leaf_values
+from statblitz.causal import CausalForest, CausalTree, _gradient_forest
+from statblitz.causal._moments import Centred, Moments
 from tests.causal.samples import coverage, linear_study, parametric, share_covered
 from tests.interruption import assert_interruptible
 from tests.shared_data import read_reference, read_table
 
 
-def grow(X, y, w, n_pairs, depth, units=None):
-    sample = y, w, w > 0, np.arange(len(y)) if units is None else units, leaf_values(y, w)
-    options = core.CausalForestOptions(
-        n_pairs=n_pairs, max_features=X.shape[1], min_arm_rows=5, max_depth=depth, sample_share=0.5, seed=0
-    )
-    with native_context() as context:
-        return core.grow(X, np.empty(0, np.int32), *sample, options, context)
+def options(X, n_pairs, depth):
+    limits = {"max_features": X.shape[1], "min_arm_rows": 5, "max_depth": depth}
+    return limits | {"n_pairs": n_pairs, "sample_share": 0.5, "seed": 0}
+
+
+def grow(X, y, w, n_pairs, depth, units=None, z=None, weights=None, arms=None):
+    units, arms = np.arange(len(y)) if units is None else units, w > 0 if arms is None else arms
+    sample = Centred(X, y, w.reshape(len(y), -1), z, weights, arms, units)
+    values = Moments.of(sample).values(sample, y)
+    return _gradient_forest.grow(sample, np.empty(0, np.int32), values, options(X, n_pairs, depth), None)
 
 
 def test_the_root_split_maximises_the_gradient_criterion(simd_level):
@@ -62,7 +65,7 @@ def test_pair_variances_equal_numpy():
     trees, equations = grow(X, y, treated - 0.5, 6, 9).trees, np.random.default_rng(0).normal(size=(400, 5))
     with native_context() as context:
         leaves = forest_core.find_leaves(trees, X, context) + trees["tree_starts"][:-1] + np.arange(12)
-        found = core.pair_variances(trees, X, equations, context)
+        found = core.pair_variances(trees, X, equations, np.empty(0, int), None, context)
     scores = (
         np.einsum("itk,ik->ti", trees["leaf_values"].reshape(-1, 4)[leaves], equations[:, :4])
         + equations[:, 4]
@@ -83,6 +86,29 @@ def test_ihdp_error_is_within_a_tenth_of_grf():
             np.mean((forest.oob_prediction_ - rows.mu1 + rows.mu0) ** 2) ** 0.5 < 1.1 * case["root_pehe_oob"]
         )
         assert share_covered(forest.ate_.conf_int(), case["true_ate"])
+
+
+def test_ihdp_error_is_below_that_of_econml():
+    """Its forest of 200 trees has 0.43 on the first replicate."""
+    rows = read_table("causal/ihdp_npci_1-10.csv.gz").query("replicate == 1")
+    X = rows.loc[:, "x1":"x25"]
+    effects = CausalForest(200, random_state=0).fit(X, rows.y_factual, treatment=rows.treatment).predict(X)
+    assert np.mean((effects - rows.mu1 + rows.mu0) ** 2) ** 0.5 < 0.43
+
+
+def test_out_of_bag_variances_use_only_the_pairs_that_left_a_row_out():
+    X, y, treated = linear_study()
+    units, equations = np.arange(400) // 4, np.random.default_rng(0).normal(size=(400, 5))
+    found, bags = [], core.CausalForestOptions(**options(X, 10, 9))
+    for outcome in (y, y + 9 * (units == 0)):
+        grown = grow(X, outcome, treated - 0.5, 10, 9, units)
+        with native_context() as context:
+            assert_array_equal(
+                core.left_out_means(grown.trees, X, units, bags, context).ravel(), grown.out_of_bag
+            )
+            found.append(core.pair_variances(grown.trees, X, equations, units, bags, context))
+    assert_array_equal(found[0][:4], found[1][:4])
+    assert np.mean(found[0][4:] != found[1][4:]) > 0.4
 
 
 def test_intervals_cover():

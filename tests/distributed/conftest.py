@@ -10,7 +10,10 @@ def two_workers():
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
     }
-    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+    # A worker tries this long to reach one that was killed.
+    with dask.config.set({"distributed.comm.timeouts.connect": "10s"}):
+        cluster = LocalCluster(**options)
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 

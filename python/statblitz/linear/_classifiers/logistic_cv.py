@@ -175,9 +175,8 @@ class LogisticRegressionCV(LogisticModel):
         order, rows = np.argsort(Cs, kind="stable"), newton.rows
         totals = np.array([rows.without(fold).moments.weight for fold in range(len(rows.summaries))])
         alphas = np.ones((1, len(ratios), 1)) / Cs[order] / totals[:, None, None]
-        coefs, self.n_iter_, losses = (
-            each[:, :, order.argsort()] for each in newton.cross_validate(ratios.tolist(), alphas)
-        )
+        found: Any = newton.cross_validate(ratios.tolist(), alphas)
+        coefs, self.n_iter_, losses = (each[:, :, order.argsort()] for each in found)
 
         def refitted(C: float, ratio: float, _: FloatArray) -> FloatArray:
             model = Model(-1, 1 / C / rows.without(-1).moments.weight, ratio)

@@ -30,9 +30,9 @@ def mrf_pseudo_likelihood(
 
     Parameters
     ----------
-    data : data frame, mapping from variables to columns, or matrix
+    data : data frame, mapping of columns, or matrix
         Every column is a variable, without blanks. A matrix numbers them from 0.
-    scopes : list of tuples of variables
+    scopes : list of tuples
         Each gets a table, however many variables it has. So does each variable alone.
     prior_scale : float or None, default=3.0
         The standard deviation of a normal prior on the entries of the log tables, which are centred. It
@@ -117,7 +117,7 @@ def select_mrf_graph(
     ----------
     data, prior_scale, states, n_jobs
         As in :func:`mrf_pseudo_likelihood`.
-    edges : list of pairs of variables, optional
+    edges : list of pairs, optional
         The candidates; all pairs by default.
     gamma : float, default=0.25
         0 gives the ordinary BIC; more gives fewer edges.

@@ -53,3 +53,8 @@ class Shards(Protocol):
 def add(first: Any, second: Any) -> Any:
     """Sums arrays, or tuples of them entry by entry."""
     return tuple(map(add, first, second)) if isinstance(first, tuple) else first + second
+
+
+def merge_each(first: list[Any], second: list[Any]) -> list[Any]:
+    """Of two lists of summaries that have a ``merge``."""
+    return [own.merge(other) for own, other in zip(first, second, strict=True)]

@@ -68,7 +68,8 @@ def _shard(number: int, blocks: tuple[Any, ...], given: dict[str, Any]) -> Shard
     X = X.to_scipy_sparse() if hasattr(X, "to_scipy_sparse") else X
     X = X.tocsr() if sp.issparse(X) and X.format not in ("csr", "csc") else X
     named = [value for value in given.values() if isinstance(value, str)]
-    values = {name: rest.pop(0) if value is ... else value and X[value] for name, value in given.items()}
+    values = {name: rest.pop(0) if value is ... else value for name, value in given.items()}
+    values |= {name: X[value] for name, value in given.items() if isinstance(value, str)}
     refuse_hidden_gaps(X, "X")
     for name, value in values.items():
         refuse_hidden_gaps(value, name)

@@ -8,9 +8,8 @@ import scipy.sparse as sp
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._numerics.moments import Moments
-from statblitz._numerics.partitions import Shard, add
+from statblitz._numerics.partitions import Shard, add, merge_each
 from statblitz.distributed._partitions import Partitions
-from statblitz.distributed._summaries import merge_each
 
 _BLOCK_ENTRIES = 2**21
 

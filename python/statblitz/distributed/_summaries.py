@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from statblitz._base.typing import FloatArray
-from statblitz._numerics.moments import Moments
 
 
 class Draw(NamedTuple):
@@ -24,7 +23,3 @@ class Draw(NamedTuple):
 
     def merge(self, other: "Draw") -> "Draw":
         return Draw.of(self.size, np.r_[self.keys, other.keys], np.vstack([self.rows, other.rows]))
-
-
-def merge_each(first: list[Moments], second: list[Moments]) -> list[Moments]:
-    return list(map(Moments.merge, first, second))

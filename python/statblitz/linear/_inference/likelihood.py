@@ -35,6 +35,11 @@ class Shares(NamedTuple):
     of: Callable[[IntArray], tuple[FloatArray, FloatArray]]
 
 
+def free_outputs(coefs: FloatArray) -> FloatArray:
+    """As a `Likelihood` takes them: of several classes, each against the first."""
+    return coefs[1:] - coefs[0] if len(coefs) > 1 else coefs
+
+
 def dense_rows(X: Matrix, rows: IntArray | slice, centres: FloatArray) -> FloatArray:
     block = X[rows].toarray() if sp.issparse(X) else X[rows]
     z = np.ones((len(block), len(centres) + 1))

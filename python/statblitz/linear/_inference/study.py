@@ -17,7 +17,7 @@ from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz._storage import stored
 from statblitz.linear._inference.covariance import Covariance, Sandwich
-from statblitz.linear._inference.likelihood import Likelihood, likelihood_of
+from statblitz.linear._inference.likelihood import Likelihood, free_outputs, likelihood_of
 from statblitz.linear._inference.measures import DISPERSED, RowSums
 from statblitz.linear._inference.optimum import Factor, Optimum, maximize, uncentred
 
@@ -129,7 +129,7 @@ class Study:
 
     def fitted(self, coefs: FloatArray) -> Self:
         """``coefs`` has a row for each of the model's outputs, which ends with its intercept."""
-        start = coefs[1:] - coefs[0] if self.loss.family == "multinomial" else coefs.copy()
+        start = free_outputs(coefs).copy()
         if sp.issparse(self.X) or self.X.size <= _LARGEST_COPY:
             X = self.X.copy() if sp.issparse(self.X) else self.X.copy("K")
             return replace(self, X=X, start=start)
@@ -141,8 +141,7 @@ class Study:
         loss = self.loss._replace(weights=None if weights is None else weights / weights.max())
         solver = Solver(self.intercept or loss.family == "cox", Penalty(standardize=True), tol, 100, 0, False)
         ((means, (path,)),) = solver.fit(X, [(loss, [Grid(0.0, np.array([alpha]))])], context)
-        coefs = coefs_and_intercepts(path, means)[0]
-        return coefs[1:] - coefs[0] if loss.family == "multinomial" else coefs
+        return free_outputs(coefs_and_intercepts(path, means)[0])
 
     def with_firth(self, context: Context) -> Self:
         """With its `optimum`. A slight ridge gives a finite start."""

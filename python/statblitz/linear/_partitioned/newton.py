@@ -15,6 +15,8 @@ from statblitz._numerics.lapack import lapack
 from statblitz._numerics.partitions import Shard, add
 from statblitz._numerics.penalized import Grid, Loss, Penalty, Solver, dense_coefs
 from statblitz._runtime.context import native_context
+from statblitz.linear._inference.likelihood import free_outputs
+from statblitz.linear._inference.optimum import uncentred
 from statblitz.linear._partitioned.rows import Reader, Rows
 
 #: Each partition sends back a matrix of this many squared.
@@ -34,11 +36,6 @@ class Solution(NamedTuple):
     coefs: FloatArray
     n_steps: int
     is_separated: bool
-
-
-def free_outputs(coefs: FloatArray) -> FloatArray:
-    """As a `Likelihood` takes them: of several classes, each against the first."""
-    return coefs[1:] - coefs[0] if len(coefs) > 1 else coefs
 
 
 def _expansions(shard: Shard, reader: Reader, folds: list[int], coefs: FloatArray) -> Any:
@@ -271,9 +268,7 @@ class Newton:
         return terms.least_alpha(self._expand([Model(-1, 0.0, 0.0)], null.coefs)[1][0])
 
     def uncentred(self, coefs: FloatArray) -> FloatArray:
-        found = coefs.copy()
-        found[..., -1] -= coefs[..., :-1] @ np.asarray(self.rows.reader.centres)
-        return found
+        return uncentred(np.asarray(self.rows.reader.centres), coefs).reshape(coefs.shape)
 
     def cross_validate(
         self, ratios: Sequence[float], alphas: FloatArray

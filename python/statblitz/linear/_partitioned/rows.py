@@ -15,7 +15,7 @@ from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._input import as_array, check_labels
 from statblitz._numerics.chunks import chunks
 from statblitz._numerics.moments import Moments
-from statblitz._numerics.partitions import Shard, Shards
+from statblitz._numerics.partitions import Shard, Shards, merge_each
 from statblitz._numerics.penalized import Loss
 from statblitz._statblitz import Context
 from statblitz.linear._glm.families import FAMILIES, Given, check_offset, require_information
@@ -159,10 +159,6 @@ def _summaries(shard: Shard, reader: Reader, n_folds: int) -> list[Summary]:
     return found
 
 
-def _merge_each(first: list[Summary], second: list[Summary]) -> list[Summary]:
-    return list(map(Summary.merge, first, second))
-
-
 @dataclass(frozen=True)
 class Rows:
     data: Shards
@@ -188,7 +184,7 @@ class Rows:
         reader = Reader(own, classes, bool(settings["fit_intercept"]), family in ("binomial", "multinomial"))
         if n_folds > 1 or settings.get("class_weight") is not None:
             reader = cls._with_census(data, reader, n_folds, settings.get("class_weight"))
-        rows = cls(data, reader, data.reduce(_summaries, _merge_each, reader, n_folds))
+        rows = cls(data, reader, data.reduce(_summaries, merge_each, reader, n_folds))
         for fold in range(-1, n_folds * (n_folds > 1)):
             rows._require_information(fold)
         whole = rows.without(-1)

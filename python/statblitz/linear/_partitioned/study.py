@@ -11,11 +11,11 @@ from statblitz._numerics.partitions import Shard, add
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz.linear._inference.covariance import Sandwich, Spread
-from statblitz.linear._inference.likelihood import Likelihood
+from statblitz.linear._inference.likelihood import Likelihood, free_outputs
 from statblitz.linear._inference.measures import RowSums
 from statblitz.linear._inference.optimum import Factor, Optimum
 from statblitz.linear._inference.study import Options, Study
-from statblitz.linear._partitioned.newton import Newton, free_outputs
+from statblitz.linear._partitioned.newton import Newton
 from statblitz.linear._partitioned.rows import Part, Reader, Rows
 
 

@@ -1,6 +1,10 @@
+#include <pybind11/native_enum.h>
+
 #include "bindings/named_tuple.hpp"
 #include "statblitz/geometry/box_tree.hpp"
 #include "statblitz/geometry/chebyshev.hpp"
+#include "statblitz/geometry/graph.hpp"
+#include "statblitz/geometry/mixtures.hpp"
 #include "statblitz/geometry/neighbors.hpp"
 #include "statblitz/geometry/relaxation.hpp"
 #include "statblitz/geometry/ridge.hpp"
@@ -11,6 +15,7 @@ namespace statblitz::bindings::THIS_FILE {
 namespace {
 
 NamedTuple neighbor_lists("NeighborLists", "distances", "indices", "starts");
+NamedTuple compressed("Compressed", "values", "indices", "starts");
 NamedTuple relaxation("Relaxation", "solution", "n_sweeps", "converged");
 NamedTuple ridge_result("RidgeResult", "log_sums", "curvatures", "n_iter");
 
@@ -27,10 +32,55 @@ py::tuple find_neighbors(const Array<double>& points, const Array<double>& queri
 }
 
 py::tuple find_sparse_neighbors(const py::object& points, const py::object& queries, Index count,
-                                double radius, Context& context) {
+                                double radius, bool exact, Context& context) {
     const SparseArrays<double> known(points), asked(queries);
     return to_python(without_gil(
-        [&] { return geometry::find_neighbors(known.view(), asked.view(), count, radius, context); }));
+        [&] { return geometry::find_neighbors(known.view(), asked.view(), count, radius, exact, context); }));
+}
+
+py::tuple find_neighbors_by_products(const Array<double>& points, const Array<double>& products, Index count,
+                                     bool exact, Context& context) {
+    const auto known = matrix_view(points), gram = matrix_view(products);
+    return to_python(without_gil(
+        [&] { return geometry::find_neighbors_by_products(known, gram, count, exact, context); }));
+}
+
+py::tuple to_python(geometry::SparseMatrix matrix) {
+    return compressed(to_numpy(std::move(matrix.values)), to_numpy(std::move(matrix.indices)),
+                      to_numpy(std::move(matrix.starts)));
+}
+
+py::tuple symmetrized(const py::object& links, geometry::Join join) {
+    const SparseArrays<double> given(links);
+    return to_python(without_gil([&] { return geometry::symmetrized(given.view(), join); }));
+}
+
+py::tuple shifted_weights(const py::object& weights, const Array<double>& scales,
+                          const Array<double>& diagonal, const Array<Index>& vertices) {
+    const SparseArrays<double> given(weights);
+    const auto factors = view(scales), shifts = view(diagonal);
+    const auto kept = view(vertices);
+    return to_python(
+        without_gil([&] { return geometry::shifted_weights(given.view(), factors, shifts, kept); }));
+}
+
+Array<Index> components(const py::object& weights) {
+    if (py::isinstance<py::array>(weights)) {
+        const Array<double> dense(weights);
+        const auto matrix = matrix_view(dense);
+        return to_numpy(without_gil([&] { return geometry::components(matrix); }));
+    }
+    const SparseArrays<double> given(weights);
+    return to_numpy(without_gil([&] { return geometry::components(given.view()); }));
+}
+
+Array<double> mixture_weights(const Array<double>& points, const Array<double>& queries,
+                              const Array<Index>& neighbors, double ridge, Context& context) {
+    const auto known = matrix_view(points), asked = matrix_view(queries);
+    const auto lists = matrix_view(neighbors);
+    return to_numpy(
+        without_gil([&] { return geometry::mixture_weights(known, asked, lists, ridge, context); }),
+        {lists.rows, lists.cols});
 }
 
 template <auto measure>
@@ -104,7 +154,18 @@ py::tuple climb_to_ridge(const Array<double>& points, const Array<double>& weigh
 }
 
 const Submodule registration("geometry", [](py::module_& module) {
-    add_types(module, neighbor_lists, relaxation, ridge_result);
+    add_types(module, neighbor_lists, compressed, relaxation, ridge_result);
+    py::native_enum<geometry::Join>(module, "Join", "enum.Enum")
+        .value("mean", geometry::Join::mean)
+        .value("either", geometry::Join::either)
+        .value("both", geometry::Join::both)
+        .value("shorter", geometry::Join::shorter)
+        .finalize();
+    module.def("symmetrized", &symmetrized);
+    module.def("shifted_weights", &shifted_weights);
+    module.def("components", &components);
+    module.def("mixture_weights", &mixture_weights);
+    module.def("find_neighbors_by_products", &find_neighbors_by_products);
     module.def("find_neighbors", &find_neighbors);
     module.def("find_sparse_neighbors", &find_sparse_neighbors);
     module.def("sparse_products", &sparse_pairs<&linalg::SparsePairs::products>);

@@ -1,4 +1,4 @@
-// A contiguous array or a CSC matrix, as the source of a design.
+// A contiguous array or a CSR or CSC matrix, as the source of a design.
 #pragma once
 
 #include "bindings/bindings.hpp"
@@ -11,9 +11,11 @@ struct HeldSource {
     explicit HeldSource(const py::object& x) {
         with_precision(x, [&]<Real T>(T) {
             if (!py::isinstance<py::array>(x)) {
-                require(x.attr("format").cast<std::string>() == "csc", "expected a CSC matrix");
+                const auto format = x.attr("format").cast<std::string>();
+                require(format == "csc" || format == "csr", "expected a CSR or CSC matrix");
                 const auto arrays = std::make_shared<SparseArrays<T>>(x);
                 source = arrays->view();
+                if (format == "csr") source = linalg::RowSource<T>(arrays->view());
                 owner = arrays;
                 return;
             }

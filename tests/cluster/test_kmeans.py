@@ -256,3 +256,14 @@ def test_empty_columns_change_nothing():
     dense, sparse = (KMeans(5, tol=0.01, random_state=0).fit(rows) for rows in (X, sp.csr_matrix(X)))
     assert dense.n_iter_ == sparse.n_iter_
     assert_allclose(sparse.cluster_centers_, dense.cluster_centers_, atol=1e-12)
+
+
+@DTYPES
+@CONTAINERS
+def test_a_long_run_ends_on_the_exact_means_of_its_clusters(container, dtype):
+    X = container(np.random.default_rng(0).normal(size=(6000, 7)).astype(dtype))
+    model = KMeans(6, tol=0, max_iter=1000, random_state=0).fit(X)
+    assert 40 < model.n_iter_ < 1000
+    again = KMeans(6, init=model.cluster_centers_, max_iter=1).fit(X)
+    assert_array_equal(again.cluster_centers_, model.cluster_centers_)
+    assert_array_equal(again.labels_, model.labels_)

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from asv_bench.benchmarks.workloads.manifold import blobs, noisy_circle, swiss_roll
 from statblitz._geometry import eigen, factorization
-from statblitz._geometry.graph import AFFINITIES, Similarity, component_labels, without_loops
+from statblitz._geometry.graph import AFFINITIES, Similarity, component_labels, symmetrized, without_loops
 from statblitz._geometry.laplacian import laplacian_eigenpairs
 from statblitz._geometry.neighbors import Neighbors, as_matrix
 from statblitz._numerics import lapack as _background
@@ -46,6 +46,42 @@ def test_neighbours_are_exact_and_never_the_point_itself(simd_level, case, d):
     links = Neighbors(X).within(radius)
     links.data[:] = 1
     assert_array_equal(links.toarray(), exact <= radius)
+
+
+@pytest.mark.parametrize("case", HARD)
+@pytest.mark.parametrize("container", [np.array, sp.csr_array])
+def test_many_neighbours_are_ranked_alike_without_their_exact_distances(case, container):
+    X = HARD[case](np.random.default_rng(0).integers(3, size=(150, 40)).astype(float))
+    exact = cdist(X, X) + np.diag(np.full(len(X), np.inf))
+    distances, indices = Neighbors(container(X)).nearest(30, exact=False)
+    assert_allclose(np.take_along_axis(exact, indices, 1), np.sort(exact, axis=1)[:, :30], rtol=1e-10)
+    assert_allclose(distances, np.sort(exact, axis=1)[:, :30], rtol=1e-6)
+
+
+@pytest.mark.parametrize("join", ["mean", "either", "both"])
+def test_links_are_joined_both_ways(join):
+    rng = np.random.default_rng(0)
+    indices = rng.random((40, 40)).argsort(axis=1)[:, :9]
+    links = as_matrix(rng.integers(4, size=indices.shape).astype(float), indices, 40)
+    joined, both_ways = symmetrized(links, join), np.array([links.toarray(), links.toarray().T])
+    assert_array_equal(
+        joined.toarray(), {"mean": np.mean, "either": np.max, "both": np.min}[join](both_ways, axis=0)
+    )
+    assert joined.has_canonical_format
+    assert joined.data.all()
+
+
+def test_all_shortest_paths_on_lengths_of_any_size(simd_level):
+    """Such lengths make the order in which two close sources reach the vertices differ most."""
+    rng, side = np.random.default_rng(0), sp.diags(np.ones(24), 1)
+    for graph in (
+        sp.csr_array(sp.kronsum(side, side)),
+        sp.csr_array(sp.random(500, 500, 0.003, random_state=0)),
+    ):
+        graph.data = np.exp(8 * rng.normal(size=graph.nnz))
+        with native_context() as context:
+            found = core.shortest_paths(graph, None, context)
+        assert_allclose(found, shortest_path(sp.csr_matrix(graph), "D", directed=False), rtol=1e-13)
 
 
 @pytest.mark.parametrize("n", [1, 7, 64, 65, 129, 1003])
@@ -167,8 +203,7 @@ def test_each_component_has_an_eigenvalue_of_exactly_zero():
 def test_lanczos_restarts_and_survives_a_matrix_of_low_rank():
     rng = np.random.default_rng(0)
     for spectrum in (np.linspace(1, 0, 3000), np.r_[2, 2, np.zeros(998)]):
-        start = rng.normal(size=(len(spectrum), 4))
-        found = eigen.largest_eigenpairs(sp.diags(spectrum).dot, start, 3, 1e-8, 1000)
+        found = eigen.largest_eigenpairs(sp.diags(spectrum).dot, len(spectrum), 3, 1e-8, 1000, rng, width=4)
         assert found.converged
         assert_allclose(found.values, spectrum[:3], atol=1e-12)
         assert_allclose(found.vectors.T @ found.vectors, np.eye(3), atol=1e-10)
@@ -228,6 +263,7 @@ def test_the_search_and_the_filter_can_be_interrupted():
 @pytest.mark.parametrize("rank", [12, 20, 40, 70])
 def test_lanczos_ends_where_the_matrix_s_range_does(rank):
     spectrum = np.r_[np.linspace(2, 1, rank), np.zeros(400 - rank)]
-    start = np.random.default_rng(0).normal(size=(400, 16))
-    found = eigen.largest_eigenpairs(sp.diags(spectrum).dot, start, 10, 1e-10, 100)
+    found = eigen.largest_eigenpairs(
+        sp.diags(spectrum).dot, 400, 10, 1e-10, 100, np.random.default_rng(0), width=16
+    )
     assert_allclose(found.values, spectrum[:10], rtol=1e-9)

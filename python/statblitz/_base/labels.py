@@ -24,8 +24,12 @@ class Labels:
         if not is_plain:
             y = check_labels(y, n_samples)
             y = y[:, 0] if y.shape[1] == 1 else column_or_1d(y)
+        weights = check_sample_weight(sample_weight, n_samples)
+        if y.dtype == np.intp and 0 <= y.min() <= y.max() < 1024:  # counting beats sorting
+            is_present = np.bincount(y) > 0
+            return cls(np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[y], weights)
         classes = np.unique(y)
-        return cls(classes, np.searchsorted(classes, y), check_sample_weight(sample_weight, n_samples))
+        return cls(classes, np.searchsorted(classes, y), weights)
 
     def totals(self, weights: FloatArray | None) -> FloatArray:
         return np.bincount(self.codes, weights, len(self.classes)).astype(np.float64)
@@ -45,6 +49,8 @@ class Labels:
 
     def weigh(self, class_weight: Any, weights: FloatArray | None) -> FloatArray:
         """``weights`` times the class weights. At least two classes must keep some."""
+        if class_weight is None and weights is None and len(self.classes) > 1:
+            return np.ones(len(self.codes))
         combined = self.class_factors(class_weight, weights)[self.codes] * (1 if weights is None else weights)
         if len(present := self.classes[self.totals(combined) > 0]) < 2:
             raise ValueError(

@@ -1,7 +1,7 @@
 """What the linear regressors share: their input, their fitted attributes and prediction."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,6 +23,7 @@ from statblitz._input import (
     times_coefs,
     with_a_column,
 )
+from statblitz._input.arrays import SparseFormat
 
 #: How many entries of X are widened or centred at a time.
 BLOCK_ENTRIES = 2**18
@@ -40,10 +41,16 @@ class TrainingData:
     def check(cls, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> "TrainingData":
         target = require_squarable(check_numeric_target(y, X.shape[0], multi_output=True))
         weights = check_sample_weight(sample_weight, X.shape[0])
-        targets = np.atleast_2d(target.T)
+        targets = target[None] if target.ndim == 1 else target.T
         # Many targets share products with X, which need no transposed copy.
         targets = np.ascontiguousarray(targets) if len(targets) < MANY_TARGETS else targets
         return cls(with_a_column(X), targets, weights, target.ndim == 1)
+
+    def copy(self) -> "TrainingData":
+        X, weights = self.X.copy() if sp.issparse(self.X) else self.X.copy("K"), self.weights
+        return TrainingData(
+            X, self.targets.copy("K"), None if weights is None else weights.copy(), self.y_is_vector
+        )
 
 
 def per_target(values: list[Any]) -> Any:
@@ -67,11 +74,13 @@ def wide_product(X: Matrix, coefs: FloatArray, schema: Schema | None = None) -> 
 class LinearRegressor(TermInput, RegressorMixin, Estimator):
     """Predicts ``X @ coef_.T + intercept_``."""
 
+    #: Coordinate descent reads a sparse X by columns.
+    _sparse_format: ClassVar[SparseFormat] = "csc"
     coef_: FloatArray
     intercept_: Any
 
     def _training_data(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None) -> TrainingData:
-        matrix = check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight)
+        matrix = check_features(self, X, reset=True, sparse=self._sparse_format, sample_weight=sample_weight)
         return TrainingData.check(matrix, y, sample_weight)
 
     def _store(self, data: TrainingData, coefs: FloatArray, x_means: FloatArray, y_means: FloatArray) -> None:

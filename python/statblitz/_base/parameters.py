@@ -18,7 +18,7 @@ class ParameterTypeError(TypeError, ValueError):
 
 
 def check_int(name: str, value: Any, minimum: int = -_LARGEST_INT, maximum: int = _LARGEST_INT) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Integral)):
         raise ParameterTypeError(f"{name} must be an integer, got {value!r}.")
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, got {value}.")
@@ -37,9 +37,11 @@ def check_float(
     below: float = math.inf,
 ) -> float:
     """A finite number. ``minimum`` and ``maximum`` are allowed values; ``above`` and ``below`` are not."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         raise ParameterTypeError(f"{name} must be a number, got {value!r}.")
     number = float(value)
+    if minimum <= number <= maximum and above < number < below:
+        return number
     for holds, demand in (
         (math.isfinite(number), "finite"),
         (number >= minimum, f"at least {minimum}"),

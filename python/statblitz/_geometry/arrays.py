@@ -71,7 +71,8 @@ def plus_diagonal(matrix: Matrix, diagonal: FloatArray | float) -> Matrix:
     """A dense matrix is changed in place."""
     n = matrix.shape[0]
     if sp.issparse(matrix):
-        return matrix + sp.csr_array(sp.diags(np.full(n, diagonal, np.float64)))
+        places = np.arange(n + 1, dtype=np.int32)
+        return matrix + sp.csr_array((np.full(n, diagonal, np.float64), places[:-1], places), (n, n))
     matrix[np.diag_indices(n)] += diagonal
     return matrix
 

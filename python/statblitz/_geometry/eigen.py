@@ -1,11 +1,13 @@
 """Eigenvectors at either end of a symmetric matrix's spectrum. Block methods miss no repeated eigenvalue.
 
-One block Lanczos finds the largest eigenvalues (PCA, kernel PCA, Isomap, inverses). Chebyshev-filtered
-subspace iteration finds a Laplacian's smallest, unless `graph_shape` forecasts that a sparse factor is
-cheaper. Null vectors come from the graph's connected components.
+A small matrix is made tridiagonal. Otherwise the core's block Lanczos finds the largest eigenvalues (PCA,
+kernel PCA, Isomap, inverses). Chebyshev-filtered subspace iteration finds a Laplacian's smallest, unless
+`graph_shape` forecasts that a sparse factor is cheaper. Null vectors come from the graph's connected
+components.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from statblitz._geometry.factorization import Operator, factorize, graph_shape
 from statblitz._numerics.lapack import lapack
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
+from statblitz._statblitz import eigen as _eigen
 from statblitz._statblitz import geometry as core
 
 _MAX_PRODUCTS = 50_000
@@ -36,17 +39,34 @@ class Eigenpairs(NamedTuple):
         return self.values, self.vectors
 
 
-def suits_lapack(n: int, count: int) -> bool:
-    return n <= 250 + 12 * count
+class RowProducts(NamedTuple):
+    """``X X'`` for a float64 CSR matrix; or if ``of_columns``, the scatter of its rows about their mean."""
+
+    matrix: Matrix
+    of_columns: bool = False
 
 
-def lapack_eigenpairs(matrix: FloatArray, first: int, count: int) -> Eigenpairs:
+def suits_direct(n: int, count: int) -> bool:
+    """Whether so many eigenvectors are quicker from the whole tridiagonal form than by iteration."""
+    return n <= 160 + 12 * count
+
+
+def all_eigenpairs(matrix: FloatArray) -> Eigenpairs:
     """In increasing order."""
     n = len(matrix)
     require_memory(40 * n * n, f"The eigenvectors of a {n:,} x {n:,} matrix", "Ask for fewer components.")
     # SciPy's eigh holds the GIL, and its drivers for a subset can return too few pairs if eigenvalues repeat.
-    values, vectors = lapack(n * n, lambda: np.linalg.eigh(matrix.T))
-    return Eigenpairs(values[first : first + count], vectors[:, first : first + count])
+    return Eigenpairs(*lapack(n * n, lambda: np.linalg.eigh(matrix.T)))
+
+
+def leading_eigenpairs(matrix: FloatArray, count: int) -> Eigenpairs:
+    """Without iteration; largest first."""
+    if len(matrix) > 1000 or 6 * count > len(matrix) + 24:
+        values, vectors, _ = all_eigenpairs(matrix)
+        return Eigenpairs(values[::-1][:count], vectors[:, ::-1][:, :count])
+    with native_context() as context:
+        values, rows, _ = _eigen.leading_eigenpairs(matrix, count, context)
+    return Eigenpairs(values, rows.T)
 
 
 def _orthonormal(block: FloatArray) -> FloatArray:
@@ -54,48 +74,71 @@ def _orthonormal(block: FloatArray) -> FloatArray:
     return np.linalg.qr(block)[0]
 
 
-def largest_eigenpairs(
-    multiply: Operator, start: FloatArray, count: int, tol: float, max_iter: int, floor: float = 0.0
+def _lanczos(
+    matrix: FloatArray | RowProducts | Operator,
+    start: FloatArray,
+    excluded: FloatArray | None,
+    count: int,
+    tol: float,
+    max_iter: int,
+    floor: float = 0.0,
+    bound: float | None = None,
 ) -> Eigenpairs:
-    """Block Lanczos with thick restarts from a random ``start``; largest first.
+    """Of the matrix, or of ``bound`` less a dense one."""
+    with native_context() as context:
+        values, rows, converged = _eigen.lanczos(
+            matrix.matrix if isinstance(matrix, RowProducts) else matrix,
+            negated=bound is not None,
+            of_columns=isinstance(matrix, RowProducts) and matrix.of_columns,
+            start=start,
+            excluded=start[:0] if excluded is None else excluded.T,
+            count=count,
+            tol=tol,
+            offset=bound or 0.0,
+            floor=floor,
+            max_steps=max_iter,
+            context=context,
+        )
+    return Eigenpairs(values + (bound or 0.0), rows.T, converged)
 
-    A start of fewer than ``count`` columns needs fewer products, but finds at most as many copies of a
-    repeated eigenvalue. If it finds that many, the search begins again with a wide one.
 
+def _may_lack_copies(values: FloatArray, width: int, tol: float) -> bool:
+    """A block finds at most ``width`` copies of an eigenvalue. More of the last one would not count."""
+    sizes = np.abs(values)
+    is_tied = (
+        values[:-width] - values[width - 1 : -1] <= max(1e-6, 10 * tol) * sizes[:-width] + 1e-12 * sizes[0]
+    )
+    return bool(is_tied.any())
+
+
+def largest_eigenpairs(
+    matrix: FloatArray | RowProducts | Operator,
+    n: int,
+    count: int,
+    tol: float,
+    max_iter: int,
+    rng: np.random.Generator,
+    *,
+    width: int = 2,
+    excluded: FloatArray | None = None,
+    floor: float = 0.0,
+) -> Eigenpairs:
+    """Largest first, among the vectors that are orthogonal to the orthonormal columns of ``excluded``.
+
+    The block has an even ``width``. A narrow one needs the fewest products, and a wide one the fewest calls.
     A pair has converged when its residual is below ``tol`` times its value, or below the rounding ``floor``.
     """
-    n, width = start.shape
-    # A wide basis saves products, but on few rows its own eigenproblem costs more than they do.
-    span = max(width, count)
-    room = min(max(8 * span, min(2**22 // n, n // 16)), 20 * span, n - width)
-    basis, projected, used = np.empty((room, n)), np.zeros((room, room)), 0
-    block = _orthonormal(start)
-    for step in range(1, max_iter + 1):
-        basis[used : used + width] = block.T
-        used += width
-        known, image = basis[:used], multiply(block)
-        projected[:used, used - width : used] = overlaps = known @ image
-        image = image - known.T @ overlaps
-        block, triangle = np.linalg.qr(image)
-        if step % -(-count // width) == 0 or used + width > room or step == max_iter:
-            values, mixtures = np.linalg.eigh(projected[:used, :used], "U")
-            values, mixtures = values[::-1], mixtures[:, ::-1]
-            residuals = np.linalg.norm(triangle @ mixtures[-width:, :count], axis=0)
-            limits = tol * np.abs(values[:count]) + 1e-14 * np.abs(values).max() + floor
-            if converged := bool((residuals <= limits).all()):
-                break
-        leaks = known @ block
-        block = block - known.T @ leaks
-        if np.vdot(leaks, leaks) > 1e-16:
-            block = _orthonormal(block)
-        if used + width > room:
-            used = room // 2
-            basis[:used] = mixtures[:, :used].T @ known
-            projected[:used, :used], mixtures = np.diag(values[:used]), np.eye(used)
-    if width < count and (values[: count - width + 1] - values[width - 1 : count] <= 1e-6 * values[0]).any():
-        wide = np.hstack([start, np.random.default_rng(0).normal(size=(n, count + 4 - width))])
-        return largest_eigenpairs(multiply, wide, count, tol, max_iter, floor)
-    return Eigenpairs(values[:count], basis[:used].T @ mixtures[:, :count], converged)
+    if isinstance(matrix, np.ndarray) and count > 16:  # BLAS's products repay a wide block
+        matrix, width = _product_with(matrix), 2 * (count // 4)
+    found = _lanczos(matrix, rng.random((width, n)) - 0.5, excluded, count, tol, max_iter, floor)
+    if width < count and _may_lack_copies(found.values, width, tol):
+        start = rng.random((2 * (count // 2 + 2), n)) - 0.5
+        return _lanczos(matrix, start, excluded, count, tol, max_iter, floor)
+    return found
+
+
+def _product_with(matrix: FloatArray) -> Callable[[FloatArray], FloatArray]:
+    return lambda block: (block.T @ matrix).T
 
 
 def _filtered_iteration(
@@ -174,8 +217,9 @@ def smallest_eigenpairs(
     if not wanted:
         return Eigenpairs(np.zeros(count), null)
     bound = bound or float(row_sums(abs(matrix)).max())
-    if suits_lapack(n, count):
-        found = lapack_eigenpairs(dense(matrix) + 2 * bound * null @ null.T, 0, wanted)
+    if suits_direct(n - 100, count):  # these eigenvalues lie close together, which slows iteration
+        found = leading_eigenpairs(-2 * bound * null @ null.T - dense(matrix), wanted)
+        found = found._replace(values=-found.values)
     else:
         found = _search(matrix, null, wanted, bound, tol, rng, n_jobs, factor_first)
     values = np.r_[np.zeros(null.shape[1]), np.maximum(found.values, 0)]
@@ -194,26 +238,23 @@ def _search(
 ) -> Eigenpairs:
     n = matrix.shape[0]
     shape = graph_shape(plus_diagonal(matrix, bound) if sp.issparse(matrix) else matrix)
-    start = rng.random((n, 8 * math.ceil((1.5 * count + 4) / 8))) - 0.5
-
-    def deflated(block: FloatArray) -> FloatArray:
-        return block - null @ (null.T @ block)
-
     if not sp.issparse(matrix):
-        steps = int(shape.factor_cost)
-        found = largest_eigenpairs(lambda x: deflated(bound * x - matrix @ x), start, count, tol / 1e3, steps)
-        if found.converged:
+        width = 2 * (count // 8 + 1)
+        start, steps = rng.random((width, n)) - 0.5, int(40 + n / 20) // width + count
+        found = _lanczos(matrix, start, null, count, tol / 1e3, steps, bound=bound)
+        if found.converged and not _may_lack_copies(found.values, width, tol / 1e3):
             return found._replace(values=bound - found.values)
     elif not factor_first and 3 * shape.depth < shape.factor_cost:
         order, budget = shape.order, min(3 * shape.factor_cost, _MAX_PRODUCTS)
         local = submatrix(matrix, order, order)
+        start = rng.random((n, 8 * math.ceil((1.5 * count + 4) / 8))) - 0.5
         found = _filtered_iteration(local, null[order], start, count, bound, tol, budget, n_jobs)
         if found.converged or budget == _MAX_PRODUCTS:
             return found._replace(vectors=found.vectors[np.argsort(order)])
 
     solve = factorize(matrix, (1e-15 if factor_first else 1e-11) * bound, shape.width)
-    found = largest_eigenpairs(lambda x: deflated(solve(deflated(x))), start[:, : count + 1], count, tol, 60)
-    vectors = _orthonormal(deflated(found.vectors))
+    found = _lanczos(solve, rng.random((count + 1, n)) - 0.5, null, count, tol, 60)
+    vectors = found.vectors
     image = matrix @ vectors
     values = np.einsum("ij,ij->j", vectors, image)
     # Eigenvalues that rounding cannot tell apart never separate, and any mixture of their vectors will do.

@@ -15,6 +15,7 @@ from scipy.sparse.linalg import splu
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._geometry.arrays import dense, plus_diagonal, with_short_indices
 from statblitz._numerics.large_squares import factorization
+from statblitz._numerics.triangles import cholesky_solver, cholesky_triangle
 from statblitz._runtime.memory import require_memory
 
 Operator = Callable[[FloatArray], FloatArray]
@@ -57,6 +58,9 @@ def factorize(matrix: Matrix, shift: float, width: float) -> Operator:
     require_memory(size, f"The factor of a graph of {n:,} rows", "Use fewer rows or fewer neighbours.")
     if is_dense:
         shifted = plus_diagonal(dense(matrix) if sp.issparse(matrix) else matrix.copy(), shift).T
+        if (triangle := cholesky_triangle(shifted)) is not None:
+            return cholesky_solver(triangle)
+        # Rounding has outweighed the shift.
         factor = factorization(
             n, lambda: scipy.linalg.lu_factor(shifted, overwrite_a=True, check_finite=False)
         )

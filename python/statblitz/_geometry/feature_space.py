@@ -19,9 +19,12 @@ from statblitz._gram.matrix import require_finite, sample_matrix
 from statblitz._gram.samples import Sample, unit_rows
 from statblitz._gram.sparse_rows import sparse_kernel
 from statblitz._gram.table import BY_NAME, Entry, Parameters
-from statblitz._numerics.large_squares import safe_threads
+from statblitz._numerics.centered import Centered
+from statblitz._numerics.chunks import chunks
+from statblitz._numerics.large_squares import row_products, safe_threads
 from statblitz._runtime.context import native_context
 from statblitz._runtime.device import to_gpu, to_host
+from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import geometry as core
 from statblitz._storage import stored
 
@@ -131,6 +134,17 @@ class FeatureSpace:
         if not self.is_tiled:
             with safe_threads(X.shape[0]):
                 return pairwise_kernels(dense(X), Y, self.kernel, filter_params=True, **self.params)
+        if (
+            self.is_linear
+            and not self.is_cosine
+            and Y is None
+            and self._device == "cpu"
+            and X.shape[1] >= 256
+        ):
+            require_memory(8 * len(X) ** 2, f"A Gram matrix of {len(X):,} rows", "Use fewer rows.")
+            with np.errstate(over="ignore", invalid="ignore"):  # BLAS needs no packed copy of long rows
+                products = row_products(X) if self.origin is None else Centered(X, self.origin).row_products()
+            return require_finite(products)
         return gram(self.placed(X), None if Y is None else self.placed(Y), self.kernel, device=self._device)
 
     def operator(self, X: Matrix, Y: Matrix = None) -> Callable[[FloatArray], FloatArray]:
@@ -162,9 +176,13 @@ class FeatureSpace:
         if self.kernel == "precomputed":
             return X.diagonal()
         if self.is_linear:
-            placed = self.placed(X)
             with np.errstate(over="ignore"):
-                return require_finite(row_sums(placed * placed))
+                if self._is_sparse:
+                    return require_finite(row_sums(self.placed(X).power(2)))
+                blocks = (self.placed(X[rows]) for rows in chunks(X.shape[0], 16 * X.shape[1]))
+                return require_finite(
+                    np.concatenate([np.einsum("ij,ij->i", block, block) for block in blocks])
+                )
         if self.entry and self.entry.is_stationary:
             return np.ones(X.shape[0])
         return np.concatenate(

@@ -6,12 +6,19 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from statblitz._base.parameters import check_float, check_int
 from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike
 from statblitz._base.warnings import warn
-from statblitz._geometry.arrays import dense, inverse, is_symmetric, row_sums, with_short_indices
+from statblitz._geometry.arrays import (
+    dense,
+    inverse,
+    is_symmetric,
+    plus_diagonal,
+    row_sums,
+    scaled,
+    submatrix,
+)
 from statblitz._geometry.neighbors import Neighbors, as_matrix
 from statblitz._gram.functions import gram
 from statblitz._gram.sparse_rows import sparse_kernel
@@ -20,6 +27,7 @@ from statblitz._input import check_matrix
 from statblitz._numerics.chunks import chunks
 from statblitz._runtime.context import thread_count
 from statblitz._runtime.memory import require_memory
+from statblitz._statblitz import geometry as core
 from statblitz._storage import stored
 
 BY_COUNT = ("nearest_neighbors", "mutual_neighbors", "self_tuning", "precomputed_nearest_neighbors")
@@ -56,23 +64,36 @@ def without_loops(weights: Matrix) -> Matrix:
     return weights
 
 
+def _square(arrays: core.Compressed) -> Matrix:
+    values, indices, starts = arrays
+    starts = starts.astype(np.int32) if len(values) < 2**31 else starts
+    return sp.csr_array((values, indices, starts), (len(starts) - 1,) * 2)
+
+
+def symmetrized(links: Matrix, join: str) -> Matrix:
+    """Of a CSR matrix, under a `Join` of geometry/graph.hpp."""
+    return _square(core.symmetrized(links, core.Join[join]))
+
+
+def shifted_weights(
+    weights: Matrix, scales: FloatArray, diagonal: FloatArray, vertices: IntArray | None = None
+) -> Matrix:
+    """``diag(diagonal) - diag(scales) @ weights @ diag(scales)``, on the increasing ``vertices``."""
+    if sp.issparse(weights):
+        kept = np.arange(len(scales)) if vertices is None else vertices
+        return _square(core.shifted_weights(weights, scales, diagonal, kept))
+    if vertices is not None and len(vertices) < len(scales):
+        weights, scales, diagonal = (
+            submatrix(weights, vertices, vertices),
+            scales[vertices],
+            diagonal[vertices],
+        )
+    return plus_diagonal(scaled(weights, -scales, scales), diagonal)
+
+
 def component_labels(weights: Matrix) -> IntArray:
     """Numbers the components of a symmetric matrix from 0."""
-    if sp.issparse(weights):
-        # Strong components need no transpose.
-        return connected_components(with_short_indices(weights), connection="strong")[1]
-    n = len(weights)
-    labels, count = np.full(n, -1), 0
-    while (unseen := np.flatnonzero(labels < 0)).size:
-        frontier = unseen[:1]
-        while frontier.size:
-            labels[frontier] = count
-            reached = np.zeros(n, bool)
-            for rows in chunks(len(frontier) if labels.min() < 0 else 0, n):
-                reached |= weights[frontier[rows]].any(axis=0)
-            frontier = np.flatnonzero(reached & (labels < 0))
-        count += 1
-    return labels
+    return core.components(weights)
 
 
 def warn_if_disconnected(labels: IntArray, consequence: str) -> None:
@@ -120,18 +141,18 @@ class Similarity:
         if self.kind == "radius":
             links = self.neighbors.within(self.radius)
             links.data[:] = 1
-            return links.maximum(links.T)
+            return symmetrized(links, "either")
         if self.n_neighbors == 1:
             raise ValueError("n_neighbors counts the row itself, so it must be at least 2.")
-        distances, indices = self.neighbors.nearest(self.n_neighbors - 1)
+        distances, indices = self.neighbors.nearest(self.n_neighbors - 1, exact=self.kind == "self_tuning")
         if self.kind == "self_tuning":
             scales = distances[:, :_SCALE_NEIGHBOR].max(axis=1)
             self.typical_scale = float(np.median(scales[scales > 0])) if scales.any() else 1.0
             self.scales = self._local_scales(distances)
             links = as_matrix(np.exp(-self._tuned_squares(distances, self.scales, indices)), indices, n)
-            return links.maximum(links.T)
-        links = as_matrix(np.full(indices.shape, 0.5), indices, n)
-        return 2 * links.minimum(links.T) if self.kind == "mutual_neighbors" else links + links.T
+            return symmetrized(links, "either")
+        links = as_matrix(np.ones(indices.shape), indices, n)
+        return symmetrized(links, "both" if self.kind == "mutual_neighbors" else "mean")
 
     def _gaussian(self, X: Matrix) -> FloatArray:
         points = self.neighbors.points

@@ -6,19 +6,19 @@ import numpy as np
 
 from statblitz._base.parameters import check_choice, check_float
 from statblitz._base.typing import FloatArray, IntArray, Matrix
-from statblitz._geometry.arrays import inverse, plus_diagonal, scaled, with_fixed_signs
+from statblitz._geometry.arrays import inverse, with_fixed_signs
 from statblitz._geometry.eigen import smallest_eigenpairs
-from statblitz._geometry.graph import degrees_of
+from statblitz._geometry.graph import degrees_of, shifted_weights
 
 LAPLACIANS = ("random_walk", "symmetric", "unnormalized")
 
 
 def laplacian_matrix(weights: Matrix, degrees: FloatArray, normalized: bool) -> Matrix:
     """``D - W``, or ``I - D^-1/2 W D^-1/2``, in which a vertex without edges has eigenvalue 1."""
-    if not normalized:
-        return plus_diagonal(-weights, degrees)
-    scales = inverse(np.sqrt(degrees))
-    return plus_diagonal(scaled(weights, -scales, scales), 1.0)
+    ones = np.ones(len(degrees))
+    return shifted_weights(
+        weights, inverse(np.sqrt(degrees)) if normalized else ones, ones if normalized else degrees
+    )
 
 
 def eigen_tolerance(eigen_solver: Any, eigen_tol: Any, default: float) -> float:

@@ -2,8 +2,8 @@
 
 A k-d tree is used when there are at least 8 * 4**d rows. The core's BoxTree finds up to 64 Euclidean
 neighbours of its own points, and SciPy's tree answers the other searches. With fewer rows, float32 products
-rule out most pairs, and their bounded rounding leaves a few candidates to float64. Sparse points are
-indexed by column.
+rule out most pairs, and their bounded rounding leaves a few candidates to float64. If the neighbours are a
+fair share of the points, all products are taken in float64. Sparse points are indexed by column.
 """
 
 import functools
@@ -17,6 +17,7 @@ from scipy.spatial import cKDTree
 
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._geometry.arrays import in_form_of
+from statblitz._numerics.centered import Centered
 from statblitz._numerics.chunks import chunks
 from statblitz._numerics.lapack import lapack
 from statblitz._runtime.context import native_context, thread_count
@@ -28,6 +29,7 @@ from statblitz._storage import stored
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 #: A row of a k-d tree costs about as much as so many entries of a matrix.
 _ROW_SIZE = 20
+_MOST_PRODUCTS = 2**22
 
 
 def _in_tree(rows: int, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -72,8 +74,11 @@ class Neighbors:
     def _tree(self) -> Any:
         return _in_tree(len(self), cKDTree, self.points, balanced_tree=False) if self._suits_tree() else None
 
-    def nearest(self, count: int, queries: Matrix = None) -> tuple[FloatArray, IntArray]:
-        """The distances and indices of the ``count`` nearest points, in increasing order of distance."""
+    def nearest(self, count: int, queries: Matrix = None, exact: bool = True) -> tuple[FloatArray, IntArray]:
+        """The distances and indices of the ``count`` nearest points, in increasing order of distance.
+
+        Unless ``exact``, the distances may have only six digits.
+        """
         own = queries is None
         m = len(self) if own else queries.shape[0]
         if count > len(self) - own:
@@ -83,7 +88,7 @@ class Neighbors:
         )
         if self.precomputed:
             return _least_entries(self._listed(queries), count, own)
-        distances, indices = self._search(count + own, queries)
+        distances, indices = self._search(count + own, queries, exact)
         if not np.isfinite(distances[:, -1]).all():
             raise ValueError("The distances between rows are too large to square. Rescale the data.")
         if own:
@@ -97,21 +102,36 @@ class Neighbors:
             return self.points
         return queries if self.precomputed else in_form_of(self.points, queries)
 
-    def _compare_all(self, rows: Matrix, count: int, radius: float, context: Context) -> core.NeighborLists:
-        find = core.find_sparse_neighbors if sp.issparse(rows) else core.find_neighbors
-        return find(self.points, rows, count, radius, context)
+    def _products(self) -> FloatArray | None:
+        """Of the points about their mean; None if those do not fit in a float."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            products = Centered(self.points, self.points.mean(axis=0)).row_products()
+            return products if 1e-100 < products.trace() < 1e200 else None
 
-    def _search(self, count: int, queries: Matrix) -> tuple[FloatArray, IntArray]:
+    def _compare_all(
+        self, rows: Matrix, count: int, radius: float, context: Context, exact: bool = True
+    ) -> core.NeighborLists:
+        if sp.issparse(rows):
+            return core.find_sparse_neighbors(self.points, rows, count, radius, exact, context)
+        n, d = rows.shape
+        # For each pair, screening halves the product but does both orders. It then pays for each candidate.
+        is_whole = rows is self.points and n * n <= _MOST_PRODUCTS and count * (d + 200) > n * (2 + d / 200)
+        if is_whole and (products := self._products()) is not None:
+            return core.find_neighbors_by_products(rows, products, count, exact, context)
+        return core.find_neighbors(self.points, rows, count, radius, context)
+
+    def _search(self, count: int, queries: Matrix, exact: bool) -> tuple[FloatArray, IntArray]:
         rows = self._rows(queries)
         in_own_tree = (
             queries is None and self.p == 2 and count <= core.max_tree_neighbors and self._suits_tree()
         )
-        if in_own_tree or self._tree is None:
+        is_many = queries is None and self.p == 2 and not in_own_tree and 20 * count > len(self)
+        if in_own_tree or is_many or self._tree is None:
             with native_context(self.n_jobs) as context:
                 lists = (
                     core.find_own_neighbors(rows, count, context)
                     if in_own_tree
-                    else self._compare_all(rows, count, 0, context)
+                    else self._compare_all(rows, count, 0, context, exact)
                 )
             return lists.distances.reshape(-1, count), lists.indices.reshape(-1, count)
         order = self._tree.indices if queries is None else np.arange(len(rows))  # nearby queries share cache

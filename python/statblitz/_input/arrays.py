@@ -21,6 +21,7 @@ SparseFormat = Literal["csr", "csc", "either"] | None
 Order = Literal["C", "F"] | None
 
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+_FORMATS = {None: (), "csr": ("csr",), "csc": ("csc",), "either": ("csr", "csc")}
 _NARROW_TYPES = (np.dtype(np.float16), np.dtype(np.int8), np.dtype(np.uint8))
 
 
@@ -94,9 +95,12 @@ def float_matrix(
         _require_sound_indices(X, name)
         if X.dtype.kind in "biu" and X.format == "coo":
             X = X.tocsr()  # duplicates add up in the matrix's own type, as in toarray()
+        elif sparse == "csc" and X.format == "csr" and X.ndim == 2:
+            X = X.tocsc()
     is_narrow = narrow and isinstance(X, np.ndarray) and X.dtype in _NARROW_TYPES
     types = _NARROW_TYPES if is_narrow else _FLOAT_TYPES
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in types):
+    is_plain = type(X) is np.ndarray or (sp.issparse(X) and X.format in _FORMATS[sparse])
+    if not (is_plain and X.ndim == 2 and all(X.shape) and X.dtype in types):
         X = check_array(
             X,
             accept_sparse=["csr", "csc"] if sparse == "either" else sparse or False,
@@ -109,7 +113,7 @@ def float_matrix(
         if not X.has_canonical_format or len(X.data) != X.nnz:
             X = X.copy()
             X.sum_duplicates()
-    else:
+    elif not (X.flags.aligned and (X.flags.c_contiguous if order != "F" else X.flags.f_contiguous)):
         X = np.require(X, requirements=[order or ("F" if X.flags.f_contiguous else "C"), "A", "E"])
     _require_finite(X, name, columns, allow_nan)
     return X
@@ -144,6 +148,8 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
 
 def as_float64(values: ArrayLike, name: str) -> FloatArray:
     """Times become microseconds, and a null NaN."""
+    if type(values) is np.ndarray and values.dtype == _FLOAT_TYPES[0] and values.flags.carray:
+        return values
     array = as_array(values, name)
     if array.dtype.kind in "mM":
         return np.require(microseconds(array), requirements="C")
@@ -192,6 +198,8 @@ def check_labels(y: Any, n_rows: int) -> NDArray[Any]:
 
 def require_squarable(target: FloatArray) -> FloatArray:
     """For least squares, where a target whose squares vanish would look like an exact fit."""
+    if len(target) and (np.abs(target[0]) >= 1e-130).all():
+        return target
     largest = np.maximum(target.max(axis=0), -target.min(axis=0))
     if np.any((largest > 0) & (largest < 1e-130)):
         raise ValueError("y is too small to square; rescale it.")

@@ -9,7 +9,6 @@ import scipy.sparse as sp
 
 from statblitz._base.typing import FloatArray, Matrix
 from statblitz._numerics.chunks import chunks
-from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._numerics.large_squares import row_products
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import geometry as core
@@ -65,25 +64,22 @@ class Centered:
             return self.transposed_times(self.times(vectors))
         return functools.reduce(np.add, (block.T @ (block @ vectors) for _, block in self.blocks()))
 
-    def row_products_times(self, vectors: FloatArray) -> FloatArray:
-        if not sp.issparse(self.matrix):
-            return self.times(self.transposed_times(vectors))
-        # Centring the short side comes to the same.
-        product = self._used_columns @ (self._used_columns.T @ (vectors - vectors.mean(axis=0)))
-        return product - product.mean(axis=0)
-
-    @functools.cached_property
-    def _used_columns(self) -> Matrix:
-        return without_empty_columns(self.matrix)[0].tocsc()
-
     def row_products(self) -> FloatArray:
         n, d = self.shape
         if sp.issparse(self.matrix):
-            shifts = self.matrix @ self.shift - self.shift @ self.shift / 2
             with native_context() as context:
                 products = core.sparse_products(self.matrix, self.matrix, context)
-            products -= shifts
-            products -= shifts[:, None]
-            return products
-        parts = (row_products(self.matrix[:, columns] - self.shift[columns]) for columns in chunks(d, n / 4))
-        return functools.reduce(np.add, parts)
+        elif self.matrix.dtype == np.float64 and self.shift @ self.shift <= 2 * self._typical_square():
+            products = row_products(self.matrix)
+        else:
+            parts = (row_products(self.matrix[:, some] - self.shift[some]) for some in chunks(d, n / 4))
+            return functools.reduce(np.add, parts)
+        shifts = self.matrix @ self.shift - self.shift @ self.shift / 2
+        products -= shifts
+        products -= shifts[:, None]
+        return products
+
+    def _typical_square(self) -> float:
+        """The least squared length of a few centred rows. A shift of about that cancels no digit."""
+        rows = self.matrix[:: self.shape[0] // 4 + 1] - self.shift
+        return float(np.einsum("ij,ij->i", rows, rows).min())

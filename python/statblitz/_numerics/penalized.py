@@ -1,7 +1,7 @@
 """The bridge to the core's engine of penalised models."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from statblitz._base.parameters import check_bool, check_choice, check_float, ch
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._base.warnings import warn
 from statblitz._input import Schema, as_array, check_vector, mixed_times, per_term, term_starts
+from statblitz._numerics.empty_columns import without_empty_columns
+from statblitz._numerics.row_space import RowSpace
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import penalized as _core
@@ -103,7 +105,7 @@ def dense_coefs(
 ) -> FloatArray:
     """One row for each alpha. ``columns`` renumbers the path's own."""
     coefs = np.zeros((len(path.alphas), n_columns), dtype)
-    rows = np.arange(len(coefs)).repeat(np.diff(path.starts))
+    rows = 0 if len(coefs) == 1 else np.arange(len(coefs)).repeat(path.starts[1:] - path.starts[:-1])
     coefs[rows, path.columns if columns is None else columns] = path.values
     return coefs
 
@@ -115,6 +117,29 @@ def coefs_and_intercepts(path: Path, x_means: FloatArray) -> FloatArray:
     coefs = dense_coefs(path, n_outputs * (width + 1), columns=places).reshape(count, n_outputs, -1)
     coefs[..., -1] = path.intercepts - coefs[..., :-1] @ x_means
     return coefs
+
+
+def _with_empty_columns(fit: Fit, used: IntArray, width: int) -> Fit:
+    means = np.zeros(width)
+    means[used] = fit.x_means
+
+    def widened(path: Path) -> Path:
+        places = np.add.outer(width * np.arange(path.intercepts.shape[1]), used).ravel()
+        return Path((*path[:2], places[path.columns], *path[3:]))  # type: ignore[call-arg, arg-type]
+
+    return Fit((means, [widened(path) for path in fit.paths]))  # type: ignore[call-arg, arg-type]
+
+
+def _from_row_space(fit: Fit, space: RowSpace) -> Fit:
+    def restored(path: Path) -> Path:
+        found = coefs_and_intercepts(path, fit.x_means)
+        coefs = space.restore(found.reshape(-1, found.shape[-1]))
+        slopes, count = coefs[:, :-1].reshape(len(found), -1), len(found)
+        intercepts = (coefs[:, -1] + coefs[:, :-1] @ space.mean).reshape(count, -1)
+        columns, starts = np.tile(np.arange(slopes.shape[1]), count), slopes.shape[1] * np.arange(count + 1)
+        return Path((path.alphas, slopes.ravel(), columns, starts, intercepts, *path[5:]))  # type: ignore[call-arg, arg-type]
+
+    return Fit((space.mean, [restored(path) for path in fit.paths]))  # type: ignore[call-arg, arg-type]
 
 
 @dataclass(frozen=True)
@@ -150,7 +175,46 @@ class Solver:
         initial: FloatArray | None = None,
         separately: bool = False,
     ) -> list[Fit]:
-        """``initial`` has a row for each output, which ends with its intercept."""
+        """``initial`` has a row for each output, which ends with its intercept.
+
+        A likelihood takes many passes, so it is fitted on a smaller matrix if one poses the same problem.
+        """
+        tasks, penalty = list(tasks), self.penalty
+        if any(loss.family == "gaussian" for loss, _ in tasks) or penalty.groups is not None:
+            return self._fit(X, tasks, context, initial, separately)
+        narrowed, used = without_empty_columns(X)
+        if used is not None and not penalty.across_outputs:
+            kept = penalty.of_columns(used)
+            solver = replace(
+                self, penalty=penalty._replace(factors=kept.factors, lower=kept.lower, upper=kept.upper)
+            )
+            start = None if initial is None else initial[:, np.append(used, -1)]
+            return [
+                _with_empty_columns(fit, used, X.shape[1])
+                for fit in solver._fit(narrowed, tasks, context, start)
+            ]
+        grids = [grid for _, grids in tasks for grid in grids]
+        is_ridge = (
+            X.shape[1] > 2 * X.shape[0]
+            and all(each is None for each in (penalty.factors, penalty.lower, penalty.upper))
+            and not penalty.standardize
+            and all(grid.l1_ratio == 0 and not grid.relative and grid.alphas.all() for grid in grids)
+        )
+        if is_ridge and (
+            space := RowSpace.of(X, self.fit_intercept, sum(len(grid.alphas) for grid in grids))
+        ):
+            start = None if initial is None else space.reduce(initial)
+            return [_from_row_space(fit, space) for fit in self._fit(space.matrix, tasks, context, start)]
+        return self._fit(X, tasks, context, initial, separately)
+
+    def _fit(
+        self,
+        X: Matrix,
+        tasks: Iterable[tuple[Loss, Sequence[Grid]]],
+        context: Context,
+        initial: FloatArray | None,
+        separately: bool = False,
+    ) -> list[Fit]:
         return _core.fit_paths(
             X,
             [(loss.native(), grids) for loss, grids in tasks],
@@ -194,7 +258,8 @@ class Solver:
 
 def check_seed_hint(random_state: Any) -> None:
     """Checks a ``random_state`` that has no effect, without drawing from it."""
-    if random_state is not None and not isinstance(random_state, np.random.RandomState):
+    is_plain = random_state is None or (type(random_state) is int and random_state >= 0)
+    if not (is_plain or isinstance(random_state, np.random.RandomState)):
         check_generator(random_state)
 
 

@@ -1,13 +1,16 @@
 """Upper triangular factors. SciPy's routines hold the GIL, so they get only matrices that take an instant."""
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy.linalg.lapack import dlange, dpocon, dpotrf, dtrtri
+from scipy.linalg.blas import dtrmm
+from scipy.linalg.lapack import dlange, dpocon, dpotrf, dpotrs, dtrtri
 
 from statblitz._base.typing import FloatArray
 from statblitz._numerics.lapack import interruptibly, lapack
 from statblitz._numerics.large_squares import factorization
 
-_LARGEST_AT_ONCE = 1500
+_LARGEST_AT_ONCE = 2200
 
 
 def qr_triangle(matrix: FloatArray) -> FloatArray:
@@ -27,6 +30,12 @@ def cholesky_triangle(matrix: FloatArray) -> FloatArray | None:
         return None
 
 
+def cholesky_solver(triangle: FloatArray) -> Callable[[FloatArray], FloatArray]:
+    """Solves with R'R, for R in either order in memory."""
+    is_lower = not triangle.flags.f_contiguous
+    return lambda right: dpotrs(triangle.T if is_lower else triangle, right, lower=is_lower)[0]
+
+
 def conditioned_cholesky(matrix: FloatArray, least: float) -> tuple[FloatArray, float] | None:
     """That R and the reciprocal condition of a symmetric matrix; None if the condition is below ``least``."""
     if (triangle := cholesky_triangle(matrix.T)) is None:
@@ -36,12 +45,16 @@ def conditioned_cholesky(matrix: FloatArray, least: float) -> tuple[FloatArray, 
 
 
 def triangle_inverse(triangle: FloatArray) -> FloatArray:
-    if len(triangle) <= _LARGEST_AT_ONCE:
+    if len(triangle) <= 100:  # beyond that, products are quicker than OpenBLAS's own routine
         return dtrtri(triangle)[0]
-    half, inverse = len(triangle) // 2, np.zeros(triangle.shape)
+    half, inverse = len(triangle) // 16 * 8, np.zeros(triangle.shape, order="F")
     inverse[:half, :half] = top = triangle_inverse(triangle[:half, :half])
     inverse[half:, half:] = bottom = triangle_inverse(triangle[half:, half:])
-    inverse[:half, half:] = interruptibly(lambda: -top @ triangle[:half, half:] @ bottom)
+    corner = triangle[:half, half:]
+    if len(triangle) <= _LARGEST_AT_ONCE:
+        inverse[:half, half:] = dtrmm(-1, bottom, dtrmm(1, top, corner), side=1, overwrite_b=True)
+    else:
+        inverse[:half, half:] = interruptibly(lambda: -top @ corner @ bottom)
     return inverse
 
 

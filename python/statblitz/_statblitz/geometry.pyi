@@ -1,3 +1,4 @@
+from enum import Enum
 from typing import NamedTuple
 
 from statblitz._base.typing import FloatArray, IntArray, Matrix
@@ -9,6 +10,17 @@ class NeighborLists(NamedTuple):
     distances: FloatArray
     indices: IntArray
     starts: IntArray
+
+class Compressed(NamedTuple):
+    values: FloatArray
+    indices: IntArray
+    starts: IntArray
+
+class Join(Enum):
+    mean = 0
+    either = 1
+    both = 2
+    shorter = 3
 
 class Relaxation(NamedTuple):
     solution: FloatArray
@@ -24,8 +36,19 @@ def find_neighbors(
     points: FloatArray, queries: FloatArray, count: int, radius: float, context: Context, /
 ) -> NeighborLists: ...
 def find_sparse_neighbors(
-    points: Matrix, queries: Matrix, count: int, radius: float, context: Context, /
+    points: Matrix, queries: Matrix, count: int, radius: float, exact: bool, context: Context, /
 ) -> NeighborLists: ...
+def find_neighbors_by_products(
+    points: FloatArray, products: FloatArray, count: int, exact: bool, context: Context, /
+) -> NeighborLists: ...
+def symmetrized(links: Matrix, join: Join, /) -> Compressed: ...
+def shifted_weights(
+    weights: Matrix, scales: FloatArray, diagonal: FloatArray, vertices: IntArray, /
+) -> Compressed: ...
+def components(weights: Matrix, /) -> IntArray: ...
+def mixture_weights(
+    points: FloatArray, queries: FloatArray, neighbors: IntArray, ridge: float, context: Context, /
+) -> FloatArray: ...
 def sparse_products(rows: Matrix, points: Matrix, context: Context, /) -> FloatArray: ...
 def sparse_squared_distances(rows: Matrix, points: Matrix, context: Context, /) -> FloatArray: ...
 def find_own_neighbors(points: FloatArray, count: int, context: Context, /) -> NeighborLists: ...

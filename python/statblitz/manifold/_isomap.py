@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._base.parameters import check_choice, check_float, check_generator, check_int
 from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import read_rows, with_short_indices
-from statblitz._geometry.graph import warn_if_disconnected
+from statblitz._geometry.graph import component_labels, symmetrized, warn_if_disconnected
 from statblitz._geometry.neighbors import ALGORITHMS, Neighbors, as_matrix
 from statblitz._input import check_matrix
 from statblitz._numerics.chunks import chunks
@@ -146,8 +146,8 @@ class Isomap(GraphEmbedding):
             self._rows = None if is_searched or self._takes_pairs() else X.copy()
             points = X.copy() if self._rows is None else self._distances(X)
             self._neighbors = Neighbors(points, self.n_jobs, p, precomputed=not is_searched)
-            graph = with_short_indices(self._links())
-            labels = connected_components(graph, directed=False)[1]
+            graph = self._links()
+            labels = component_labels(symmetrized(graph, "shorter"))
             if labels.any():
                 graph = _bridged(graph, labels, self._neighbors)
                 warn_if_disconnected(labels, "They are joined at their closest rows.")
@@ -240,7 +240,7 @@ class Isomap(GraphEmbedding):
 
 def _paths_to(landmarks: IntArray, graph: Matrix, context: Context) -> FloatArray:
     """Searches a copy in which linked vertices are close in memory, as a large graph fits in no cache."""
-    edges, places = graph.tocoo(), np.argsort(reverse_cuthill_mckee(graph))
+    edges, places = graph.tocoo(), np.argsort(reverse_cuthill_mckee(with_short_indices(graph)))
     local = sp.csr_array((edges.data, (places[edges.row], places[edges.col])), graph.shape)
     paths = core.shortest_paths(local, places[landmarks], context)
     for row in paths:

@@ -13,11 +13,18 @@ from statblitz._base.parameters import check_bool, check_choice, check_float, ch
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
 from statblitz._geometry.arrays import dense, inverse, is_symmetric, read_rows, with_fixed_signs
-from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, suits_lapack
+from statblitz._geometry.eigen import (
+    RowProducts,
+    all_eigenpairs,
+    largest_eigenpairs,
+    leading_eigenpairs,
+    suits_direct,
+)
 from statblitz._geometry.feature_space import FeatureSpace, takes_sparse_rows
 from statblitz._gram.matrix import require_finite
 from statblitz._input import check_matrix
 from statblitz._numerics.chunks import chunks
+from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._numerics.large_squares import factorization, safe_threads
 from statblitz._runtime.context import serial_blas, thread_count
 from statblitz._runtime.device import Device, beside, using
@@ -178,7 +185,7 @@ class KernelPCA(Embedding):
         precision = float(np.finfo(dtype).eps) if self._takes_pairs() else _EPSILON
         self.eigen_solver_ = self._choose_solver(n, count, space.is_tiled and X.shape[1] <= _FEW_COLUMNS)
         is_thin = space.is_linear and (sp.issparse(X) or 2 * X.shape[1] < n)
-        if self.eigen_solver == "auto" and is_thin and not suits_lapack(n, count):
+        if self.eigen_solver == "auto" and is_thin and not suits_direct(n, count):
             self.eigen_solver_ = "matrix_free"  # two products with X cost less than one with the Gram matrix
         if self.eigen_solver_ == "landmark":
             found = _in_span_of(X[choose_landmarks(n, self.n_landmarks, rng)], X, space, count)
@@ -236,7 +243,7 @@ class KernelPCA(Embedding):
             return solver
         most_stored = _MOST_CACHED if is_cheap else _MOST_STORED
         is_stored = solver == "dense" or (solver != "matrix_free" and n <= most_stored)
-        return "dense" if is_stored or self._takes_pairs() or suits_lapack(n, count) else "matrix_free"
+        return "dense" if is_stored or self._takes_pairs() or suits_direct(n, count) else "matrix_free"
 
     def _fit_inverse(self, X: FloatArray) -> None:
         self.X_transformed_fit_ = Z = self._coordinates().astype(np.float64)
@@ -300,33 +307,39 @@ def _exactly(
     rng: np.random.Generator,
 ) -> _Components:
     n = X.shape[0]
-    if suits_lapack(n, count):
+    if suits_direct(n, count):
         require_memory(32 * n * n, f"All {n:,} kernel principal components", "Lower n_components.")
     gram = space.gram(X) if store else None
-    multiply = space.operator(X) if gram is None else lambda block: (block.T @ gram).T
+    multiply = space.operator(X) if gram is None else gram.dot
     with np.errstate(invalid="ignore", over="ignore"):
         means = require_finite(multiply(np.full((n, 1), 1 / n)))[:, 0]
-    if gram is not None and suits_lapack(n, count):
-        values, vectors, _ = lapack_eigenpairs(
-            center_in_place(gram.copy() if gram is X else gram), n - count, count
-        )
-        values, vectors = values[::-1], vectors[:, ::-1]
+    if gram is not None and suits_direct(n, count):
+        values, vectors, _ = leading_eigenpairs(center_in_place(gram.copy() if gram is X else gram), count)
     else:
-
-        def centered(block: FloatArray) -> FloatArray:
-            image = multiply(block - block.mean(axis=0))
-            return image - image.mean(axis=0)
-
-        # Spare columns save products, which pays only once those outweigh the work on the basis.
-        width = 8 * (count // 8 + 1) if n > 3000 else max(count, 8)
-        start, rounding = rng.normal(size=(n, width)), n * _EPSILON * np.abs(means).max()
+        matrix: Any = gram
+        width = 2
+        if gram is None and space.is_linear and sp.issparse(X):
+            matrix = RowProducts(without_empty_columns(space.placed(X))[0])
+        elif gram is None:
+            # A call costs much the same for more columns, which save calls.
+            matrix, width = multiply, 8 * (count // 8 + 1)
         # BLAS's idle threads spin, which would take cores from the tiles.
         with (
             serial_blas
             if gram is None and space.is_tiled and not space.is_linear
             else contextlib.nullcontext()
         ):
-            values, vectors = largest_eigenpairs(centered, start, count, tol, max_iter, rounding).checked()
+            values, vectors = largest_eigenpairs(
+                matrix,
+                n,
+                count,
+                tol,
+                max_iter,
+                rng,
+                width=width,
+                excluded=np.full((n, 1), n**-0.5),
+                floor=n * _EPSILON * np.abs(means).max(),
+            ).checked()
     if values[-1] < -1e-5 * values[0] - 1e-6 * n * np.abs(means).max():
         message = "The kernel is not positive semidefinite; components of negative eigenvalue are set to 0."
         warn(message)
@@ -340,7 +353,7 @@ def _in_span_of(landmarks: Matrix, X: Matrix, space: FeatureSpace, count: int) -
     n, m = X.shape[0], landmarks.shape[0]
     gram = require_finite(space.gram(landmarks))
     rough_means = gram.mean(axis=0)
-    sizes, directions, _ = lapack_eigenpairs(gram, 0, m)
+    sizes, directions, _ = all_eigenpairs(gram)
     whitening = directions * inverse(np.sqrt(np.where(sizes > 1e-11 * sizes[-1], sizes, 0)))
     sums, scatter = np.zeros(m), np.zeros((m, m))
     for rows in chunks(n, m / 2):
@@ -352,8 +365,8 @@ def _in_span_of(landmarks: Matrix, X: Matrix, space: FeatureSpace, count: int) -
     means, count = rough_means + sums / n, min(count, m)
     scatter = whitening.T @ require_finite(scatter - np.outer(sums, sums / n)) @ whitening
     spanned, mean_entry = float(np.trace(scatter)) / n, float(np.sum((means @ whitening) ** 2))
-    values, axes, _ = lapack_eigenpairs(scatter, m - count, count)
-    values, weights = values[::-1], whitening @ axes[:, ::-1]
+    values, axes, _ = leading_eigenpairs(scatter, count)
+    weights = whitening @ axes
     vectors = space.operator(X, landmarks)(weights)
     vectors -= means @ weights
     vectors *= inverse(np.sqrt(np.maximum(values, 0)))

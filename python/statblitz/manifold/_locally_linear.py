@@ -9,11 +9,17 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._base.parameters import check_choice, check_float, check_generator, check_int
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import dense, plus_diagonal, read_rows, with_fixed_signs
-from statblitz._geometry.eigen import lapack_eigenpairs, largest_eigenpairs, smallest_eigenpairs, suits_lapack
-from statblitz._geometry.graph import component_labels, warn_if_disconnected
+from statblitz._geometry.eigen import (
+    largest_eigenpairs,
+    leading_eigenpairs,
+    smallest_eigenpairs,
+    suits_direct,
+)
+from statblitz._geometry.graph import component_labels, symmetrized, warn_if_disconnected
 from statblitz._geometry.neighbors import ALGORITHMS, Neighbors, as_matrix
-from statblitz._numerics.chunks import chunks
+from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
+from statblitz._statblitz import geometry as core
 from statblitz.manifold._alignment import modified_cost, tangent_cost
 from statblitz.manifold._base import GraphEmbedding, center_in_place, check_components, scikit_learn_index
 
@@ -109,7 +115,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
             self.weights_ = self._mixtures(None)
             cost = self._cost()
             links = abs(self.weights_ if self.method == "standard" else cost)
-            labels = component_labels(links + links.T)
+            labels = component_labels(symmetrized(links, "either"))
             warn_if_disconnected(labels, "The first coordinates only tell them apart.")
             values, vectors = smallest_eigenpairs(
                 cost,
@@ -127,17 +133,11 @@ class LocallyLinearEmbedding(GraphEmbedding):
 
     def _mixtures(self, queries: FloatArray | None) -> Matrix:
         """For each query, the weights of sum 1 on its neighbours that rebuild it best."""
-        points, k = self._neighbors.points, self.n_neighbors
-        distances, indices = self._neighbors.nearest(k, queries)
-        units = np.where(distances[:, -1] > 0, distances[:, -1], 1)[:, None, None]
-        queries, weights = points if queries is None else queries, np.empty(indices.shape)
-        for rows in chunks(len(queries), k * max(k, points.shape[1])):
-            offsets = (points[indices[rows]] - queries[rows, None]) / units[rows]
-            grams = offsets @ offsets.transpose(0, 2, 1)
-            diagonals = np.einsum("ijj->ij", grams)
-            diagonals += max(self.reg, 1e-14) * np.maximum(diagonals.sum(axis=1, keepdims=True), 1)
-            weights[rows] = np.linalg.solve(grams, np.ones((len(grams), k, 1)))[..., 0]
-        return as_matrix(weights / weights.sum(axis=1, keepdims=True), indices, len(points))
+        points, indices = self._neighbors.points, self._neighbors.nearest(self.n_neighbors, queries, False)[1]
+        with native_context(self.n_jobs) as context:
+            rows = points if queries is None else queries
+            weights = core.mixture_weights(points, rows, indices, max(self.reg, 1e-14), context)
+        return as_matrix(weights, indices, len(points))
 
     def _cost(self) -> Matrix:
         if self.method == "standard":
@@ -162,12 +162,10 @@ class LocallyLinearEmbedding(GraphEmbedding):
         check_is_fitted(self)
         cost, n = self._cost(), len(self.embedding_)
         gram = dense(-cost)
-        if suits_lapack(n, 1):
-            largest = lapack_eigenpairs(-gram, n - 1, 1)
+        if suits_direct(n, 1):
+            largest = leading_eigenpairs(-gram, 1)
         else:
-            largest = largest_eigenpairs(
-                cost.dot, np.random.default_rng(0).normal(size=(n, 4)), 1, 1e-8, 1000
-            )
+            largest = largest_eigenpairs(cost.dot, n, 1, 1e-8, 1000, np.random.default_rng(0))
         return center_in_place(plus_diagonal(gram, largest.checked()[0][0]))
 
     @property

@@ -101,6 +101,8 @@ class GraphLearner(Estimator):
 def read_column(y: ArrayLike | None, n: int) -> Any:
     if y is None:
         raise ValueError("This method requires y to be passed, but the target y is None.")
+    if type(y) is np.ndarray and y.shape == (n,) and y.dtype.kind in "biuf":
+        return y
     refuse_hidden_gaps(y, "y")
     column = column_or_1d(y, warn=True)
     check_consistent_length(np.empty((n, 0)), column)

@@ -9,8 +9,9 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
 from statblitz._base.parameters import check_float
-from statblitz._base.typing import BoolArray, FloatArray, Matrix, MatrixLike
-from statblitz._geometry.arrays import inverse, plus_diagonal, row_sums, scaled, submatrix
+from statblitz._base.typing import BoolArray, FloatArray, MatrixLike
+from statblitz._geometry.arrays import inverse, row_sums
+from statblitz._geometry.graph import shifted_weights
 from statblitz._runtime.memory import require_memory
 from statblitz.semi_supervised._base import GROUNDING, Graph, GraphLearner, read_column
 from statblitz.semi_supervised._solver import Solver
@@ -19,7 +20,8 @@ from statblitz.semi_supervised._solver import Solver
 class _GraphClassifier(ClassifierMixin, GraphLearner):
     def _read_target(self, y: ArrayLike | None, n: int) -> tuple[FloatArray, BoolArray]:
         y = read_column(y, n)
-        assert_all_finite(y, input_name="y")
+        if y.dtype.kind not in "biu":
+            assert_all_finite(y, input_name="y")
         # NumPy turns the -1 of a list that also holds strings into text.
         is_text = y.dtype.kind == "U" or (y.dtype == object and (y == "-1").any())
         self._no_label = "-1" if is_text else -1
@@ -27,7 +29,8 @@ class _GraphClassifier(ClassifierMixin, GraphLearner):
         if not is_labelled.any():
             raise ValueError("y has no labelled row: all are -1.")
         # Repeated, since one label for each class would look like a regression target.
-        check_classification_targets(np.resize(y[is_labelled], n))
+        if y.dtype.kind not in "biu":
+            check_classification_targets(np.resize(y[is_labelled], n))
         self.classes_, codes = np.unique(y[is_labelled], return_inverse=True)
         require_memory(64 * n * len(self.classes_), "The table of rows by classes", "Use fewer classes.")
         targets = np.zeros((n, len(self.classes_)))
@@ -43,14 +46,14 @@ class _GraphClassifier(ClassifierMixin, GraphLearner):
     ) -> tuple[FloatArray, BoolArray]:
         diagonal, strengths = self._sources(graph, is_labelled)
         scales, shares = inverse(np.sqrt(graph.degrees)), targets * is_labelled[:, None]
-        links: Matrix = scaled(graph.weights, -scales, scales)
         right, is_held = shares * strengths[:, None], np.isinf(diagonal)
         if is_held.any():
-            right = -(links @ right)
+            right = scales[:, None] * (graph.weights @ (scales[:, None] * right))
         free = np.flatnonzero(graph.reached_from(is_labelled) & ~is_held & (graph.degrees > 0))
-        links = submatrix(links, free, free) if len(free) < len(shares) else links
-        system = plus_diagonal(links, diagonal[free] + GROUNDING)
-        shares[free] = solver.shares(system, right[free], decay=1 / diagonal.min())
+        system = shifted_weights(graph.weights, scales, diagonal + GROUNDING, free)
+        # A walk soon meets a label if there are many, unless they lie together.
+        decay = min(1 / diagonal.min(), 1 - 2 * is_held.mean())
+        shares[free] = solver.shares(system, right[free], decay)
         is_unreached = row_sums(shares) == 0
         shares[is_unreached] = 1 / shares.shape[1]
         return shares, is_unreached

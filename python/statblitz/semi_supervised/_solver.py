@@ -51,7 +51,9 @@ class Solver:
                 return self.finish(run)
             self.n_iter += run.n_iter
         self._factored = True
-        return self.finish(ConjugateGradients(matrix.dot, factorize(matrix, 0, shape.width), right, self.tol))
+        # The tolerance is relative to the largest column, but a far smaller one may lead on some rows.
+        units, solve = np.abs(right).max(axis=0, initial=1e-300), factorize(matrix, 0, shape.width)
+        return self.finish(ConjugateGradients(matrix.dot, solve, right / units, self.tol)) * units
 
     def finish(self, run: ConjugateGradients) -> FloatArray:
         self.converged &= run.run_until(self.max_iter)
@@ -71,16 +73,17 @@ class Solver:
 
         Scores fall geometrically with the distance from the labels, and soon lie below the solver's error. So
         the rows that are resolved become the boundary of the others, which are solved again at their own
-        scale. ``decay`` bounds the factor by which they fall in a step; if it is small, sweeps are quickest.
+        scale. ``decay`` is about the factor by which they fall in a step; if it is small, sweeps are
+        quickest.
         """
-        if len(right) <= _FEW_ROWS and self.max_iter > _FIRST_TRY:
-            matrix, self._factored = dense(matrix), True
         relaxes = decay <= _SLOWEST_DECAY_TO_RELAX and sp.issparse(matrix)
         result, rows, stage = np.zeros(right.shape), np.arange(len(right)), 0
         while rows.size and (largest := right.max()) > 1e-300:
             stage += 1
             swept = self._relax(matrix, right / largest) if relaxes else None
             relaxes = swept is not None
+            if not relaxes and len(right) <= _FEW_ROWS and self.max_iter > _FIRST_TRY:
+                matrix, self._factored = dense(matrix), True
             if (
                 stage == _STAGES_BEFORE_FACTOR
                 and not relaxes
@@ -92,7 +95,8 @@ class Solver:
             # Neither a sweep nor a solve with the factor subtracts, so even tiny scores keep their digits.
             is_resolved = sums >= (1e-250 if relaxes or self._factored else 1e-5) * sums.max()
             result[rows[is_resolved]] = (scores * inverse(sums)[:, None])[is_resolved]
-            left = np.flatnonzero(~is_resolved)
+            if not (left := np.flatnonzero(~is_resolved)).size:
+                break
             scores[left] = 0
             right = right[left] / largest - matrix[left] @ scores
             rows, matrix = rows[left], submatrix(matrix, left, left)

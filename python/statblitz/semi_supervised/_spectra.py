@@ -8,7 +8,7 @@ from scipy.special import ive
 from statblitz._base.parameters import check_choice, check_float
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike
 from statblitz._geometry.arrays import dense, row_sums
-from statblitz._geometry.eigen import lapack_eigenpairs
+from statblitz._geometry.eigen import all_eigenpairs
 from statblitz._geometry.graph import check_weights, degrees_of, without_loops
 from statblitz._geometry.laplacian import laplacian_matrix
 from statblitz._numerics.large_squares import row_products
@@ -54,7 +54,7 @@ def graph_kernel(
     normalized = check_choice("laplacian", laplacian, ("symmetric", "unnormalized")) == "symmetric"
     weights = without_loops(check_weights(affinity, "affinity"))
     matrix = dense(laplacian_matrix(weights, degrees_of(weights), normalized))
-    values, vectors, _ = lapack_eigenpairs(matrix, 0, len(matrix))
+    values, vectors, _ = all_eigenpairs(matrix)
     values = scale * np.maximum(values, 0)
     if not callable(spectrum):
         gains = 1 / (1 + values) if spectrum == "regularized" else np.exp(-values)

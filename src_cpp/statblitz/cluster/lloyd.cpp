@@ -4,6 +4,7 @@
 
 #include "statblitz/cluster/assignment.hpp"
 #include "statblitz/cluster/partition.hpp"
+#include "statblitz/cluster/running_means.hpp"
 
 namespace statblitz::cluster {
 namespace {
@@ -62,18 +63,24 @@ LloydResult lloyd(Points<T>& points, MatrixView<T> centers, const LloydOptions& 
                                 ? assignment_by_pruning(points, k, options.labels, context)
                                 : assignment_by_margins(points, k, options.labels, context);
     if (options.labels.empty()) assignment->update(centers, {});
+    RunningMeans<T> means(points, k);
+    const auto is_settled = [&] { return std::ranges::count(assignment->stale, false) == k; };
     LloydResult result;
     while (result.n_iter < options.max_iter) {
         ++result.n_iter;
         if (!options.is_inner) context.advance();
         if (count_occupied(*assignment) < k) fill_empty_clusters<T>(points, centers, *assignment, context);
-        std::vector<double> moves =
-            move_to_means<T>(points, assignment->labels, assignment->stale, centers, context);
+        const bool was_settled = is_settled();
+        const double last_movement = result.n_iter == options.max_iter ? HUGE_VAL : options.tol;
+        std::vector<double> moves = means.move(*assignment, centers, last_movement, context);
         const double movement = std::accumulate(moves.begin(), moves.end(), 0.0);
         for (double& move : moves) move = std::sqrt(move);
         std::ranges::fill(assignment->stale, false);
         assignment->update(centers, moves);
-        if (movement == 0 || (movement <= options.tol && count_occupied(*assignment) == k)) break;
+        // Once no label changes, the centres only shed the rounding of the running sums.
+        if (movement == 0 || (was_settled && is_settled()) ||
+            (movement <= options.tol && count_occupied(*assignment) == k))
+            break;
     }
     result.n_occupied = count_occupied(*assignment);
     result.labels = std::move(assignment->labels);

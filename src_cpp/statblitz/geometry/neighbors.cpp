@@ -73,6 +73,70 @@ void fill_lists(std::vector<std::vector<Found>>& parts, NeighborLists& lists) {
     }
 }
 
+/// Finds the least of a row of squared distances that are each right to within a tolerance.
+class Selection {
+public:
+    /// Appends the `count` least, by distance and then by index. measure(j) is the exact square, which is
+    /// taken where the order is in doubt, and for all if `exact`.
+    template <class Measure>
+    void append(std::span<const double> squares, Index count, double tolerance, bool exact, Measure measure,
+                std::vector<Found>& out) {
+        // The count-th least of the minima of some groups bounds the count-th least of all.
+        const Index n = length(squares), n_groups = std::min(n, round_up(3 * count, 8));
+        minima_.assign(squares.begin(), squares.begin() + n_groups);
+        for (Index first = n_groups; first < n; first += n_groups) {
+            for (Index g = 0, size = std::min(n_groups, n - first); g < size; ++g)
+                minima_[g] = std::min(minima_[g], squares[first + g]);
+        }
+        std::ranges::nth_element(minima_, minima_.begin() + count - 1);
+        const double limit = minima_[count - 1] + 2 * tolerance;
+        places_.resize(n + 1);
+        Index size = 0;
+        for (std::int32_t j = 0; j < n; ++j) places_[size] = j, size += squares[j] <= limit;
+        near_.clear();
+        for (Index a = 0; a < size; ++a) near_.emplace_back(squares[places_[a]], places_[a]);
+        std::ranges::sort(near_, {}, &Found::first);
+        while (near_[size - 1].first > near_[count - 1].first + 2 * tolerance) --size;
+        for (Index begin = 0, end = 1; begin < count; begin = end++) {
+            while (end < size && near_[end].first - near_[end - 1].first <= 2 * tolerance) ++end;
+            const bool in_doubt = tolerance > 0 && (end > begin + 1 || near_[begin].first < 1e6 * tolerance);
+            for (Index a = begin; a < end; ++a) {
+                if (in_doubt) near_[a].first = measure(near_[a].second);
+            }
+            std::sort(near_.begin() + begin, near_.begin() + end);
+        }
+        for (Index a = 0; a < count && exact; ++a) near_[a].first = measure(near_[a].second);
+        if (exact) std::sort(near_.begin(), near_.begin() + count);
+        for (Index a = 0; a < count; ++a) out.emplace_back(std::sqrt(near_[a].first), near_[a].second);
+    }
+
+private:
+    std::vector<double> minima_;
+    std::vector<std::int32_t> places_;
+    std::vector<Found> near_;
+};
+
+/// Calls search(query, room for n squares, a Selection, the list to append to) for each query.
+template <class Search>
+NeighborLists search_rows(Index n_queries, Index n, Context& context, Search search) {
+    constexpr Index chunk = 32;
+    NeighborLists lists{std::vector<Index>(n_queries + 1), {}, {}};
+    std::vector<std::vector<Found>> by_chunk(ceil_div(n_queries, chunk));
+    context.parallel_chunks(n_queries, chunk, [&](Index begin, Index end, int) {
+        std::vector<double> squares(n);
+        Selection selection;
+        std::vector<Found>& found = by_chunk[begin / chunk];
+        for (Index i = begin; i < end; ++i) {
+            context.checkpoint();
+            const Index before = length(found);
+            search(i, std::span(squares), selection, found);
+            lists.starts[i + 1] = length(found) - before;
+        }
+    });
+    fill_lists(by_chunk, lists);
+    return lists;
+}
+
 }  // namespace
 
 NeighborLists find_neighbors(MatrixView<const double> points, MatrixView<const double> queries, Index count,
@@ -145,42 +209,48 @@ NeighborLists find_neighbors(MatrixView<const double> points, MatrixView<const d
 }
 
 NeighborLists find_neighbors(const SparseView<double>& points, const SparseView<double>& queries, Index count,
-                             double radius, Context& context) {
+                             double radius, bool exact, Context& context) {
     require(queries.line_length == points.line_length && count >= 0 && count <= points.lines(),
             "the points, the queries and the number of neighbours do not fit together");
     const linalg::SparsePairs pairs(points);
-    constexpr Index chunk = 16;
-    NeighborLists lists{std::vector<Index>(queries.lines() + 1), {}, {}};
-    std::vector<std::vector<Found>> by_chunk(ceil_div(queries.lines(), chunk));
-    context.parallel_chunks(queries.lines(), chunk, [&](Index begin, Index end, int) {
-        std::vector<double> squares(pairs.size());
-        std::vector<Found> near;
-        for (Index i = begin; i < end; ++i) {
-            context.checkpoint();
-            pairs.squared_distances(queries, i, squares.data());
-            double limit = count ? HUGE_VAL : radius * radius * (1 + 1e-9);
-            near.clear();
-            for (std::int32_t j = 0; j < pairs.size(); ++j) {
-                if (squares[j] > limit) continue;
-                near.emplace_back(squares[j], j);
-                if (count == 0 || length(near) < 2 * count + 16) continue;
-                std::ranges::nth_element(near, near.begin() + count - 1);
-                near.resize(count);
-                limit = near.back().first;
-            }
-            if (count) {
-                std::ranges::nth_element(near, near.begin() + count - 1);
-                near.resize(count);
-            }
-            for (auto& [distance, j] : near) distance = std::sqrt(pairs.squared_distance(queries, i, j));
-            if (!count) std::erase_if(near, [&](const Found& found) { return found.first > radius; });
-            std::ranges::sort(near);
-            lists.starts[i + 1] = length(near);
-            std::ranges::copy(near, std::back_inserter(by_chunk[begin / chunk]));
+    const auto search = [&](Index i, std::span<double> squares, Selection& selection, auto& found) {
+        pairs.squared_distances(queries, i, squares.data());
+        const auto measure = [&](Index j) { return pairs.squared_distance(queries, i, j); };
+        if (count) {
+            require(std::isfinite(std::reduce(squares.begin(), squares.end())),
+                    "The distances between rows are too large to square. Rescale the data.");
+            return selection.append(squares, count, 0, exact, measure, found);
         }
-    });
-    fill_lists(by_chunk, lists);
-    return lists;
+        const Index start = length(found);
+        for (std::int32_t j = 0; j < pairs.size(); ++j) {
+            if (squares[j] > radius * radius * (1 + 1e-9)) continue;
+            if (const double distance = std::sqrt(measure(j)); distance <= radius)
+                found.emplace_back(distance, j);
+        }
+        std::sort(found.begin() + start, found.end());
+    };
+    return search_rows(queries.lines(), pairs.size(), context, search);
+}
+
+NeighborLists find_neighbors_by_products(MatrixView<const double> points, MatrixView<const double> products,
+                                         Index count, bool exact, Context& context) {
+    const Index n = points.rows;
+    require(products.rows == n && products.cols == n && count > 0 && count <= n,
+            "the points, their products and the number of neighbours do not fit together");
+    std::vector<double> norms(n);
+    for (Index i = 0; i < n; ++i) norms[i] = products(i, i);
+    const double tolerance = (points.cols + 16) * 0x1p-50 * std::ranges::max(norms);
+    require(std::isfinite(tolerance), "the products must be finite");
+    return search_rows(n, n, context,
+                       [&](Index i, std::span<double> squares, Selection& selection, auto& found) {
+                           for (Index j = 0; j < n; ++j)
+                               squares[j] = norms[i] + norms[j] - 2 * products(i, j);
+                           const auto measure = [&](Index j) {
+                               return simd::pairwise_kernels().of<double>().squared_distance(
+                                   points.row(i), points.row(j), points.cols, 1);
+                           };
+                           selection.append(squares, count, tolerance, exact, measure, found);
+                       });
 }
 
 NeighborLists find_own_neighbors(MatrixView<const double> points, Index count, Context& context) {

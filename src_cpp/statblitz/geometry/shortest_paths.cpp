@@ -1,138 +1,129 @@
 #include "statblitz/geometry/shortest_paths.hpp"
 
-#include <limits>
-#include <numeric>
+#include <cmath>
 #include <queue>
+#include <utility>
+
+#include "statblitz/geometry/graph.hpp"
+#include "statblitz/simd/geometry.hpp"
 
 namespace statblitz::geometry {
 namespace {
 
-constexpr Index cell_size = 160;
+using simd::path_sources;
 
-struct Step {
-    double length;
-    Index vertex;
-
-    bool operator<(const Step& other) const {
-        return length > other.length;
-    }  // the shortest on top of a heap
-};
-
-class Graph {
-public:
-    explicit Graph(const SparseView<double>& edges) : steps_(edges.lines()) {
-        require(edges.lines() == edges.line_length, "the graph's matrix must be square");
-        for (Index i = 0; i < size(); ++i) {
-            for (Index e = edges.starts[i]; e < edges.starts[i + 1]; ++e) {
-                require(edges.values[e] >= 0, "the length of an edge must not be negative");
-                steps_[i].push_back({edges.values[e], edges.indices[e]});
-                steps_[edges.indices[e]].push_back({edges.values[e], i});
-            }
-        }
-        for (auto& steps : steps_) {
-            std::ranges::sort(steps, {},
-                              [](const Step& step) { return std::pair(step.vertex, step.length); });
-            steps.erase(std::ranges::unique(steps, {}, &Step::vertex).begin(), steps.end());
-        }
-    }
-
-    Index size() const { return length(steps_); }
-    const std::vector<Step>& steps(Index vertex) const { return steps_[vertex]; }
-
-    /// Dijkstra's algorithm, over the paths whose inner vertices all satisfy `passable`.
-    template <class Passable>
-    void search(Index source, double* distances, Context& context, Passable passable) const {
-        std::fill_n(distances, size(), std::numeric_limits<double>::infinity());
-        std::priority_queue<Step> queue;
-        queue.push({distances[source] = 0, source});
-        for (Index visits = 1; !queue.empty(); ++visits) {
-            if (visits % 4096 == 0) context.checkpoint();
-            const auto [so_far, vertex] = queue.top();
-            queue.pop();
-            if (so_far > distances[vertex]) continue;
-            for (const auto& [step, next] : steps_[vertex]) {
-                if (so_far + step >= distances[next]) continue;
-                distances[next] = so_far + step;
-                if (passable(next)) queue.push({so_far + step, next});
-            }
-        }
-    }
-
-private:
-    std::vector<std::vector<Step>> steps_;
-};
-
-/// Connected vertices whose other neighbours, the `border`, belong to no cell.
-struct Cell {
-    std::vector<Index> members, border;
-};
-
-/// Grows cells breadth first, each next to the earlier ones so that they share their borders.
-std::vector<Cell> split_into_cells(const Graph& graph, std::vector<char>& is_border) {
-    std::vector<Cell> cells;
-    std::vector<Index> seen_by(graph.size(), -1), seeds;
-    for (Index root = 0, next_seed = 0; root < graph.size(); ++root) {
-        for (seeds.push_back(root); next_seed < length(seeds); ++next_seed) {
-            if (seen_by[seeds[next_seed]] >= 0) continue;
-            Cell cell;
-            std::vector<Index> queue{seeds[next_seed]};
-            seen_by[queue[0]] = length(cells);
-            for (Index head = 0; head < length(queue); ++head) {
-                const Index vertex = queue[head];
-                is_border[vertex] |= length(cell.members) == cell_size;
-                (is_border[vertex] ? cell.border : cell.members).push_back(vertex);
-                for (const Step& step : graph.steps(vertex)) {
-                    if (is_border[vertex]) {
-                        if (seen_by[step.vertex] < 0) seeds.push_back(step.vertex);
-                    } else if (seen_by[step.vertex] != length(cells)) {
-                        seen_by[step.vertex] = length(cells);
-                        queue.push_back(step.vertex);
-                    }
-                }
-            }
-            cells.push_back(std::move(cell));
-        }
-    }
-    return cells;
+SparseMatrix both_ways(const SparseView<double>& edges) {
+    require(std::ranges::all_of(edges.values, [](double length) { return length >= 0; }),
+            "the length of an edge must not be negative");
+    return symmetrized(edges, Join::shorter);
 }
 
-constexpr auto anywhere = [](Index) { return true; };
+/// Dijkstra's algorithm. It returns the vertices that it reached, nearest first.
+std::vector<std::int32_t> search(const SparseMatrix& graph, Index source, double* distances,
+                                 Context& context) {
+    using Step = std::pair<double, std::int32_t>;
+    const auto is_longer = [](const Step& a, const Step& b) { return a.first > b.first; };
+    std::priority_queue<Step, std::vector<Step>, decltype(is_longer)> queue;
+    std::vector<std::int32_t> order;
+    std::fill_n(distances, graph.size(), HUGE_VAL);
+    queue.emplace(distances[source] = 0, source);
+    while (!queue.empty()) {
+        const auto [so_far, vertex] = queue.top();
+        queue.pop();
+        if (so_far > distances[vertex]) continue;
+        order.push_back(vertex);
+        if (order.size() % 4096 == 0) context.checkpoint();
+        for (Index e = graph.starts[vertex]; e < graph.starts[vertex + 1]; ++e) {
+            const std::int32_t next = graph.indices[e];
+            if (so_far + graph.values[e] < distances[next])
+                queue.emplace(distances[next] = so_far + graph.values[e], next);
+        }
+    }
+    return order;
+}
+
+/// Cuts the vertices into batches of at most path_sources, each of them close together and in one component.
+std::vector<std::vector<std::int32_t>> batches_of(const SparseMatrix& graph) {
+    std::vector<std::vector<std::int32_t>> batches;
+    std::vector<Index> seen_by(graph.size(), -1);
+    std::vector<char> is_taken(graph.size());
+    std::vector<std::int32_t> seeds, queue;
+    for (std::int32_t root = 0, next_seed = 0; root < graph.size(); ++root) {
+        for (seeds.push_back(root); next_seed < length(seeds); ++next_seed) {
+            if (is_taken[seeds[next_seed]]) continue;
+            std::vector<std::int32_t>& batch = batches.emplace_back();
+            queue = {seeds[next_seed]};
+            seen_by[queue[0]] = length(batches);
+            for (Index head = 0; head < length(queue); ++head) {
+                const std::int32_t vertex = queue[head];
+                if (length(batch) == path_sources || head > 40 * path_sources) {
+                    if (!is_taken[vertex]) seeds.push_back(vertex);
+                    continue;
+                }
+                if (!std::exchange(is_taken[vertex], true)) batch.push_back(vertex);
+                for (Index e = graph.starts[vertex]; e < graph.starts[vertex + 1]; ++e) {
+                    if (std::exchange(seen_by[graph.indices[e]], length(batches)) != length(batches))
+                        queue.push_back(graph.indices[e]);
+                }
+            }
+        }
+    }
+    return batches;
+}
+
+/// Corrects the distances from a batch until none changes. False if that takes longer than searches would.
+bool correct_labels(const SparseMatrix& graph, std::span<const std::int32_t> sources,
+                    std::span<const std::int32_t> order, Buffer<double>& distances, Context& context) {
+    std::ranges::fill(distances, HUGE_VAL);
+    Buffer<bool> stale(graph.size(), true);
+    for (Index s = 0; s < length(sources); ++s) distances[sources[s] * path_sources + s] = 0;
+    const simd::Edges edges{graph.starts.data(), graph.indices.data(), graph.values.data()};
+    // The near vertices settle first, since each change there would travel through all the far ones.
+    Index work = 0;
+    for (Index reach = std::max<Index>(256, length(order) / 16);; reach *= 2) {
+        const Index count = std::min(reach, length(order));
+        while (const Index changed = simd::geometry_kernels().shorten(edges, order.data(), count,
+                                                                      stale.data(), distances.data())) {
+            if ((work += changed + count / 16) > 100 * length(order)) return false;
+            context.checkpoint();
+        }
+        if (count == length(order)) return true;
+    }
+}
 
 }  // namespace
 
 void shortest_paths(const SparseView<double>& edges, std::span<const Index> sources, MatrixView<double> out,
                     Context& context) {
-    const Graph graph(edges);
+    const SparseMatrix graph = both_ways(edges);
     require(out.rows == length(sources) && out.cols == graph.size(), "the output has the wrong shape");
     for (const Index source : sources) require(source >= 0 && source < graph.size(), "no such vertex");
-    context.parallel_for(out.rows,
-                         [&](Index s, int) { graph.search(sources[s], out.row(s), context, anywhere); });
+    context.parallel_for(out.rows, [&](Index s, int) { search(graph, sources[s], out.row(s), context); });
 }
 
-// A path that leaves a cell crosses its border. So only border vertices need a search of the whole graph; the
-// row of any other vertex is the least of its border's rows, each raised by the way to that border vertex.
+// Sources that lie close together reach the vertices in nearly the same order. So one search finds that
+// order, and a few sweeps along it find the distances from the whole batch, one source in each vector lane.
 void all_shortest_paths(const SparseView<double>& edges, MatrixView<double> out, Context& context) {
-    const Graph graph(edges);
+    const SparseMatrix graph = both_ways(edges);
     const Index n = graph.size();
     require(out.rows == n && out.cols == n, "the output has the wrong shape");
-    std::vector<char> is_border(n);
-    const std::vector<Cell> cells = split_into_cells(graph, is_border);
-    context.parallel_for(n, [&](Index vertex, int) {
-        graph.search(vertex, out.row(vertex), context,
-                     [&](Index next) { return is_border[vertex] || !is_border[next]; });
-    });
-    context.parallel_for(length(cells), [&](Index c, int) {
-        for (const Index vertex : cells[c].members) {
-            context.checkpoint();
-            double* __restrict row = out.row(vertex);
-            std::vector<Step> exits;
-            for (const Index exit : cells[c].border) {
-                // An exit that is nearer by way of another one adds nothing.
-                if (row[exit] <= out(exit, vertex) * (1 + 1e-9)) exits.push_back({row[exit], exit});
-            }
-            for (const auto& [way, exit] : exits) {
-                const double* __restrict onward = out.row(exit);
-                for (Index j = 0; j < n; ++j) row[j] = std::min(way + onward[j], row[j]);
+    const auto batches = batches_of(graph);
+    std::vector<Buffer<double>> scratch(context.n_threads());
+    context.parallel_for(length(batches), [&](Index b, int worker) {
+        const std::vector<std::int32_t>& sources = batches[b];
+        const std::vector<std::int32_t> order = search(graph, sources[0], out.row(sources[0]), context);
+        Buffer<double>& distances = scratch[worker];
+        if (distances.size() == 0) distances = Buffer<double>(n * path_sources);
+        if (length(sources) < 4 || !correct_labels(graph, sources, order, distances, context)) {
+            for (Index s = 1; s < length(sources); ++s)
+                search(graph, sources[s], out.row(sources[s]), context);
+            return;
+        }
+        for (Index begin = 0; begin < n; begin += 64) {
+            for (Index s = 1; s < length(sources); ++s) {
+                double* row = out.row(sources[s]);
+                for (Index j = begin; j < std::min(n, begin + 64); ++j)
+                    row[j] = distances[j * path_sources + s];
             }
         }
     });

@@ -145,6 +145,10 @@ public:
             result.values.resize(rows());
             result.pending = 0;
         }
+        // Many coefficients are loaded more often than the matrix, so none should straddle two cache lines.
+        Buffer<double> aligned(coefs.rows * round_up(cols(), 8));
+        for (Index k = 0; k < coefs.rows; ++k)
+            std::copy_n(coefs.row(k), cols(), &aligned[k * round_up(cols(), 8)]);
         const Index height = column_major_ ? 2 * block_rows : round_up(chunk_size(cols(), 1 << 15), 12);
         context.parallel_chunks(rows(), height, [&](Index begin, Index end, int) {
             constexpr int batch = simd::max_correlations;
@@ -153,7 +157,7 @@ public:
                 const double* inputs[batch];
                 double* outputs[batch];
                 for (int k = 0; k < count; ++k) {
-                    inputs[k] = coefs.row(first + k);
+                    inputs[k] = &aligned[(first + k) * round_up(cols(), 8)];
                     outputs[k] = out[first + k].values.data() + begin;
                 }
                 kernels_.combine(

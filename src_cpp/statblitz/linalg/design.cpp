@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "statblitz/linalg/largest.hpp"
 #include "statblitz/linalg/vectors.hpp"
 
 namespace statblitz::linalg {
@@ -17,10 +18,11 @@ Design::Design(Index rows, Index cols, std::span<const double> weights, bool cen
     require(rows > 0 && cols > 0, "X is empty");
     if (weights.empty()) return;
     require(length(weights) == rows, "there must be one weight for each row");
-    heaviest_row_ = std::ranges::max_element(weights) - weights.begin();
-    require(weights[heaviest_row_] > 0, "all weights are zero");
-    root_weights_.reserve(rows);
-    for (const double weight : weights) root_weights_.push_back(std::sqrt(weight / weights[heaviest_row_]));
+    const double unit = largest(weights);
+    require(unit > 0, "all weights are zero");
+    heaviest_row_ = std::ranges::find(weights, unit) - weights.begin();
+    root_weights_.resize(rows);
+    for (Index i = 0; i < rows; ++i) root_weights_[i] = std::sqrt(weights[i] / unit);
     total_weight_ = linalg::squared_norm(root_weights_);
 }
 

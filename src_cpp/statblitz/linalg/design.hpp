@@ -17,9 +17,24 @@ struct DenseSource {
     bool column_major = false;
 };
 
-/// The user's matrix. A sparse one is compressed by columns.
-using MatrixSource =
-    std::variant<DenseSource<float>, DenseSource<double>, SparseView<float>, SparseView<double>>;
+/// A CSR matrix. A solver that needs only products with all columns reads it as it is.
+template <Real T>
+class RowSource {
+public:
+    explicit RowSource(SparseView<T> rows);
+
+    SparseView<T> rows;
+    /// Made at the first call, and shared by all copies.
+    const SparseView<T>& columns() const;
+
+private:
+    struct Transpose;
+    std::shared_ptr<Transpose> transpose_;
+};
+
+/// The user's matrix. A SparseView is compressed by columns.
+using MatrixSource = std::variant<DenseSource<float>, DenseSource<double>, SparseView<float>,
+                                  SparseView<double>, RowSource<float>, RowSource<double>>;
 
 /// A combination of the response and the columns. Adding a sparse column leaves its centring pending, so that
 /// it touches only the stored rows: the vector meant is `values` less its projection on sqrt(w).
@@ -129,6 +144,9 @@ std::unique_ptr<Design> make_design(const DenseSource<T>& source, std::span<cons
                                     bool center, Context& context);
 template <Real T>
 std::unique_ptr<Design> make_design(const SparseView<T>& source, std::span<const double> weights, bool center,
+                                    Context& context);
+template <Real T>
+std::unique_ptr<Design> make_design(const RowSource<T>& source, std::span<const double> weights, bool center,
                                     Context& context);
 
 }  // namespace statblitz::linalg

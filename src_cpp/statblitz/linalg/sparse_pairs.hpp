@@ -25,7 +25,8 @@ private:
     SparseView<double> points_;
     std::vector<Index> members_, starts_;  // starts_ is by column
     Buffer<std::int32_t> owners_;
-    Buffer<double> values_;
+    Buffer<double> values_, common_;
+    std::vector<std::int32_t> common_slots_;  // by column: its row in common_, or -1
     std::vector<double> squared_norms_;
 };
 

@@ -54,6 +54,11 @@ SparseRows<T> rows_of(const SparseView<T>& source) {
 }
 
 template <Real T>
+SparseRows<T> rows_of(const linalg::RowSource<T>& source) {
+    return {source.columns()};
+}
+
+template <Real T>
 DenseRows<T> rows_of(const linalg::DenseSource<T>& source) {
     require(source.column_major, "expected the transpose of a row-major matrix");
     return {source.storage};

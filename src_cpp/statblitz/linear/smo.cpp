@@ -44,64 +44,79 @@ public:
             for (Index i = 0; i < n_; ++i)
                 std::copy_n(points_.row(members[i]), points_.cols, &own[i * points_.cols]);
             panels_ = kernels::pack_panels<double>(own.matrix(n_, points_.cols));
+            for (Index i = 0; i < n_ && profile().measure == simd::Measure::product; ++i)
+                diagonal_[i] = linalg::dot(&own[i * points_.cols], &own[i * points_.cols], points_.cols);
+            profile().apply(options.formula, diagonal_.data(), padded_ / tile_size);
         }
-        alignas(64) double tile[tile_size];
-        for (Index i = 0; i < n_; ++i) {
-            if (!sparse_) compute(i, i - i % tile_size, tile), diagonal_[i] = tile[i % tile_size];
-            require(std::isfinite(diagonal_[i]),
-                    "The kernel overflows. Rescale X, or lower gamma or degree.");
-            if (i % tile_size == 0) context.checkpoint();
-        }
+        for (Index i = 0; i < n_ && options.precomputed; ++i) diagonal_[i] = points_(members[i], members[i]);
+        require(std::ranges::all_of(diagonal_, [](double value) { return std::isfinite(value); }),
+                "The kernel overflows. Rescale X, or lower gamma or degree.");
     }
 
     double diagonal(Index i) const { return diagonal_[i]; }
 
-    /// Stays valid during the next call.
-    const double* row(Index i) {
-        if (slots_[i] < 0) {
+    bool has(Index i) const { return slots_[i] >= 0; }
+
+    /// How many rows are worth computing together. One alone waits for the memory that holds the points.
+    Index batch_size() const {
+        const bool gains = !sparse_ && !options_.precomputed && points_.cols >= 16;
+        return gains && (capacity_ == n_ || length(owners_) + most_at_once <= capacity_) ? most_at_once : 1;
+    }
+
+    /// Computes missing rows, at most batch_size().
+    void load(std::span<const Index> rows) {
+        double* targets[most_at_once];
+        for (Index a = 0; a < length(rows); ++a) {
             Index slot = length(owners_);
             if (slot < capacity_) {
-                owners_.push_back(i);
+                owners_.push_back(rows[a]);
                 last_uses_.push_back(0);
             } else {
                 slot = std::ranges::min_element(last_uses_) - last_uses_.begin();
-                slots_[std::exchange(owners_[slot], i)] = -1;
+                slots_[std::exchange(owners_[slot], rows[a])] = -1;
             }
-            slots_[i] = slot;
-            fill_row(i, &storage_[slot * padded_]);
+            slots_[rows[a]] = slot;
+            targets[a] = &storage_[slot * padded_];
         }
+        fill(rows, targets);
+    }
+
+    /// Stays valid during the next call.
+    const double* row(Index i) {
+        if (!has(i)) load({&i, 1});
         last_uses_[slots_[i]] = ++clock_;
         return &storage_[slots_[i] * padded_];
     }
 
 private:
+    static constexpr Index most_at_once = 16;
+
     const simd::Profile& profile() const { return kernels::profile_of(options_.formula); }
     bool is_radial() const { return profile().measure == simd::Measure::squared_distance; }
 
-    void fill_row(Index i, double* out) const {
+    void fill(std::span<const Index> rows, double* const* out) const {
+        const Index i = members_[rows[0]], d = points_.cols;
         if (sparse_) {
-            is_radial() ? pairs_->squared_distances(*sparse_, members_[i], out)
-                        : pairs_->products(*sparse_, members_[i], out);
-            std::fill(out + n_, out + padded_, 0.0);
-            return profile().apply(options_.formula, out, padded_ / tile_size);
+            is_radial() ? pairs_->squared_distances(*sparse_, i, *out) : pairs_->products(*sparse_, i, *out);
+            std::fill(*out + n_, *out + padded_, 0.0);
+            return profile().apply(options_.formula, *out, padded_ / tile_size);
         }
-        const Index chunk =
-            round_up(chunk_size(options_.precomputed ? 1 : points_.cols + 16, 1 << 16), tile_size);
-        context_.parallel_chunks(padded_, chunk, [&](Index begin, Index end, int) {
-            for (Index j = begin; j < end; j += tile_size) compute(i, j, out + j);
-        });
-    }
-
-    /// tile_size entries of dense row i, from column `first`.
-    void compute(Index i, Index first, double* out) const {
-        const double* point = points_.row(members_[i]);
-        const Index count = std::min(tile_size, n_ - first);
         if (options_.precomputed) {
-            for (Index j = 0; j < count; ++j) out[j] = point[members_[first + j]];
+            for (Index j = 0; j < n_; ++j) (*out)[j] = points_(i, members_[j]);
             return;
         }
-        simd::gram_kernels().evaluate(options_.formula,
-                                      {point, &panels_[first * points_.cols], 1, points_.cols}, out);
+        Buffer<double> own(length(rows) * d);
+        for (Index a = 0; a < length(rows); ++a) std::copy_n(points_.row(members_[rows[a]]), d, &own[a * d]);
+        const Index chunk = round_up(chunk_size((d + 16) * length(rows), 1 << 16), tile_size);
+        context_.parallel_chunks(padded_, chunk, [&](Index begin, Index end, int) {
+            alignas(64) double tile[most_at_once * tile_size];
+            for (Index j = begin; j < end; j += tile_size) {
+                simd::gram_kernels().evaluate(options_.formula,
+                                              {own.data(), &panels_[j * d], length(rows), d}, tile);
+                for (Index a = 0; a < length(rows); ++a)
+                    std::copy_n(tile + a * tile_size, tile_size, out[a] + j);
+            }
+        });
     }
 
     const SparseView<double>* sparse_;
@@ -189,9 +204,28 @@ private:
         return extremes;
     }
 
+    /// A missing row is computed beside those of the worst violators, which later steps will want.
+    const double* row_of(Index i, const Extremes& extremes) {
+        if (const Index count = cache_.batch_size(); count > 1 && !cache_.has(i)) {
+            const double middle = (extremes.highest + extremes.lowest) / 2;
+            std::vector<std::pair<double, Index>> wanted;
+            for (const Active& a : active_) {
+                const double violation =
+                    std::max(a.gradient - a.rise_bar - middle, middle - a.gradient - a.fall_bar);
+                if (violation > 0 && a.row != i && !cache_.has(a.row)) wanted.emplace_back(-violation, a.row);
+            }
+            const Index kept = std::min(count - 1, length(wanted));
+            std::ranges::partial_sort(wanted, wanted.begin() + kept);
+            std::vector<Index> rows = {i};
+            for (Index a = 0; a < kept; ++a) rows.push_back(wanted[a].second);
+            cache_.load(rows);
+        }
+        return cache_.row(i);
+    }
+
     void step(const Extremes& extremes) {
         Active& riser = active_[extremes.riser];
-        const double* row = raised_ = cache_.row(riser.row);
+        const double* row = raised_ = row_of(riser.row, extremes);
         const double least = 1e-14 * std::abs(riser.diagonal) + 1e-300;
         const auto curvature = [&](const Active& a) {
             return std::max(riser.diagonal + a.diagonal - 2 * row[a.row], least);
@@ -207,7 +241,7 @@ private:
         }
         require(faller != nullptr, "The kernel overflows. Rescale X, or lower gamma or degree.");
         const Index i = riser.row, j = faller->row;
-        lowered_ = cache_.row(j);
+        lowered_ = row_of(j, extremes);
         const double headroom = upper(i) - coefs_[i], legroom = coefs_[j] - lower(j);
         pending_ = std::min({(extremes.highest - faller->gradient) / curvature(*faller), headroom, legroom});
         coefs_[i] = pending_ == headroom ? upper(i) : coefs_[i] + pending_;

@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "statblitz/core/random.hpp"
+#include "statblitz/linalg/largest.hpp"
+#include "statblitz/linalg/vectors.hpp"
 
 namespace statblitz::optim {
 namespace {
@@ -12,8 +14,14 @@ std::vector<double> sample_rows(std::span<const double> h, double total, Index s
     std::vector<double> kept(h.size());
     RandomStream random(0);
     const double unit = total / size;
+    // The light rows share a line, with one random point in each stretch of length `unit`.
+    double passed = 0, stretch = 0, next = unit * random.uniform();
     for (Index i = 0; i < length(h); ++i) {
-        if (random.uniform() * unit < h[i]) kept[i] = std::max(h[i], unit);
+        if (h[i] >= unit) {
+            kept[i] = h[i];
+            continue;
+        }
+        for (passed += h[i]; next < passed; next = unit * (++stretch + random.uniform())) kept[i] += unit;
     }
     return kept;
 }
@@ -42,11 +50,15 @@ CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double>
     const linalg::Design& whole = *data.design;
     const Index q = length(columns_), n_sampled = sample_size(q);
     const Index n_curved = std::ranges::count_if(h, [](double value) { return value > 0; });
-    std::unique_ptr<linalg::Design> weighted;
+    std::unique_ptr<linalg::Design> own;
+    const linalg::Design* weighted = nullptr;
     double unit = 0;
     const auto weigh = [&](std::span<const double> weights) {
-        unit = std::ranges::max(weights);
-        weighted = unit > 0 ? linalg::make_design(data.source, weights, intercept_, context) : nullptr;
+        const bool is_even = whole.total_weight() == whole.rows() &&
+                             std::ranges::adjacent_find(weights, std::not_equal_to()) == weights.end();
+        unit = is_even ? weights[0] : linalg::largest(weights);
+        own = unit > 0 && !is_even ? linalg::make_design(data.source, weights, intercept_, context) : nullptr;
+        weighted = unit > 0 && is_even ? &whole : own.get();
     };
     if (factored && !whole.is_sparse() && n_curved > 2 * n_sampled) {
         weigh(sample_rows(h, std::reduce(h.begin(), h.end()), n_sampled));
@@ -75,24 +87,23 @@ CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double>
     for (Index a = 0; a < q; ++a) {
         for (Index b = 0; b < a; ++b) gram(a, b) *= unit;
         gram(a, a) = diagonal[a] * (1 + damping);
-        factor_.append(gram.row_span(a).first(a + 1), damping * diagonal[a]);
-        context.checkpoint();
+        diagonal[a] *= damping;
     }
+    factor_.append(gram, diagonal, context);
 }
 
-void CurvatureModel::solve(const double* gradient, double* out) const {
-    const double intercept_gradient = intercept_ ? gradient[n_cols_] : 0;
-    std::vector<double> step(columns_.size());
-    for (Index a = 0; a < length(step); ++a)
-        step[a] = gradient[columns_[a]] - shifts_[a] * intercept_gradient;
+void CurvatureModel::solve(const double* gradient, double* out, const double* own_sums) const {
+    const double intercept_gradient = intercept_ ? gradient[n_cols_] : 0,
+                 total = own_sums ? own_sums[n_cols_] : total_;
+    std::vector<double> step(columns_.size()), own_shifts(own_sums ? step.size() : 0);
+    for (Index a = 0; a < length(own_shifts); ++a) own_shifts[a] = own_sums[columns_[a]] / total;
+    const std::vector<double>& shifts = own_sums ? own_shifts : shifts_;
+    for (Index a = 0; a < length(step); ++a) step[a] = gradient[columns_[a]] - shifts[a] * intercept_gradient;
     for (Index a = 0; a < length(diagonal_); ++a) step[a] /= diagonal_[a];
     if (!is_diagonal()) factor_.solve(step);
     std::fill_n(out, n_cols_, 0.0);
-    out[n_cols_] = intercept_gradient / total_;
-    for (Index a = 0; a < length(step); ++a) {
-        out[columns_[a]] = step[a];
-        out[n_cols_] -= shifts_[a] * step[a];
-    }
+    for (Index a = 0; a < length(step); ++a) out[columns_[a]] = step[a];
+    out[n_cols_] = intercept_gradient / total - linalg::dot(shifts.data(), step.data(), length(step));
 }
 
 }  // namespace statblitz::optim

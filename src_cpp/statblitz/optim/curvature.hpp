@@ -33,8 +33,8 @@ public:
     bool is_diagonal() const { return !diagonal_.empty(); }
 
     /// out = inverse(model) gradient, both with an entry for each column and then the intercept. The other
-    /// columns get 0.
-    void solve(const double* gradient, double* out) const;
+    /// columns get 0. An output that shares the model may give its `own_sums` [X 1]' h, which centre it.
+    void solve(const double* gradient, double* out, const double* own_sums = nullptr) const;
 
 private:
     std::vector<Index> columns_;

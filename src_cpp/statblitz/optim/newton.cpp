@@ -5,8 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "statblitz/optim/preconditioner.hpp"
-
 namespace statblitz::optim {
 namespace {
 
@@ -121,6 +119,8 @@ void NewtonSolver::advance(double step, const Vector& direction, double objectiv
 
 NewtonSolver::Outcome NewtonSolver::minimize(double l2, double tolerance, double floor, Index max_iter) {
     for (const Index j : columns_) l2_[j] = std::min(l2 * ridge_weights_[j], 1e300);
+    model_.reset();
+    took_one_step_ = false;
     objective_ = loss_.evaluate(scores_, 0, scores_, context_) + penalty();
     double previous = infinity;
     bool fast_progress = true;  // whether the last step halved the predicted decrease
@@ -146,29 +146,44 @@ double NewtonSolver::step(double enough, bool fast_progress) {
     return -slope / 2;
 }
 
+/// The model, corrected as in L-BFGS by the first steps of the last directions. Those hold the few large
+/// eigenvalues that it misses, which each direction would otherwise find again (Morales and Nocedal, 2000).
+NewtonSolver::Vector NewtonSolver::precondition(Vector residual) const {
+    // Where the loss is flat along a shift of all outputs, steps are kept clear of it.
+    const Index n_flat = loss_.ignores_common_shift() ? width_ : 0;
+    Vector result(residual.size()), shares(secants_.size());
+    center_columns({residual.data(), n_outputs_, n_flat, width_});
+    for (Index s = length(secants_) - 1; s >= 0; --s) {
+        shares[s] = dot(secants_[s].step, residual) / secants_[s].curvature;
+        add(secants_[s].product, -shares[s], residual);
+    }
+    model_->solve({residual.data(), n_outputs_, width_}, {result.data(), n_outputs_, width_}, context_);
+    for (Index s = 0; s < length(secants_); ++s)
+        add(secants_[s].step, shares[s] - dot(secants_[s].product, result) / secants_[s].curvature, result);
+    center_columns({result.data(), n_outputs_, n_flat, width_});
+    return result;
+}
+
 /// Truncated, preconditioned conjugate gradients. Also sets change_ to the direction's scores, which the line
 /// search needs. It works on the scores as well as the coefficients to save a pass over X in each step, so it
 /// is not a general solver.
 NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, double enough,
                                                     bool fast_progress) {
-    const Preconditioner model(data_, loss_.curvatures, columns_, l2_, loss_.least_curvature(), allowance_,
-                               context_);
-    // Where the loss is flat along a shift of all outputs, steps are kept clear of it.
-    const Index n_flat = loss_.ignores_common_shift() ? width_ : 0;
-    const auto precondition = [&](Vector residual) {
-        Vector result(residual.size());
-        center_columns({residual.data(), n_outputs_, n_flat, width_});
-        model.solve({residual.data(), n_outputs_, width_}, {result.data(), n_outputs_, width_}, context_);
-        center_columns({result.data(), n_outputs_, n_flat, width_});
-        return result;
-    };
+    if (!model_ || !model_->still_suits(loss_.curvatures, allowance_)) {
+        model_.reset();
+        model_.emplace(data_, loss_.curvatures, columns_, l2_, loss_.least_curvature(), allowance_, context_);
+    }
+    const Preconditioner& model = *model_;
+    if (model.is_close()) secants_.clear();
+    const Index most_secants = std::min<double>(10, design_.column_cost() / 16);
+    std::vector<Secant> secants;
     Vector direction(gradient.size()), residual = direction;
     add(gradient, -1, residual);
     Vector search = precondition(residual);
     apply(search, change_);
     if (model.is_exact() && loss_.is_diagonal()) return search;
 
-    Scores moved = change_, hessian_moved;
+    Scores &moved = moved_ = change_, &hessian_moved = hessian_moved_;
     double energy = dot(residual, search), gained = 0;
     const double initial_energy = energy;
     constexpr Index max_steps = 500;
@@ -179,7 +194,7 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
         const double curvature = dot(moved, hessian_moved) + dot(search, product), step = energy / curvature;
         const bool flat = !(step > 0 && step < 1e10);
         // A step near 1 shows that the model is good enough, without another pass to check it.
-        const bool fits = fast_progress && loss_.is_diagonal() && model.is_close() &&
+        const bool fits = fast_progress && loss_.is_diagonal() && (model.is_close() || took_one_step_) &&
                           std::abs(step - 1) < 0.15 && energy > 2 * enough;
         if (i == 0 && (flat || fits)) return search;
         if (flat) break;
@@ -188,8 +203,10 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
         gained += step * energy / 2;
         add(apply_transpose(hessian_moved), 1, product);
         add(product, -step, residual);
+        if (length(secants) < most_secants) secants.push_back({search, std::move(product), curvature});
         Vector next = precondition(residual);
         const double next_energy = dot(residual, next);
+        took_one_step_ = i == 0 && next_energy <= 0.01 * initial_energy;
         const bool may_be_last =
             gained <= enough && !(model.is_close() && (loss_.is_diagonal() || n_outputs_ > 1));
         if (next_energy <= (may_be_last ? 1e-3 : 0.03) * initial_energy) break;
@@ -200,6 +217,9 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
         energy = next_energy;
         apply(search, moved);
     }
+    secants_.insert(secants_.end(), secants.begin(), secants.end());
+    if (length(secants_) > 2 * most_secants)
+        secants_.erase(secants_.begin(), secants_.end() - 2 * most_secants);
     return direction;
 }
 

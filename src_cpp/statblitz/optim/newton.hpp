@@ -5,8 +5,8 @@
 // (linear/margin.cpp).
 #pragma once
 
-#include "statblitz/optim/curvature.hpp"
 #include "statblitz/optim/loss.hpp"
+#include "statblitz/optim/preconditioner.hpp"
 
 namespace statblitz::optim {
 
@@ -41,6 +41,13 @@ public:
 private:
     using Vector = std::vector<double>;
 
+    /// A step of conjugate gradients, and the Hessian's product with it.
+    struct Secant {
+        Vector step, product;
+        double curvature;
+    };
+
+    Vector precondition(Vector residual) const;
     double penalty(const Vector& coefs) const;
     void apply(const Vector& coefs, Scores& out) const;
     Vector apply_transpose(Scores& values) const;
@@ -61,9 +68,12 @@ private:
     std::vector<Index> columns_;  // those that are used
     Vector ridge_weights_, l2_;   // by column
     double objective_ = 0;
-    double allowance_ = 6;  // the most steps of conjugate gradients that a direction has needed
-    Vector coefs_;          // n_outputs_ x width_, with the intercepts of the centred matrix
-    Scores scores_, change_;
+    bool took_one_step_ = false;  // whether the last direction needed no correction
+    double allowance_ = 6;        // the most steps of conjugate gradients that a direction has needed
+    Vector coefs_;                // n_outputs_ x width_, with the intercepts of the centred matrix
+    Scores scores_, change_, moved_, hessian_moved_;
+    std::optional<Preconditioner> model_;
+    std::vector<Secant> secants_;  // of the last direction
 };
 
 }  // namespace statblitz::optim

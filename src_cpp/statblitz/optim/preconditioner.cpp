@@ -32,7 +32,7 @@ std::vector<Index> group_by_curvature(std::span<const linalg::Residual> curvatur
 Preconditioner::Preconditioner(const CenteredData& data, std::span<const linalg::Residual> curvatures,
                                const std::vector<Index>& columns, std::span<const double> l2,
                                double least_total, double allowance, Context& context)
-    : model_of_(curvatures.size()) {
+    : model_of_(curvatures.size()), curvatures_(curvatures.begin(), curvatures.end()) {
     const linalg::Design& design = *data.design;
     const Index n_outputs = length(curvatures);
     const bool is_sparse = design.is_sparse();
@@ -75,15 +75,40 @@ Preconditioner::Preconditioner(const CenteredData& data, std::span<const linalg:
         models_[m].emplace(data, count > 1 ? mean : curvatures[first].values, columns, l2, least_total,
                            factored, context);
     });
+    // A class's curvature lies on the rows near it, so their mean is what most sets it apart from the others.
+    if (length(models_) < n_outputs && data.intercept) {
+        const Index width = design.cols() + 1;
+        std::vector<linalg::Residual> weights(curvatures.begin(), curvatures.end());
+        own_sums_.resize(n_outputs * width);
+        for (Index k = 0; k < n_outputs; ++k) {
+            weights[k].pending = std::reduce(weights[k].values.begin(), weights[k].values.end());
+            own_sums_[(k + 1) * width - 1] = std::max(weights[k].pending, least_total);
+        }
+        design.correlate(weights, {own_sums_.data(), n_outputs, design.cols(), width}, context);
+    }
+}
+
+bool Preconditioner::still_suits(std::span<const linalg::Residual> curvatures, double allowance) const {
+    // An exact model is worth renewing, since its step needs no check.
+    if (is_exact() || allowance >= next_cost_) return false;
+    for (Index k = 0; k < length(curvatures); ++k) {
+        const std::vector<double>&now = curvatures[k].values, &then = curvatures_[k].values;
+        const double reach = is_close_ ? 1.5 : 3;
+        for (Index i = 0; i < length(now); ++i) {
+            if (now[i] > reach * then[i] || then[i] > reach * now[i]) return false;
+        }
+    }
+    return true;
 }
 
 void Preconditioner::solve(MatrixView<const double> gradient, MatrixView<double> out,
                            Context& context) const {
-    context.parallel_chunks(out.rows, chunk_size(static_cast<Index>(solve_cost_) + 1, 1 << 16),
-                            [&](Index begin, Index end, int) {
-                                for (Index k = begin; k < end; ++k)
-                                    models_[model_of_[k]]->solve(gradient.row(k), out.row(k));
-                            });
+    context.parallel_chunks(
+        out.rows, chunk_size(static_cast<Index>(solve_cost_) + 1, 1 << 16), [&](Index begin, Index end, int) {
+            for (Index k = begin; k < end; ++k)
+                models_[model_of_[k]]->solve(gradient.row(k), out.row(k),
+                                             own_sums_.empty() ? nullptr : &own_sums_[k * out.cols]);
+        });
 }
 
 }  // namespace statblitz::optim

@@ -23,12 +23,17 @@ public:
     /// The allowance that would buy a richer model; infinite if there is none.
     double next_cost() const { return next_cost_; }
 
+    /// Whether no row's curvature has changed much, and the allowance buys no richer model.
+    bool still_suits(std::span<const linalg::Residual> curvatures, double allowance) const;
+
     /// Both have a row for each output, laid out as in CurvatureModel::solve.
     void solve(MatrixView<const double> gradient, MatrixView<double> out, Context& context) const;
 
 private:
     std::vector<std::optional<CurvatureModel>> models_;
     std::vector<Index> model_of_;  // by output
+    std::vector<linalg::Residual> curvatures_;
+    std::vector<double> own_sums_;  // by output, if outputs share models
     bool is_close_ = false;
     double next_cost_, solve_cost_;
 };

@@ -8,6 +8,7 @@ namespace statblitz::simd {
 constexpr Index screen_rows = 32;  // the bits of a mask
 constexpr Index leaf_size = 64;    // the points in a leaf of a spatial index
 constexpr Index max_moment_dims = 32;
+constexpr Index path_sources = 32;  // searched side by side
 
 /// One step of a three-term recurrence: out = product * A x + current * x + previous * out.
 struct Recurrence {
@@ -26,6 +27,13 @@ struct Leaves {
     Index count;
 };
 
+/// The edges of an undirected graph, by vertex.
+struct Edges {
+    const Index* starts;
+    const std::int32_t* ends;
+    const double* lengths;
+};
+
 struct GeometryKernels {
     /// bounds[j * width + p] = panel_norms[p] + norms[j] + point p . row j, for m <= screen_rows rows. Bit j
     /// of masks[p] is set unless that exceeds limits[p].
@@ -34,6 +42,9 @@ struct GeometryKernels {
     /// Rows begin .. end of the step. x and out have m columns, a multiple of 8. If they are the same
     /// array, each row sees the new values of those before it.
     void (*recur)(const Recurrence& step, Index begin, Index end, const double* x, Index m, double* out);
+    /// Shortens the path_sources distances of each `stale` vertex in `order` by way of its neighbours, and
+    /// marks those if it could. Returns how many it shortened.
+    Index (*shorten)(Edges edges, const std::int32_t* order, Index count, bool* stale, double* distances);
 };
 
 template <class T>

@@ -74,7 +74,7 @@ class KernelModel(TermInput, MultiOutputMixin, RegressorMixin, Estimator):
         if is_automatic:
             # One factorisation serves many targets, where each adds to the cost of an iteration.
             is_small = n <= min(_MOST_RESCUED, max(_MOST_STORED, 100 * y.shape[1])) and not (
-                space.is_linear and 4 * X.shape[1] < n
+                space.is_linear and max(4 * X.shape[1], 200) < n
             )
             is_stored = is_small or not is_definite or (n <= _MOST_RESCUED and not alphas.all())
             solver = (
@@ -89,7 +89,7 @@ class KernelModel(TermInput, MultiOutputMixin, RegressorMixin, Estimator):
             self.X_fit_ = X = X.astype(np.float64)
             # The preconditioner changes no result, so its landmarks are the same each time.
             rank = min(1000, int(7 * math.sqrt(n)), 2 * X.shape[1] if space.is_linear else n)
-            landmarks = used[spread_rows(len(used), rank)]
+            landmarks = used[spread_rows(len(used), rank)] if solver == "matrix_free" else used
         dual, self.n_iter_ = np.empty((self.X_fit_.shape[0], y.shape[1])), 1
         # Powers of 2 bring the targets to one size, so that each meets the tolerance.
         units = np.ldexp(1.0, np.frexp(np.abs(y[used]).max(axis=0))[1])

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import cho_solve
 
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._geometry.feature_space import FeatureSpace
@@ -15,7 +14,7 @@ from statblitz._numerics.chunks import chunks, row_chunks
 from statblitz._numerics.conjugate_gradients import ConjugateGradients
 from statblitz._numerics.lapack import lapack
 from statblitz._numerics.large_squares import factorization
-from statblitz._numerics.triangles import cholesky_triangle, triangle_inverse
+from statblitz._numerics.triangles import cholesky_solver, cholesky_triangle, triangle_inverse
 from statblitz._runtime.memory import require_memory
 
 #: The rows for each landmark, from which the preconditioner of the landmarks' system is made.
@@ -82,13 +81,15 @@ def solve_stored(space: FeatureSpace, X: Matrix, y: FloatArray, roots: FloatArra
     require_memory(
         16 * n * n, f"A Gram matrix of {n:,} rows and its factor", "Use a named kernel and solver='auto'."
     )
-    system = require_finite(space.gram(X)) * roots
-    system *= roots[:, None]
+    system = require_finite(space.gram(X))
+    if system is X or not (roots == 1).all():
+        system = system * roots
+        system *= roots[:, None]
     system[np.diag_indices(n)] += alpha
     right = y * roots[:, None]
     if alpha > 1e-14 * np.abs(system.diagonal()).max():
-        if (triangle := cholesky_triangle(system)) is not None:
-            return Solution(cho_solve((triangle.T, True), right, check_finite=False) * roots[:, None])
+        if (triangle := cholesky_triangle(system.T)) is not None:
+            return Solution(cholesky_solver(triangle)(right) * roots[:, None])
         with suppress(np.linalg.LinAlgError):
             return Solution(factorization(n, lambda: np.linalg.solve(system, right)) * roots[:, None])
     return Solution(

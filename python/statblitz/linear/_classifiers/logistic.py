@@ -22,6 +22,7 @@ from statblitz._input import (
     takes_column_names,
     with_a_column,
 )
+from statblitz._input.arrays import SparseFormat
 from statblitz._numerics.partitions import Shards
 from statblitz._numerics.penalized import Loss
 from statblitz._runtime.context import native_context
@@ -174,9 +175,10 @@ class LogisticRegression(LogisticModel, Tables):
     ) -> Self:
         """Fit the model. ``groups`` labels related rows, such as one patient's, for the standard errors."""
         with self._unchanged_on_failure():
-            X = with_a_column(check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight))
-            labels = Labels.check(y, X.shape[0], sample_weight)
-            solver, (cost, ratio) = self._check_hints(), self._penalty()
+            cost, ratio = self._penalty()
+            layout: SparseFormat = "csc" if ratio or math.isinf(cost) else "either"
+            X = with_a_column(check_features(self, X, reset=True, sparse=layout, sample_weight=sample_weight))
+            labels, solver = Labels.check(y, X.shape[0], sample_weight), self._check_hints()
             progress_label(self.verbose, "")
             task = Task(labels.weigh(self.class_weight, labels.sample_weights), np.array([cost]), ratio)
             study = self._study(X, labels, task, solver, groups)

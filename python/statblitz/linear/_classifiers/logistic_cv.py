@@ -15,6 +15,7 @@ from statblitz._base.linear import wide_product
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_int, progress_label
 from statblitz._base.typing import FloatArray, IntArray, Matrix, MatrixLike, RandomStateLike
 from statblitz._input import check_features, check_labels, check_sample_weight
+from statblitz._input.arrays import SparseFormat
 from statblitz._numerics.partitions import Shards
 from statblitz._runtime.context import native_context
 from statblitz.linear._classifiers.logistic import PENALTIES, LogisticModel, LogisticRegression
@@ -133,7 +134,8 @@ class LogisticRegressionCV(LogisticModel):
     ) -> Self:
         """Choose the penalty and fit the model. The folds keep ``groups`` whole."""
         with self._unchanged_on_failure():
-            X = check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight)
+            layout: SparseFormat = "csc" if self._ratios().any() else "either"
+            X = check_features(self, X, reset=True, sparse=layout, sample_weight=sample_weight)
             labels = Labels.check(y, X.shape[0], sample_weight)
             solver, Cs, ratios = self._check_hints(), self._costs(), self._ratios()
             refit, scorer = self._check_refit(), check_scorer(self, self.scoring)

@@ -3,7 +3,6 @@
 import math
 import numbers
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +12,9 @@ from statblitz._base.labels import Labels
 from statblitz._base.parameters import check_float, check_int
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._base.warnings import warn
-from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._numerics.penalized import Grid, Loss, Solver, coefs_and_intercepts
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
-from statblitz.linear._classifiers.row_space import RowSpace
 
 
 def check_cost(C: Any) -> float:
@@ -78,29 +75,12 @@ class LogisticSolver(Solver):
             )
             native.append((loss, [Grid(ratio, 1 / Cs[order] / unit / loss.total_weight())]))
         start = initial.reshape(-1, width) if initial is not None and presents[0].all() else None
-        X, used = without_empty_columns(X)
-        kept: Any = slice(None) if used is None else np.append(used, -1)
-        solver = self if used is None else replace(self, penalty=self.penalty.of_columns(used))
-        is_plain = (
-            self.penalty.factors is None and self.penalty.lower is None and not self.penalty.standardize
-        )
-        is_ridge = is_plain and all(task.l1_ratio == 0 and np.isfinite(task.Cs).all() for task in tasks)
-        space = RowSpace.of(X, self.fit_intercept, sum(len(task.Cs) for task in tasks)) if is_ridge else None
-        if start is not None:
-            start = space.reduce(start) if space else start[:, kept]
-        solved = solver.fit(space.matrix if space else X, native, context, start)
+        solved = self.fit(X, native, context, start)
         paths = [fit.paths[0] for fit in solved]
         self._warn(all(path.converged.all() for path in paths), any(path.diverged.any() for path in paths))
         fits = []
         for (x_means, (path,)), present, order in zip(solved, presents, orders, strict=True):
-            found = coefs_and_intercepts(path, x_means).reshape(-1, len(x_means) + 1)
-            coefs: FloatArray = found
-            if space:
-                coefs = space.restore(found)
-            elif used is not None:
-                coefs = np.zeros((len(found), width))
-                coefs[:, kept] = found
-            coefs = coefs.reshape(len(order), -1, width)
+            coefs = coefs_and_intercepts(path, x_means)
             if not present.all():
                 full = np.zeros((len(order), n_classes, width))
                 full[:, ~present, -1] = -np.inf

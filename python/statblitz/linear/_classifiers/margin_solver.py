@@ -1,7 +1,7 @@
 """The bridge to the core's two solvers of linear support vector machines."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class MarginSolver:
         self, X: Matrix, signs: FloatArray, weights: FloatArray, context: Context
     ) -> list[_core.MarginFit]:
         """One for each row of ``signs``. Newton's method fits those that dual ascent has not."""
-        options: dict[str, Any] = asdict(self) | {"weights": weights, "thresholds": np.ones(len(weights))}
+        options: dict[str, Any] = vars(self) | {"weights": weights, "thresholds": np.ones(len(weights))}
         fits: dict[int, _core.MarginFit] = {}
         if not self.l1 and _suits_the_dual(X, self.cost * float(weights.max()), self.squared):
             limit: dict[str, Any] = {"max_iter": min(self.max_iter, _MOST_PASSES)}
@@ -53,7 +53,8 @@ class MarginSolver:
             fits = {k: fit for k, fit in enumerate(tried) if fit.converged}
         if left := [k for k in range(len(signs)) if k not in fits]:
             # Short rows waste the vector lanes, and a fit makes many passes.
-            columns = X.tocsc() if sp.issparse(X) else np.asfortranarray(X) if X.shape[1] < 64 else X
+            columns = np.asfortranarray(X) if X.shape[1] < 64 and not sp.issparse(X) else X
+            columns = X.tocsc() if sp.issparse(X) and self.l1 else columns
             fits.update(
                 zip(
                     left,

@@ -22,6 +22,7 @@ from statblitz._input import (
     read_fitted,
     with_a_column,
 )
+from statblitz._input.arrays import SparseFormat
 from statblitz._numerics.partitions import Shards
 from statblitz._numerics.penalized import Grid, Penalty, Solver, check_grid
 from statblitz._runtime.context import native_context, thread_count
@@ -75,6 +76,8 @@ class PenalizedModel(Offsets, TermInput, Estimator):
 
     _families: ClassVar[tuple[str, ...]] = MEAN_FAMILIES
     _needs_no_columns = True
+    #: Coordinate descent reads a sparse X by columns.
+    _sparse_format: ClassVar[SparseFormat] = "csc"
     coef_: FloatArray
     intercept_: Any
 
@@ -96,7 +99,7 @@ class PenalizedModel(Offsets, TermInput, Estimator):
     def _problem(self, X: MatrixLike, y: Any, sample_weight: Any, offset: Any, strata: Any = None) -> Problem:
         settings = self._checked_settings(strata)
         family = settings["family"]
-        matrix = check_features(self, X, reset=True, sparse="csc", sample_weight=sample_weight)
+        matrix = check_features(self, X, reset=True, sparse=self._sparse_format, sample_weight=sample_weight)
         loss, classes, _ = read_response(settings, matrix.shape[0], y, sample_weight, offset)
         require_information(loss, classes, "the rows that have weight")
         n_outputs = loss.n_outputs()

@@ -18,6 +18,7 @@ class RidgeGLM(MeanModel):
     """One family under a ridge penalty."""
 
     _families = tuple(FAMILIES)
+    _sparse_format = "either"
 
     def __init__(
         self,

@@ -50,7 +50,7 @@ class Terms:
     @classmethod
     def of(cls, problem: LeastSquares, coefs: FloatArray, origin: FloatArray | float = 0.0) -> "Terms":
         scales, has_intercept = problem.expand(1 / problem.norms), int(problem.fit_intercept)
-        X = problem.data.X.tocsr() if sp.issparse(problem.data.X) else problem.data.X
+        X = problem.data.X.tocsr(copy=True) if sp.issparse(problem.data.X) else problem.data.X
         x_means = problem.x_means + origin
         rootless = Regression(X, x_means, scales, problem.weights, np.empty((0, 0)), problem.residuals(coefs))
         # A combination of coefficients is identified if it lies in the row space.
@@ -92,7 +92,7 @@ def infer(
     surrogate: Surrogate | None = None,
 ) -> dict[str, Any]:
     """The ``errors`` are targets x terms, with their degrees of freedom; or a function that gives them."""
-    n_stored, origin, elsewhere = surrogate or (len(problem.rows), 0.0, None)
+    n_stored, origin, elsewhere = surrogate or (problem.n_rows, 0.0, None)
     total = float(problem.weights.sum())
     n_rows = n_stored if counts is None else problem.unit * total
     df = max(0.0, float(n_rows - problem.rank - problem.fit_intercept))
@@ -118,6 +118,7 @@ def infer(
     # The scale is that of a row of average weight, or of one copy.
     return {
         "errors": errors,
+        "singular": problem.singular_values(),
         "method": method,
         "scales": noise * np.sqrt(n_rows / total),
         "df": df,

@@ -1,5 +1,6 @@
 """Ordinary least squares."""
 
+import contextlib
 import functools
 from typing import Any, Self
 
@@ -14,11 +15,12 @@ from statblitz._base.results import Summary
 from statblitz._base.sandwich import NO_ERROR_NOTE, Regression, check_covariance
 from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._numerics.partitions import Shards, add
-from statblitz._runtime.context import native_context
+from statblitz._runtime.context import native_context, serial_blas
 from statblitz.linear._least_squares.inference import Surrogate, fit_statistics, infer
 from statblitz.linear._least_squares.problem import LeastSquares
 from statblitz.linear._partitioned.least_squares import sandwich_sums
 
+_LARGEST_COPY = 2**20
 _NO_TABLE = "There are no standard errors with positive=True, or for a sparse X of over 1,000 columns."
 
 
@@ -68,6 +70,8 @@ class LinearRegression(LinearRegressor):
     """
 
     _needs_no_columns = True
+    _sparse_format = "either"
+    _inference: dict[str, Any]
 
     def __init__(
         self,
@@ -103,6 +107,12 @@ class LinearRegression(LinearRegressor):
             tol, positive = check_float("tol", self.tol, 0), check_bool("positive", self.positive)
             classical, clusters = check_covariance(self.covariance_type, groups, data.X.shape[0])
             counts = data.weights if check_bool("frequency_weights", self.frequency_weights) else None
+            # The errors can cost several fits. Those of a small table wait until they are wanted, with a
+            # copy.
+            n, p = data.X.shape
+            if waits := n > p and data.X.size + data.targets.size <= _LARGEST_COPY:
+                data = data.copy()
+                counts = None if counts is None else data.weights
             for stale in ("rank_", "singular_", "_inference"):
                 self.__dict__.pop(stale, None)
             with native_context(self.n_jobs, blas=data.X.shape[1] < 500) as context:
@@ -118,8 +128,11 @@ class LinearRegression(LinearRegressor):
                 alphas = np.zeros(len(data.targets))
                 coefs = problem.solve_nonnegative(alphas) if positive else problem.solve(alphas, tol)
                 if has_table:
-                    self._inference = infer(problem, coefs, classical, clusters, counts, self.n_jobs)
-                    self.rank_, self._inference["singular"] = problem.rank, problem.singular_values()
+                    self.rank_, found = problem.rank, coefs.copy()
+                    arguments = problem, found, classical, clusters, counts, self.n_jobs
+                    self._inference = {"later": functools.partial(infer, *arguments)}
+                    if not waits:
+                        self._inferred()
             self._store(data, coefs, problem.x_means, problem.y_means)
             if not data.y_is_vector:
                 self.coef_ = np.atleast_2d(self.coef_)
@@ -158,18 +171,24 @@ class LinearRegression(LinearRegressor):
                 self._inference = infer(
                     problem, coefs, classical, None, counts, None, Surrogate(n_rows, origin[:p], elsewhere)
                 )
-                self.rank_, self._inference["singular"] = problem.rank, problem.singular_values()
+                self.rank_ = problem.rank
 
     @functools.cached_property
     def singular_(self) -> FloatArray:
         """They can cost many times the fit, so they wait until they are wanted."""
-        if "singular" not in vars(self).get("_inference", ()):
+        if not hasattr(self, "_inference") or "singular" not in self._inferred():
             raise AttributeError("singular_ is set only by a fit that factorises X.")
         values: FloatArray = self._inference["singular"]()
         return values
 
+    def _inferred(self) -> dict[str, Any]:
+        if later := self._inference.get("later"):
+            with serial_blas if self.n_features_in_ < 500 else contextlib.nullcontext():
+                self._inference = later()
+        return self._inference
+
     def _errors(self) -> Any:
-        if callable(errors := self._inference["errors"]):
+        if callable(errors := self._inferred()["errors"]):
             errors = self._inference["errors"] = errors()
         return errors
 

@@ -25,7 +25,7 @@ from statblitz.linear._least_squares.factors import (
     near_null_space,
     roots_of_eigenvalues,
 )
-from statblitz.linear._least_squares.lsqr import Columns
+from statblitz.linear._least_squares.lsqr import lsqr
 
 #: Least reciprocal conditions of a Gram matrix: for a plain solve, and for one with a step of refinement.
 _WELL_POSED, _SOLVABLE = 1e-4, 1e-9
@@ -58,24 +58,36 @@ class LeastSquares:
         self._places = np.flatnonzero(squares)
         self.varying = self._places if used is None else used[self._places]
         self.norms = np.sqrt(squares[self._places])
-        weights = np.ones(data.X.shape[0]) if data.weights is None else data.weights
-        self.unit = float(weights.max())
-        self.weights = weights / self.unit
-        self.rows = np.flatnonzero(weights)
-        if np.maximum(data.targets.max(axis=0), -data.targets.min(axis=0))[self.rows].max() > _LARGEST_TARGET:
+        self.unit = 1.0 if data.weights is None else float(data.weights.max())
+        #: The number of rows that have weight.
+        self.n_rows = X.shape[0] if data.weights is None else int(np.count_nonzero(data.weights))
+        if (
+            max(data.targets.max(), -data.targets.min()) > _LARGEST_TARGET
+            and np.abs(data.targets[:, self.rows]).max() > _LARGEST_TARGET
+        ):
             raise ValueError("y is too large to square; rescale it.")
-        self.y_means = np.zeros(len(data.targets))
-        if fit_intercept:
-            # About one of its own values, a constant target has exactly that mean.
-            pivots, shares = data.targets[:, weights.argmax(), None], self.weights / self.weights.sum()
-            parts = chunks(len(weights), 4 * len(pivots))
-            self.y_means = pivots[:, 0] + sum(
-                (data.targets[:, rows] - pivots) @ shares[rows] for rows in parts
-            )
-        self.is_tall = len(self.rows) - fit_intercept >= len(self.varying)
+        self.y_means = self._target_means() if fit_intercept else np.zeros(len(data.targets))
+        self.is_tall = self.n_rows - fit_intercept >= len(self.varying)
         self.is_direct = not sp.issparse(data.X) or (
-            len(self.varying) <= _LARGEST_SPARSE_FACTOR or len(self.rows) * len(self.varying) <= 2**20
+            len(self.varying) <= _LARGEST_SPARSE_FACTOR or self.n_rows * len(self.varying) <= 2**20
         )
+
+    @functools.cached_property
+    def weights(self) -> FloatArray:
+        return np.ones(self.n_rows) if self.data.weights is None else self.data.weights / self.unit
+
+    @functools.cached_property
+    def rows(self) -> IntArray:
+        return np.arange(self.n_rows) if self.data.weights is None else np.flatnonzero(self.data.weights)
+
+    def _target_means(self) -> FloatArray:
+        """About one of its own values, a constant target has exactly that mean."""
+        targets, weights = self.data.targets, None if self.data.weights is None else self.weights
+        pivots, sums = targets[:, 0 if weights is None else weights.argmax(), None], np.zeros(len(targets))
+        for rows in chunks(targets.shape[1], 32 * len(targets)):
+            offsets = targets[:, rows] - pivots
+            sums += offsets.sum(axis=1) if weights is None else offsets @ weights[rows]
+        return pivots[:, 0] + sums / (self.n_rows if weights is None else weights.sum())
 
     def centered_targets(self, targets: Any = slice(None), rows: Any = slice(None)) -> FloatArray:
         values = self.data.targets[targets][:, rows] - self.y_means[targets, None]
@@ -111,32 +123,32 @@ class LeastSquares:
     def blocks(self, height: int) -> Iterator[tuple[FloatArray, FloatArray]]:
         """The rows that have weight, dense, with their targets."""
         X = self.data.X.tocsr() if sp.issparse(self.data.X) else self.data.X
-        for start in range(0, len(self.rows), height):
-            rows = self.rows[start : start + height]
+        for start in range(0, self.n_rows, height):
+            rows: Any = slice(start, start + height)
+            rows = rows if self.n_rows == X.shape[0] else self.rows[rows]
             block = (X[rows].toarray() if sp.issparse(X) else X[rows]) - self.x_means
-            block *= np.sqrt(self.weights[rows])[:, None]
+            if self.data.weights is not None:
+                block *= np.sqrt(self.weights[rows])[:, None]
             yield (
                 block if len(self.varying) == X.shape[1] else block[:, self.varying],
-                self.centered_targets(
-                    rows=rows if len(self.rows) < X.shape[0] else slice(start, start + height)
-                ).T,
+                self.centered_targets(rows=rows).T,
             )
 
     @property
-    def _block_height(self) -> int:
+    def block_height(self) -> int:
         return max(256, BLOCK_ENTRIES // max(len(self.x_means), len(self.y_means)))
 
     def dense(self) -> FloatArray:
         require_memory(
-            24 * len(self.rows) * len(self.x_means), "A centred copy of X", "Use fewer rows or columns."
+            24 * self.n_rows * len(self.x_means), "A centred copy of X", "Use fewer rows or columns."
         )
-        return next(self.blocks(len(self.rows)))[0]
+        return next(self.blocks(self.n_rows))[0]
 
     @functools.cached_property
     def reduced(self) -> tuple[FloatArray, FloatArray]:
         """A matrix with no more rows than columns, and targets, that pose the same problem."""
         p = len(self.varying)
-        if len(self.rows) <= p:
+        if self.n_rows <= p:
             return self.dense(), self.targets[:, self.rows]
         triangle: FloatArray = np.empty((0, p + len(self.y_means)))
         for block in self.blocks(max(4 * p, BLOCK_ENTRIES // len(self.x_means))):
@@ -151,12 +163,12 @@ class LeastSquares:
         left, values, basis = lapack(
             matrix.size, lambda: np.linalg.svd(matrix / self.norms, full_matrices=False)
         )
-        noise = max(np.finfo(self.data.X.dtype).eps, max(len(self.rows), len(self.norms), 100) * 2.0**-52)
-        rank = min(int(np.sum(values > noise * values.max(initial=0))), len(self.rows) - self.fit_intercept)
+        noise = max(np.finfo(self.data.X.dtype).eps, max(self.n_rows, len(self.norms), 100) * 2.0**-52)
+        rank = min(int(np.sum(values > noise * values.max(initial=0))), self.n_rows - self.fit_intercept)
         return Decomposition(values[:rank], basis[:rank], targets @ left[:, :rank])
 
     @property
-    def _has_like_norms(self) -> bool:
+    def has_like_norms(self) -> bool:
         return bool(self.norms.max() < 100 * self.norms.min())
 
     def _scaled_gram(self, scales: FloatArray) -> FloatArray:
@@ -169,7 +181,7 @@ class LeastSquares:
     def _dependencies(self) -> FloatArray | None:
         """Orthonormal columns that span the null space of X / norms, if the dependencies are few and exact,
         as in a full set of indicators."""
-        if len(self.rows) * len(self.varying) < 2**16:
+        if self.n_rows * len(self.varying) < 2**16:
             return None
         if (null := near_null_space(self._scaled_gram(self.norms))) is None:
             return None
@@ -182,27 +194,33 @@ class LeastSquares:
         if len(targets) < MANY_TARGETS or sp.issparse(self.data.X):
             return np.array([self.correlate(self.targets[target]) for target in targets])
         total = np.zeros((len(self.y_means), len(self.varying)))
-        for block, values in self.blocks(self._block_height):
+        for block, values in self.blocks(self.block_height):
             total += values.T @ block
         return total[targets]
 
-    def _row_factor(self, alpha: float) -> tuple[FloatArray, float] | None:
+    def row_factor(self, alpha: float) -> tuple[FloatArray, float] | None:
         """The Cholesky factor of X X' + alpha I and the reciprocal condition, if that is high enough."""
         kernel = self._row_products.copy()
         if self.fit_intercept:
             # Centring leaves a null vector. The targets have no part along it, so it may get any eigenvalue.
             null = np.sqrt(self.weights[self.rows] / self.weights.sum())
-            kernel += np.outer(null * kernel.diagonal().mean(), null)
-        kernel[np.diag_indices(len(kernel))] += alpha
+            level = self.null_eigenvalue
+            kernel += level / self.n_rows if self.data.weights is None else np.outer(null * level, null)
+        kernel.flat[:: len(kernel) + 1] += alpha
         # Float32 rows that differ only by their rounding must count as dependent.
         return conditioned_cholesky(
             kernel, _RESOLVED if self.data.X.dtype == np.float64 else _CLEAR_OF_ROUNDING
         )
 
+    @property
+    def null_eigenvalue(self) -> float:
+        """What `row_factor` gives the vector that centring removes, before alpha."""
+        return float(self._row_products.trace()) / self.n_rows
+
     @functools.cached_property
     def _row_products(self) -> FloatArray:
-        require_memory(32 * len(self.rows) ** 2, "The Gram matrix of the rows of X", "Pass cv to use folds.")
-        X = self.data.X if len(self.rows) == len(self.weights) else self.data.X[self.rows]
+        require_memory(32 * self.n_rows**2, "The Gram matrix of the rows of X", "Pass cv to use folds.")
+        X = self.data.X if self.n_rows == len(self.weights) else self.data.X[self.rows]
         products = Centered(X, self.x_means).row_products()
         if self.data.weights is not None:
             roots = np.sqrt(self.weights[self.rows])
@@ -211,7 +229,7 @@ class LeastSquares:
 
     @functools.cached_property
     def _plain_row_factor(self) -> tuple[FloatArray, float] | None:
-        return None if self.is_tall or not self.is_direct or len(self.rows) < 32 else self._row_factor(0.0)
+        return None if self.is_tall or not self.is_direct or self.n_rows < 32 else self.row_factor(0.0)
 
     @property
     def interpolates(self) -> bool:
@@ -229,7 +247,7 @@ class LeastSquares:
             return vectors[:, self.rows] @ self.dense()
         return np.array([self.correlate(vector) for vector in vectors])
 
-    def _factor(self, alpha: float) -> GramFactor | None:
+    def factor(self, alpha: float) -> GramFactor | None:
         """Of X'X + alpha I, if that is safe."""
         if not (self.is_tall and self.is_direct and len(self.varying)):
             return None
@@ -248,7 +266,7 @@ class LeastSquares:
 
     @functools.cached_property
     def _plain_factor(self) -> GramFactor | None:
-        return self._factor(0.0)
+        return self.factor(0.0)
 
     def solve(self, alphas: FloatArray, tol: float = 1e-10, max_iter: int | None = None) -> FloatArray:
         """For each target and its alpha, the minimiser of |y - X b|^2 + alpha |b|^2; the shortest, if many.
@@ -257,7 +275,7 @@ class LeastSquares:
         """
         coefs = np.zeros((len(self.y_means), len(self.varying)))
         self.iterations = np.ones(len(coefs), np.int32)
-        for alpha in np.unique(alphas) if len(self.varying) else ():
+        for alpha in set(alphas.tolist()) if len(self.varying) else ():
             targets = np.flatnonzero(alphas == alpha)
             coefs[targets] = self._solve(targets, alpha / self.unit, tol, max_iter)
         return self.expand(coefs)
@@ -269,13 +287,13 @@ class LeastSquares:
                 self.centered_targets(targets, self.rows) @ left / (squares + alpha) @ left.T
             )
         if not self.is_direct:
-            columns = Columns(self.times, self.correlate, self.norms)
-            runs = [columns.solve(self.targets[k], alpha, self._shortest, tol, max_iter) for k in targets]
+            settings = alpha, self._shortest, tol, max_iter, self._context
+            runs = [lsqr(self._design, self.targets[k], *settings) for k in targets]
             self.iterations[targets] = [n_iter for _, n_iter in runs]
             return np.array([coefs for coefs, _ in runs])
-        if factor := self._factor(alpha) if alpha else self._plain_factor:
+        if factor := self.factor(alpha) if alpha else self._plain_factor:
             return self._normal_equations(targets, alpha, factor)
-        if not self.is_tall and (found := self._row_factor(alpha) if alpha else self._plain_row_factor):
+        if not self.is_tall and (found := self.row_factor(alpha) if alpha else self._plain_row_factor):
             return self._by_rows(targets, alpha, *found)
         return self.decomposition.solve(self.norms, targets, alpha)
 
@@ -311,7 +329,7 @@ class LeastSquares:
         """For each target's coefficients, times the roots of the weights."""
         if len(coefs) >= MANY_TARGETS and not sp.issparse(self.data.X):
             residuals, start, slopes = np.zeros(self.data.targets.shape), 0, coefs[:, self.varying]
-            for block, values in self.blocks(self._block_height):
+            for block, values in self.blocks(self.block_height):
                 residuals[:, self.rows[start : start + len(block)]] = values.T - slopes @ block.T
                 start += len(block)
             return residuals
@@ -324,7 +342,7 @@ class LeastSquares:
     @property
     def rank(self) -> int:
         if self.interpolates:
-            return len(self.rows) - self.fit_intercept
+            return self.n_rows - self.fit_intercept
         factor = self._plain_factor
         return len(self.norms) - factor.null.shape[1] if factor else len(self.decomposition.values)
 
@@ -345,7 +363,7 @@ class LeastSquares:
     def singular_values(self) -> Callable[[], FloatArray]:
         """Gives those of the weighted, centred X, as many as its shorter side."""
         factor, count = self._plain_factor, min(self.data.X.shape)
-        if self.interpolates or (factor and self._has_like_norms):
+        if self.interpolates or (factor and self.has_like_norms):
             products = self.gram if factor else self._row_products
             return functools.partial(roots_of_eigenvalues, products, self.unit, self.rank, count)
         if factor:
@@ -387,7 +405,7 @@ class LeastSquares:
                     return left, squares
                 height = max(1, 8 * BLOCK_ENTRIES // len(self.x_means))
                 return np.concatenate([block @ right for block, _ in self.blocks(height)]), squares
-        most = min(len(self.rows) - self.fit_intercept, len(self.varying))
+        most = min(self.n_rows - self.fit_intercept, len(self.varying))
         if not self.is_tall:
             kernel = self._row_products
             squares, left = lapack(kernel.size, lambda: np.linalg.eigh(kernel))

@@ -1,6 +1,5 @@
 """Ridge regression, at one penalty and with the penalty cross-validated."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +11,12 @@ from statblitz._base.linear import LinearRegressor, TrainingData
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_int
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_vector
-from statblitz._numerics.chunks import chunks
 from statblitz._numerics.penalized import check_seed_hint
 from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
+from statblitz.linear._least_squares.leave_one_out import leave_one_out_residuals
 from statblitz.linear._least_squares.problem import LeastSquares
 
-#: Targets times alphas that share one product in leave-one-out.
-_BLOCK_COLUMNS = 256
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
@@ -63,6 +60,7 @@ class Ridge(LinearRegressor):
     """
 
     _needs_no_columns = True
+    _sparse_format = "either"
 
     def __init__(
         self,
@@ -92,7 +90,7 @@ class Ridge(LinearRegressor):
             alphas = _check_alphas("alpha", self.alpha)
             if len(alphas) not in (1, len(data.targets)):
                 raise ValueError(f"alpha has {len(alphas)} values, but y has {len(data.targets)} target(s).")
-            alphas = np.broadcast_to(alphas, len(data.targets))
+            alphas = alphas.repeat(len(data.targets) // len(alphas))
             check_bool("copy_X", self.copy_X)
             check_choice("solver", self.solver, _SOLVERS)
             check_seed_hint(self.random_state)
@@ -115,38 +113,6 @@ class _Predictions(RegressorMixin, BaseEstimator):
 
     def predict(self, X: FloatArray) -> FloatArray:
         return X
-
-
-def _leave_one_out_residuals(
-    problem: LeastSquares, alphas: FloatArray
-) -> Iterator[tuple[slice, slice, FloatArray]]:
-    """Each weighted residual over 1 - leverage, in blocks of alphas x targets x the rows with weight."""
-    if len(problem.rows) < 2:
-        raise ValueError("Leave-one-out needs at least 2 rows with weight, got 1 sample.")
-    left, squares = problem.left_spectrum(alphas.min())
-    weights = problem.weights[problem.rows]
-    # Both are sums of a part outside the column space and a shrunken part within it, so small alphas cancel
-    # nothing.
-    shrinkage = alphas[:, None] / (problem.unit * squares + alphas[:, None])
-    outside = 1 - problem.fit_intercept * weights / weights.sum() - np.einsum("ij,ij->i", left, left)
-    is_outside = (outside > 1e-10) & (len(squares) < len(weights) - problem.fit_intercept)
-    within = np.hstack([shrinkage @ (left[rows] ** 2).T for rows in chunks(len(left), max(1, len(squares)))])
-    factors = 1 / (is_outside * outside + within)
-    for first in range(0, len(problem.y_means), _BLOCK_COLUMNS):
-        targets = slice(first, first + _BLOCK_COLUMNS)
-        y = np.ascontiguousarray(problem.centered_targets(targets, problem.rows))
-        projections, step = y @ left, _BLOCK_COLUMNS // len(y)
-        if is_outside.all():
-            shares, rest = shrinkage - 1, y
-        else:
-            shares, rest = shrinkage, is_outside * (y - projections @ left.T)
-        for start in range(0, len(alphas), step):
-            some = slice(start, start + step)
-            shrunk = (shares[some, None] * projections).reshape(len(alphas[some]) * len(y), len(squares))
-            block = (shrunk @ left.T).reshape(-1, *y.shape)
-            block += rest
-            block *= factors[some, None]
-            yield some, targets, block
 
 
 class RidgeCV(LinearRegressor):
@@ -181,6 +147,8 @@ class RidgeCV(LinearRegressor):
     >>> RidgeCV(alphas=[0.001, 0.01, 0.1, 1]).fit(*load_diabetes(return_X_y=True)).alpha_
     0.01
     """
+
+    _sparse_format = "either"
 
     def __init__(
         self,
@@ -228,8 +196,8 @@ class RidgeCV(LinearRegressor):
                     scores = self._leave_one_out_scores(problem, alphas, scorer)
                 else:
                     scores = self._fold_scores(data, alphas, scorer, groups, context)[None]
-                best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)
-                coefs = problem.solve(np.broadcast_to(alphas[best], len(data.targets)), 1e-8)
+                best = np.fmax(scores, -np.inf).argmax(axis=1)
+                coefs = problem.solve(alphas[best].repeat(len(data.targets) // len(best)), 1e-8)
             chosen, best_scores = alphas[best], scores[np.arange(len(best)), best]
             self.alpha_: Any = chosen if len(best) > 1 else float(chosen[0])
             self.best_score_: Any = best_scores if len(best) > 1 else float(best_scores[0])
@@ -242,7 +210,7 @@ class RidgeCV(LinearRegressor):
         is_kept = self.store_cv_results or self.scoring is not None
         results = np.zeros((data.X.shape[0] * is_kept, len(data.targets), len(alphas)))
         sums = np.zeros(results.shape[1:])
-        for some, targets, block in _leave_one_out_residuals(problem, alphas):
+        for some, targets, block in leave_one_out_residuals(problem, alphas):
             sums[targets, some] = np.einsum("ati,ati->ta", block, block)
             if is_kept:
                 results[rows, targets, some] = block.T

@@ -27,6 +27,8 @@ class Solutions(NamedTuple):
 
     @classmethod
     def of(cls, path: Path, x_means: FloatArray) -> "Solutions":
+        if path.intercepts.size == 1:
+            return cls(path.columns, x_means[path.columns], path.values[None, None], path.intercepts)
         outputs, columns = np.divmod(path.columns, len(x_means))
         used = np.flatnonzero(is_used := np.bincount(columns, minlength=len(x_means)) > 0)
         places, shape = outputs * len(used) + (np.cumsum(is_used) - 1)[columns], path.intercepts.shape

@@ -36,13 +36,19 @@ public:
 
     // The Hessian of a row is diag(p) - p p'.
     void multiply_by_hessian(Scores& change) const override {
-        std::vector<double> means(n_);
-        for (Index k = 0; k < length(change); ++k) {
-            for (Index i = 0; i < n_; ++i) means[i] += shares_[k].values[i] * change[k].values[i];
-        }
-        for (Index k = 0; k < length(change); ++k) {
-            for (Index i = 0; i < n_; ++i)
-                change[k].values[i] = weight(i) * shares_[k].values[i] * (change[k].values[i] - means[i]);
+        for (Index first = 0; first < n_; first += 2 * block_rows) {
+            const Index size = std::min(2 * block_rows, n_ - first);
+            double means[2 * block_rows] = {}, weights[2 * block_rows];
+            for (Index i = 0; i < size; ++i) weights[i] = weight(first + i);
+            for (Index k = 0; k < length(change); ++k) {
+                const double *shares = &shares_[k].values[first], *moved = &change[k].values[first];
+                for (Index i = 0; i < size; ++i) means[i] += shares[i] * moved[i];
+            }
+            for (Index k = 0; k < length(change); ++k) {
+                const double* shares = &shares_[k].values[first];
+                double* __restrict moved = &change[k].values[first];
+                for (Index i = 0; i < size; ++i) moved[i] = weights[i] * shares[i] * (moved[i] - means[i]);
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 #include "statblitz/simd/design.hpp"
 
+#include "statblitz/simd/kernels/masks.hpp"
 #include "statblitz/simd/kernels/transpose.hpp"
 
 namespace statblitz::simd {
@@ -38,6 +39,35 @@ void add(const T* x, double center, const double* scale, double factor, double* 
     for (; i < n; ++i) r[i] += (x[i] - center) * scale_at(scale, i) * factor;
 }
 
+/// A whole vector, or if `Partial` the `count` values that end a row.
+template <bool Partial, class T>
+inline V load_part(const T* source, Index count) {
+    if constexpr (Partial) return load_first(source, count);
+    return load_widened(source);
+}
+
+template <bool Partial>
+inline void store_part(double* target, V values, Index count) {
+    if constexpr (!Partial) return store(target, values);
+    for (Index c = 0; c < count; ++c) target[c] = values[c];
+}
+
+/// Calls body<C, Partial>(begin, end, j) for C vectors of columns from j, over bands of a row-major block. A
+/// band of long rows is low, since the processor follows only a few streams.
+template <int C, class T, class Body>
+inline void for_bands(const DesignBlock<T>& block, Body body) {
+    const Index height = block.cols <= 32 ? 64 : block.cols <= 128 ? 32 : 8;
+    for (Index begin = 0; begin < block.rows; begin += height) {
+        const Index end = min(block.rows, begin + height);
+        Index j = 0;
+        for (; j + C * width <= block.cols; j += C * width) body.template operator()<C, false>(begin, end, j);
+        for (; C > 2 && j + 2 * width <= block.cols; j += 2 * width)
+            body.template operator()<2, false>(begin, end, j);
+        for (; j + width <= block.cols; j += width) body.template operator()<1, false>(begin, end, j);
+        if (j < block.cols) body.template operator()<1, true>(begin, end, j);
+    }
+}
+
 template <class T>
 void moments(DesignBlock<T> block, const double* scale, double* sums, double* squares) {
     const auto add_one = [&](T x, Index i, Index j) {
@@ -62,18 +92,28 @@ void moments(DesignBlock<T> block, const double* scale, double* sums, double* sq
         }
         return;
     }
-    for (Index i = 0; i < block.rows; ++i) {
-        const T* x = block.data + i * block.stride;
-        const double row_scale = scale_at(scale, i);
-        if (row_scale == 0) continue;
-        Index j = 0;
-        for (; j + width <= block.cols; j += width) {
-            const V deviation = (load_widened(x + j) - load(block.centers + j)) * row_scale;
-            store(sums + j, load(sums + j) + deviation * row_scale);
-            store(squares + j, load(squares + j) + deviation * deviation);
+    for_bands<vector_registers / 8>(block, [=]<int C, bool Partial>(Index begin, Index end, Index j) {
+        const Index left = block.cols - j, ahead = (end - begin) * block.stride;
+        V centers[C], sum[C] = {}, square[C] = {};
+        for (int c = 0; c < C; ++c) centers[c] = load_part<Partial>(block.centers + j + c * width, left);
+        for (Index i = begin; i < end; ++i) {
+            const T* x = block.data + i * block.stride + j;
+            const double row_scale = scale_at(scale, i);
+            if (row_scale == 0) continue;
+            for (int c = 0; c < C; ++c) {
+                __builtin_prefetch(x + ahead + c * width, 0, 2);
+                const V deviation = (load_part<Partial>(x + c * width, left) - centers[c]) * row_scale;
+                sum[c] += deviation * row_scale;
+                square[c] += deviation * deviation;
+            }
         }
-        for (; j < block.cols; ++j) add_one(x[j], i, j);
-    }
+#pragma GCC unroll 4
+        for (int c = 0; c < C; ++c) {
+            const Index at = j + c * width;
+            store_part<Partial>(sums + at, load_part<Partial>(sums + at, left) + sum[c], left);
+            store_part<Partial>(squares + at, load_part<Partial>(squares + at, left) + square[c], left);
+        }
+    });
 }
 
 /// Vectors run down C columns of a column-major block, from column j.
@@ -106,29 +146,31 @@ inline void correlate_down(const DesignBlock<T>& block, Index j, const double* c
     }
 }
 
-constexpr Index band_rows = 8;
-
 /// C vectors lie across the columns of a row-major block, from column j, over the rows begin .. end.
-template <class T, int K, int C>
+template <class T, int K, int C, bool Partial>
 inline void correlate_across(const DesignBlock<T>& block, Index begin, Index end, Index j,
                              const double* const* u, double* const* out) {
-    V sums[C][K];
-    for (int c = 0; c < C; ++c) {
-        for (int k = 0; k < K; ++k) sums[c][k] = load(out[k] + j + c * width);
-    }
+    const Index left = block.cols - j, ahead = (end - begin) * block.stride;
+    V sums[C][K] = {};
     for (Index i = begin; i < end; ++i) {
         const T* x = block.data + i * block.stride + j;
         V values[C];
         for (int c = 0; c < C; ++c) {
-            __builtin_prefetch(x + band_rows * block.stride + c * width, 0, 2);
-            values[c] = load_widened(x + c * width) - load(block.centers + j + c * width);
+            __builtin_prefetch(x + ahead + c * width, 0, 2);
+            values[c] = load_part<Partial>(x + c * width, left) -
+                        load_part<Partial>(block.centers + j + c * width, left);
         }
         for (int k = 0; k < K; ++k) {
             for (int c = 0; c < C; ++c) sums[c][k] += values[c] * u[k][i];
         }
     }
+#pragma GCC unroll 4
     for (int c = 0; c < C; ++c) {
-        for (int k = 0; k < K; ++k) store(out[k] + j + c * width, sums[c][k]);
+#pragma GCC unroll 8
+        for (int k = 0; k < K; ++k) {
+            double* target = out[k] + j + c * width;
+            store_part<Partial>(target, load_part<Partial>(target, left) + sums[c][k], left);
+        }
     }
 }
 
@@ -144,21 +186,21 @@ void correlate(DesignBlock<T> block, const double* const* u, int count, double* 
         for (; j < block.cols; ++j) correlate_down<T, K, 1>(block, j, u, out);
         return;
     }
-    for (Index begin = 0; begin < block.rows; begin += band_rows) {
-        const Index end = min(block.rows, begin + band_rows);
-        Index j = 0;
-        for (; j + C * width <= block.cols; j += C * width)
-            correlate_across<T, K, C>(block, begin, end, j, u, out);
-        for (; j + width <= block.cols; j += width) correlate_across<T, K, 1>(block, begin, end, j, u, out);
-        for (; j < block.cols; ++j) {
-            for (int k = 0; k < K; ++k) {
-                double sum = 0;
-                for (Index i = begin; i < end; ++i)
-                    sum += (block.data[i * block.stride + j] - block.centers[j]) * u[k][i];
-                out[k][j] += sum;
-            }
-        }
+    for_bands<C>(block, [=]<int N, bool Partial>(Index begin, Index end, Index j) {
+        correlate_across<T, K, N, Partial>(block, begin, end, j, u, out);
+    });
+}
+
+/// Lane r of the result is the sum of the lanes of v[r]. It takes far fewer shuffles than one sum at a time.
+template <int S = width / 2, int... I>
+[[gnu::always_inline]] inline V sum_each(V* v, Lanes<I...> all) {
+#pragma GCC unroll 4
+    for (int r = 0; r < S; ++r) {
+        v[r] = __builtin_shufflevector(v[r], v[r + S], (I & S ? width + I - S : I)...) +
+               __builtin_shufflevector(v[r], v[r + S], (I & S ? width + I : I + S)...);
     }
+    if constexpr (S > 1) return sum_each<S / 2>(v, all);
+    return v[0];
 }
 
 /// R rows of a row-major block, from row i.
@@ -166,31 +208,35 @@ template <class T, int K, int R>
 inline void combine_across(const DesignBlock<T>& block, Index i, const double* const* coefs,
                            double* const* out) {
     const T* x = block.data + i * block.stride;
-    V sums[R][K] = {};
-    Index j = 0;
-    for (; j + width <= block.cols; j += width) {
+    constexpr int padded = (R * K + width - 1) / width * width;
+    V sums[padded] = {};
+    const auto add = [&]<bool Partial>(Index j) __attribute__((always_inline)) {
+        const Index left = block.cols - j;
+        const V centers = load_part<Partial>(block.centers + j, left);
         V values[R];
+#pragma GCC unroll 8
         for (int r = 0; r < R; ++r) {
             __builtin_prefetch(x + (r + 2 * R) * block.stride + j, 0, 2);
-            values[r] = load_widened(x + r * block.stride + j) - load(block.centers + j);
+            values[r] = load_part<Partial>(x + r * block.stride + j, left) - centers;
         }
-        for (int k = 0; k < K; ++k) {
-            const V factors = load(coefs[k] + j);
-            for (int r = 0; r < R; ++r) sums[r][k] += values[r] * factors;
-        }
-    }
-#pragma GCC unroll 4
-    for (int r = 0; r < R; ++r) {
 #pragma GCC unroll 8
-        for (int k = 0; k < K; ++k) out[k][i + r] = sum_lanes<double>(sums[r][k]);
-    }
-    for (; j < block.cols; ++j) {
-        for (int r = 0; r < R; ++r) {
-            const double value = x[r * block.stride + j] - block.centers[j];
-            for (int k = 0; k < K; ++k) out[k][i + r] += value * coefs[k][j];
+        for (int k = 0; k < K; ++k) {
+            const V factors = load_part<Partial>(coefs[k] + j, left);
+#pragma GCC unroll 8
+            for (int r = 0; r < R; ++r) sums[k * R + r] += values[r] * factors;
         }
-    }
+    };
+    Index j = 0;
+    for (; j + width <= block.cols; j += width) add.template operator()<false>(j);
+    if (j < block.cols) add.template operator()<true>(j);
+    double totals[padded];
+#pragma GCC unroll 8
+    for (int at = 0; at < padded; at += width) store(totals + at, sum_each(sums + at, count_lanes<width>()));
+#pragma GCC unroll 8
+    for (int k = 0; k < K; ++k) __builtin_memcpy(out[k] + i, totals + k * R, R * sizeof(double));
 }
+
+constexpr int columns_at_once = 8;
 
 /// Adds the terms of some columns of a column-major block, for C vectors of rows from row i.
 template <class T, int K, int C>
@@ -223,9 +269,9 @@ void combine(DesignBlock<T> block, const double* const* coefs, int count, double
     if (block.column_major) {
         for (int k = 0; k < K; ++k) __builtin_memset(out[k], 0, block.rows * sizeof(double));
         for (Index j = 0; j < block.cols;) {
-            Index columns[band_rows];
+            Index columns[columns_at_once];
             int used = 0;
-            for (; j < block.cols && used < band_rows; ++j) {
+            for (; j < block.cols && used < columns_at_once; ++j) {
                 bool is_used = false;
                 for (int k = 0; k < K; ++k) is_used |= coefs[k][j] != 0;
                 if (is_used) columns[used++] = j;
@@ -312,10 +358,24 @@ void pack(DesignBand<T> band, P* __restrict panels) {
         const T* starts[gram_panel_width<P>];
         const T* ahead[gram_panel_width<P>];
         double centers[gram_panel_width<P>];
+        const Index count = min<Index>(gram_panel_width<P>, band.cols - first);
+        bool are_adjacent = true;
         for (int c = 0; c < gram_panel_width<P>; ++c) {  // the last column fills up the last panel
             starts[c] = band.starts[min(first + c, band.cols - 1)];
             centers[c] = band.centers[min(first + c, band.cols - 1)];
             ahead[c] = band.starts[min(first + c + 2 * gram_panel_width<P>, band.cols - 1)];
+            are_adjacent &= c >= count || starts[c] == starts[0] + c;
+        }
+        if (are_adjacent) {
+            for (Index i = 0; i < band.rows; ++i, panels += gram_panel_width<P>) {
+                __builtin_prefetch(ahead[0] + band.offsets[i]);
+                for (int c = 0; c < gram_panel_width<P>; c += width) {
+                    const V values =
+                        load_first(starts[c] + band.offsets[i], max<Index>(0, min<Index>(width, count - c)));
+                    store_narrowed(panels + c, (values - load(centers + c)) * band.scales[i]);
+                }
+            }
+            continue;
         }
         for (Index i = 0; i < band.rows; ++i, panels += gram_panel_width<P>) {
             const Index offset = band.offsets[i];

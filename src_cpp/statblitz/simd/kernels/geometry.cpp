@@ -1,6 +1,7 @@
 #include "statblitz/simd/geometry.hpp"
 
 #include "statblitz/simd/kernels/exp.hpp"
+#include "statblitz/simd/kernels/masks.hpp"
 #include "statblitz/simd/kernels/tile.hpp"
 
 namespace statblitz::simd {
@@ -47,6 +48,36 @@ void recur(const Recurrence& step, Index begin, Index end, const double* x, Inde
     Index c = 0;
     for (; c + 16 <= m; c += 16) recur_columns<16>(step, begin, end, x + c, m, out + c);
     if (c < m) recur_columns<8>(step, begin, end, x + c, m, out + c);
+}
+
+Index shorten(Edges edges, const std::int32_t* order, Index count, bool* stale, double* distances) {
+    constexpr int vectors = path_sources / width;
+    Index n_shortened = 0;
+    for (Index place = 0; place < count; ++place) {
+        const Index vertex = order[place], begin = edges.starts[vertex], end = edges.starts[vertex + 1];
+        if (!stale[vertex]) continue;
+        stale[vertex] = false;
+        double* own = distances + vertex * path_sources;
+        V least[vectors];
+#pragma GCC unroll 16
+        for (int v = 0; v < vectors; ++v) least[v] = load(own + v * width);
+        for (Index e = begin; e < end; ++e) {
+            const double* other = distances + edges.ends[e] * path_sources;
+#pragma GCC unroll 16
+            for (int v = 0; v < vectors; ++v)
+                least[v] = min(least[v], load(other + v * width) + edges.lengths[e]);
+        }
+        unsigned is_shorter = 0;
+#pragma GCC unroll 16
+        for (int v = 0; v < vectors; ++v) {
+            is_shorter |= negative_lanes(least[v] < load(own + v * width));
+            store(own + v * width, least[v]);
+        }
+        if (!is_shorter) continue;
+        ++n_shortened;
+        for (Index e = begin; e < end; ++e) stale[edges.ends[e]] = true;
+    }
+    return n_shortened;
 }
 
 /// D is the dimension, or 0 if it is too large for the sums to stay in registers.
@@ -97,7 +128,7 @@ void gaussian_moments(const Leaves<T>& leaves, const T* x, T nearest, T reach, d
 
 }  // namespace
 
-STATBLITZ_DEFINE_KERNELS(GeometryKernels, geometry_kernels) = {screen, recur};
+STATBLITZ_DEFINE_KERNELS(GeometryKernels, geometry_kernels) = {screen, recur, shorten};
 STATBLITZ_DEFINE_KERNELS(ByPrecision<MomentKernels>, moment_kernels) = {{gaussian_moments<float>},
                                                                         {gaussian_moments<double>}};
 

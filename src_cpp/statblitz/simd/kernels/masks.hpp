@@ -1,4 +1,4 @@
-// From the lanes of a comparison to the bits of an integer.
+// From the lanes of a comparison to the bits of an integer, and loads of some lanes.
 #pragma once
 
 #include "statblitz/simd/kernels/vector.hpp"
@@ -22,6 +22,23 @@ inline unsigned negative_lanes(V v) {
     unsigned signs = 0;
     for (int k = 0; k < n; ++k) signs |= unsigned{v[k] < 0} << k;
     return signs;
+#endif
+}
+
+/// The first `count` values as doubles, and zeros after them. Nothing beyond those is read.
+template <class T>
+inline Vec<double> load_first(const T* source, Index count) {
+#if defined(__AVX512F__)
+    const __mmask8 mask = (1u << count) - 1;
+    if constexpr (sizeof(T) == 8) {
+        return _mm512_maskz_loadu_pd(mask, source);
+    } else {
+        return _mm512_maskz_cvtps_pd(mask, _mm256_maskz_loadu_ps(mask, source));
+    }
+#else
+    Vec<double> result;
+    for (int i = 0; i < lanes<double>; ++i) result[i] = i < count ? source[i] : 0;
+    return result;
 #endif
 }
 

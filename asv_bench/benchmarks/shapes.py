@@ -30,9 +30,9 @@ def _one_hot(rng):
     return X, X @ rng.normal(size=X.shape[1]) + rng.normal(size=50_000)
 
 
-def _embeddings(rng):
-    y = rng.integers(30, size=3000)
-    return rng.normal(size=(3000, 768)) + 0.15 * rng.normal(size=(30, 768))[y], y
+def _embeddings(rng, n=3000, p=768):
+    y = rng.integers(30, size=n)
+    return rng.normal(size=(n, p)) + 0.15 * rng.normal(size=(30, p))[y], y
 
 
 def _normal(n, p, n_targets, rng):
@@ -43,7 +43,21 @@ def _constant_column(rng):
     return rng.normal(size=(50_000, 300)) * (np.arange(300) > 0), None
 
 
+def _counts(make, rng):
+    X = make(rng)[0]
+    return X, rng.poisson(np.exp(1 + np.tanh(X @ rng.normal(size=X.shape[1]))))
+
+
 FITS = {
+    "PoissonRegressor, text": (linear.PoissonRegressor(alpha=1e-3), partial(_counts, _text)),
+    "PoissonRegressor, wide": (linear.PoissonRegressor(), partial(_counts, partial(_normal, 300, 10_000, 1))),
+    "LogisticRegressionCV, many classes": (linear.LogisticRegressionCV(), partial(_embeddings, n=600, p=100)),
+    "SVC, embeddings": (linear.SVC(), _embeddings),
+    "Ridge, text": (linear.Ridge(), _text),
+    "RidgeCV, text": (linear.RidgeCV(), _text),
+    "Isomap, embeddings": (manifold.Isomap(), _embeddings),
+    "Isomap, few rows": (manifold.Isomap(), partial(_normal, 200, 20, 1)),
+    "SpectralEmbedding, text": (manifold.SpectralEmbedding(random_state=0), _text),
     "PCA, text": (manifold.PCA(20), _text),
     "PCA, constant column": (manifold.PCA(), _constant_column),
     "KernelPCA, text": (manifold.KernelPCA(20, kernel="cosine"), _text),

@@ -43,6 +43,10 @@ def test_neighbours_are_those_of_all_distances():
         manifold.KernelPCA(2, kernel="rbf", gamma=1, eigen_solver="matrix_free"),
         manifold.KernelPCA(2, kernel="rbf", gamma=1, eigen_solver="landmark", n_landmarks=60, random_state=0),
         manifold.Isomap(n_neighbors=10),
+        *(
+            manifold.LocallyLinearEmbedding(n_neighbors=10, method=name)
+            for name in ("standard", "modified", "ltsa")
+        ),
         manifold.SpectralEmbedding(random_state=0),
         manifold.SpectralEmbedding(affinity="rbf", gamma=1, random_state=0),
         manifold.DiffusionMap(),

@@ -130,7 +130,8 @@ def largest_eigenpairs(
     """
     if isinstance(matrix, np.ndarray) and count > 16:  # BLAS's products repay a wide block
         matrix, width = _product_with(matrix), 2 * (count // 4)
-    found = _lanczos(matrix, rng.random((width, n)) - 0.5, excluded, count, tol, max_iter, floor)
+    n_steps = max_iter * max(1, max(count, 8) // width)
+    found = _lanczos(matrix, rng.random((width, n)) - 0.5, excluded, count, tol, n_steps, floor)
     if width < count and _may_lack_copies(found.values, width, tol):
         start = rng.random((2 * (count // 2 + 2), n)) - 0.5
         return _lanczos(matrix, start, excluded, count, tol, max_iter, floor)

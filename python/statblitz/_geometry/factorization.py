@@ -57,12 +57,15 @@ def factorize(matrix: Matrix, shift: float, width: float) -> Operator:
     size = 8 * n * n if is_dense else 12 * width**2
     require_memory(size, f"The factor of a graph of {n:,} rows", "Use fewer rows or fewer neighbours.")
     if is_dense:
-        shifted = plus_diagonal(dense(matrix) if sp.issparse(matrix) else matrix.copy(), shift).T
-        if (triangle := cholesky_triangle(shifted)) is not None:
+
+        def shifted() -> FloatArray:
+            return plus_diagonal(dense(matrix) if sp.issparse(matrix) else matrix.copy(), shift).T
+
+        if (triangle := cholesky_triangle(shifted(), overwrite=True)) is not None:
             return cholesky_solver(triangle)
         # Rounding has outweighed the shift.
         factor = factorization(
-            n, lambda: scipy.linalg.lu_factor(shifted, overwrite_a=True, check_finite=False)
+            n, lambda: scipy.linalg.lu_factor(shifted(), overwrite_a=True, check_finite=False)
         )
         return lambda block: scipy.linalg.lu_solve(factor, block, check_finite=False)
     return _SparseFactor(plus_diagonal(matrix, shift)).solve

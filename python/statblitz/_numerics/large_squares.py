@@ -35,4 +35,4 @@ def factorization(order: int, call: Callable[[], _Value]) -> _Value:
 def row_products(matrix: FloatArray) -> FloatArray:
     """``matrix @ matrix.T``, through `lapack`."""
     with safe_threads(len(matrix)):
-        return lapack(matrix.size, lambda: matrix @ matrix.T)
+        return lapack(matrix.size * max(len(matrix), 50) // 5000, lambda: matrix @ matrix.T)

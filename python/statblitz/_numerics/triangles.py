@@ -19,10 +19,10 @@ def qr_triangle(matrix: FloatArray) -> FloatArray:
     return np.asarray(lapack(matrix.size // 4, lambda: np.linalg.qr(matrix, "r")))
 
 
-def cholesky_triangle(matrix: FloatArray) -> FloatArray | None:
+def cholesky_triangle(matrix: FloatArray, overwrite: bool = False) -> FloatArray | None:
     """The R with R'R = matrix; None unless that is positive definite."""
     if len(matrix) <= _LARGEST_AT_ONCE:
-        factor, failed = dpotrf(matrix)
+        factor, failed = dpotrf(matrix, overwrite_a=overwrite)
         return None if failed else factor
     try:
         return factorization(len(matrix), lambda: np.linalg.cholesky(matrix)).T
@@ -37,10 +37,14 @@ def cholesky_solver(triangle: FloatArray) -> Callable[[FloatArray], FloatArray]:
 
 
 def conditioned_cholesky(matrix: FloatArray, least: float) -> tuple[FloatArray, float] | None:
-    """That R and the reciprocal condition of a symmetric matrix; None if the condition is below ``least``."""
-    if (triangle := cholesky_triangle(matrix.T)) is None:
+    """That R and the reciprocal condition of a symmetric matrix, which is overwritten.
+
+    None if the condition is below ``least``.
+    """
+    norm = dlange("1", matrix.T)
+    if (triangle := cholesky_triangle(matrix.T, overwrite=True)) is None:
         return None
-    condition = dpocon(triangle, dlange("1", matrix.T))[0]
+    condition = dpocon(triangle, norm)[0]
     return (triangle, condition) if condition >= least else None
 
 

@@ -1,5 +1,7 @@
 """The costs that the variants of locally linear embedding minimise: sums of one block for each row."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -8,12 +10,35 @@ from statblitz._geometry.arrays import inverse
 from statblitz._numerics.chunks import chunks
 
 
-def _spectra(points: FloatArray, indices: IntArray, *, centered: bool) -> tuple[FloatArray, FloatArray]:
+def neighborhoods(points: Matrix, queries: Matrix, indices: IntArray) -> Iterator[tuple[slice, FloatArray]]:
+    """The offsets from some queries at a time to their neighbours: queries x neighbours x columns.
+
+    Of sparse rows, each query has only the columns that its own offsets store.
+    """
+    k, d = indices.shape[1], points.shape[1]
+    is_sparse = sp.issparse(points)
+    width = (
+        min(d, (k + 1) * max(np.diff(each.indptr).max() for each in (points, queries))) if is_sparse else d
+    )
+    for rows in chunks(len(indices), k * max(k, width)):
+        if not is_sparse:
+            yield rows, points[indices[rows]] - queries[rows, None]
+            continue
+        owners = np.arange(rows.start, rows.stop)
+        entries = (points[indices[rows].ravel()] - queries[owners.repeat(k)]).tocoo()
+        query, neighbor = np.divmod(entries.row.astype(np.int64), k)
+        pairs, ranks = np.unique(query * d + entries.col, return_inverse=True)
+        places = ranks - np.searchsorted(pairs, query * d)
+        offsets = np.zeros((len(owners), k, places.max(initial=0) + 1))
+        offsets[query, neighbor, places] = entries.data
+        yield rows, offsets
+
+
+def _spectra(points: Matrix, indices: IntArray, *, centered: bool) -> tuple[FloatArray, FloatArray]:
     """Of the Gram matrix of each row's neighbours, about their mean or about the row; largest first."""
     n, k = indices.shape
     values, vectors = np.empty((n, k)), np.empty((n, k, k))
-    for rows in chunks(n, k * max(k, points.shape[1])):
-        offsets = points[indices[rows]] - points[rows, None]
+    for rows, offsets in neighborhoods(points, points, indices):
         offsets -= offsets.mean(axis=1, keepdims=True) if centered else 0
         offsets *= inverse(np.abs(offsets).max(axis=(1, 2), keepdims=True))
         # Centring leaves the constant vector an eigenvalue of 0; lowering it keeps it out of any tie.
@@ -31,12 +56,12 @@ def _summed(blocks: FloatArray, indices: IntArray) -> Matrix:
     return sp.csr_array((blocks.ravel(), places), (n, n))
 
 
-def tangent_cost(points: FloatArray, indices: IntArray, dimension: int) -> Matrix:
+def tangent_cost(points: Matrix, indices: IntArray, dimension: int) -> Matrix:
     """Zhang and Zha's: what an affine function of each neighbourhood's tangent coordinates leaves over."""
     return _summed(_projectors(_spectra(points, indices, centered=True)[1][..., dimension:-1]), indices)
 
 
-def modified_cost(points: FloatArray, indices: IntArray, dimension: int, mixtures: FloatArray) -> Matrix:
+def modified_cost(points: Matrix, indices: IntArray, dimension: int, mixtures: FloatArray) -> Matrix:
     """Zhang and Wang's: the errors of several mixtures for each row, one for each direction that is flat."""
     n, k = indices.shape
     values, vectors = _spectra(points, indices, centered=False)

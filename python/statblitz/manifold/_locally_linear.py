@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.parameters import check_choice, check_float, check_generator, check_int
 from statblitz._base.typing import FloatArray, Matrix, MatrixLike, RandomStateLike
-from statblitz._geometry.arrays import dense, plus_diagonal, read_rows, with_fixed_signs
+from statblitz._geometry.arrays import dense, in_form_of, plus_diagonal, read_rows, with_fixed_signs
 from statblitz._geometry.eigen import (
     largest_eigenpairs,
     leading_eigenpairs,
@@ -20,7 +20,7 @@ from statblitz._geometry.neighbors import ALGORITHMS, Neighbors, as_matrix
 from statblitz._runtime.context import native_context
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import geometry as core
-from statblitz.manifold._alignment import modified_cost, tangent_cost
+from statblitz.manifold._alignment import modified_cost, neighborhoods, tangent_cost
 from statblitz.manifold._base import GraphEmbedding, center_in_place, check_components, scikit_learn_index
 
 
@@ -108,8 +108,8 @@ class LocallyLinearEmbedding(GraphEmbedding):
         check_choice("neighbors_algorithm", self.neighbors_algorithm, ALGORITHMS)
         rng = check_generator(self.random_state)
         with self._unchanged_on_failure():
-            X, dtype = read_rows(self, X, reset=True)
-            count = check_components(self.n_components, len(X))
+            X, dtype = read_rows(self, X, reset=True, sparse=True)
+            count = check_components(self.n_components, X.shape[0])
 
             self._neighbors = Neighbors(X.copy(), self.n_jobs)
             self.weights_ = self._mixtures(None)
@@ -121,7 +121,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
                 cost,
                 count + 1,
                 labels,
-                np.ones(len(X)),
+                np.ones(X.shape[0]),
                 tol=self.tol,
                 rng=rng,
                 n_jobs=self.n_jobs,
@@ -131,13 +131,21 @@ class LocallyLinearEmbedding(GraphEmbedding):
             self.reconstruction_error_ = float(values.sum())
         return self
 
-    def _mixtures(self, queries: FloatArray | None) -> Matrix:
+    def _mixtures(self, queries: Matrix) -> Matrix:
         """For each query, the weights of sum 1 on its neighbours that rebuild it best."""
         points, indices = self._neighbors.points, self._neighbors.nearest(self.n_neighbors, queries, False)[1]
+        rows, ridge = points if queries is None else in_form_of(points, queries), max(self.reg, 1e-14)
         with native_context(self.n_jobs) as context:
-            rows = points if queries is None else queries
-            weights = core.mixture_weights(points, rows, indices, max(self.reg, 1e-14), context)
-        return as_matrix(weights, indices, len(points))
+            if not sp.issparse(points):
+                return as_matrix(
+                    core.mixture_weights(points, rows, indices, ridge, context), indices, len(points)
+                )
+            weights = np.empty(indices.shape)
+            for part, offsets in neighborhoods(points, rows, indices):
+                m, k, width = offsets.shape
+                local = offsets.reshape(m * k, width), np.zeros((m, width)), np.arange(m * k).reshape(m, k)
+                weights[part] = core.mixture_weights(*local, ridge, context)
+        return as_matrix(weights, indices, points.shape[0])
 
     def _cost(self) -> Matrix:
         if self.method == "standard":
@@ -146,7 +154,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
         points, k, dimension = self._neighbors.points, self.n_neighbors, self.n_components
         if k < (least := dimension + (self.method != "modified") * 2):
             raise ValueError(f"method={self.method!r} needs n_neighbors of at least {least}, got {k}.")
-        require_memory(48 * len(points) * (k + 1) ** 2, f"method={self.method!r}", "Lower n_neighbors.")
+        require_memory(48 * points.shape[0] * (k + 1) ** 2, f"method={self.method!r}", "Lower n_neighbors.")
         indices, mixtures = self.weights_.indices.reshape(-1, k), self.weights_.data.reshape(-1, k)
         if self.method == "modified":
             return modified_cost(points, indices, dimension, mixtures)
@@ -154,7 +162,7 @@ class LocallyLinearEmbedding(GraphEmbedding):
 
     def transform(self, X: MatrixLike) -> FloatArray:
         """Embed new rows as mixtures of their nearest fitted rows."""
-        X, dtype = read_rows(self, X, reset=False)
+        X, dtype = read_rows(self, X, reset=False, sparse=True)
         return (self._mixtures(X) @ self.embedding_).astype(dtype, copy=False)
 
     def gram_matrix(self) -> FloatArray:

@@ -109,7 +109,7 @@ def principal_axes(X: Matrix, count: int, share: float | None, rng: np.random.Ge
                 side,
                 count,
                 1e-12 if X.dtype == np.float64 else 1e-9,
-                1000 + 20 * count,
+                1000,
                 rng,
                 width=width if matrix is multiply else 2,
                 excluded=None if is_tall else np.full((n, 1), n**-0.5),

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "statblitz/linalg/vectors.hpp"
+#include "statblitz/simd/design.hpp"
 
 namespace statblitz::linalg {
 
@@ -35,6 +36,7 @@ double UpdatableCholesky::append(std::span<double> row, double least_pivot) {
 
 void UpdatableCholesky::append(MatrixView<double> rows, std::span<const double> least_pivots,
                                Context& context) {
+    if (size() == 0 && rows.rows >= 48) return factor_in_blocks(rows, least_pivots, context);
     constexpr Index batch = 16, band = 32;
     const auto& kernels = simd::basic_kernels().float64;
     for (Index first = 0; first < rows.rows; first += batch) {
@@ -65,6 +67,49 @@ void UpdatableCholesky::append(MatrixView<double> rows, std::span<const double> 
             solve_lower(x, fours);
             finish_row({x, x + size() + 1}, least_pivots[a]);
         }
+        context.checkpoint();
+    }
+}
+
+// A panel of columns is factored by itself, and then leaves the rest of the matrix in one Gram product. That
+// kernel adds, so the matrix is held negated.
+void UpdatableCholesky::factor_in_blocks(MatrixView<double> a, std::span<const double> least_pivots,
+                                         Context& context) {
+    constexpr Index depth = 32;
+    const Index n = a.rows, stride = round_up(n, 8);
+    const auto& gram = simd::design_kernels().float64.gram;
+    Buffer<double> storage(depth * stride), packed(depth * stride), zeros(n, 0), ones(depth, 1);
+    const MatrixView<double> panel = storage.matrix(depth, stride);
+    std::vector<const double*> starts(n);
+    Index offsets[depth];
+    for (Index c = 0; c < depth; ++c) offsets[c] = c * stride;
+    for (Index i = 0; i < n; ++i) {
+        starts[i] = panel.data + i;
+        for (Index j = 0; j <= i; ++j) a(i, j) = -a(i, j);
+    }
+    for (Index first = 0; first < n; first += depth) {
+        const Index count = std::min(depth, n - first), next = first + count;
+        for (Index i = first; i < n; ++i) {
+            for (Index c = 0; c < std::min(count, i - first + 1); ++c) panel(c, i) = -a(i, first + c);
+        }
+        for (Index c = 0, j = first; c < count; ++c, ++j) {
+            double* column = panel.row(c) + j;
+            Index b = 0;
+            for (; b + 4 <= c; b += 4) {
+                const double* earlier[4];
+                double factors[4];
+                for (Index k = 0; k < 4; ++k) earlier[k] = panel.row(b + k) + j, factors[k] = -*earlier[k];
+                simd::basic_kernels().float64.add_four(earlier, factors, column, n - j);
+            }
+            for (; b < c; ++b) add_scaled(panel.row(b) + j, -panel(b, j), column, n - j);
+            const double root = column[0] = std::sqrt(std::max(column[0], least_pivots[j])),
+                         inverse = 1 / root;
+            for (Index i = 1; i < n - j; ++i) column[i] *= inverse;
+            columns_.emplace_back(column, column + n - j);
+        }
+        if (next == n) return;
+        gram.pack({&starts[next], zeros.data(), n - next, offsets, ones.data(), depth}, packed.data());
+        gram.add(packed.data(), n - next, packed.data(), n - next, depth, &a(next, next), a.stride);
         context.checkpoint();
     }
 }

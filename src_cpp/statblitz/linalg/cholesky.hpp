@@ -32,6 +32,7 @@ public:
     void solve(std::span<double> x) const;
 
 private:
+    void factor_in_blocks(MatrixView<double> a, std::span<const double> least_pivots, Context& context);
     void solve_lower(double* x, Index first = 0) const;
     double finish_row(std::span<double> row, double least_pivot);
 

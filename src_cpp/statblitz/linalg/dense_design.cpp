@@ -173,6 +173,34 @@ public:
         });
     }
 
+    // A band of rows is read again while it is still in the cache.
+    bool curve(const double* coefs, double intercept, const double* h, double* scores, double* out,
+               Context& context) const override {
+        if (column_major_ || cols() > 4096 || rows() * cols() < 1 << 16) return false;
+        const Index height = std::clamp<Index>(round_up(4096 / cols(), 8), 8, 64);
+        SlabSums sums({out, 1, cols()}, rows(), std::min<Index>(64, rows() * cols() >> 18));
+        context.parallel_for(sums.count(), [&](Index slab, int) {
+            double *sum = sums.start(slab, 0, 0, 1, cols()).data, weighted[64];
+            const double* input = weighted;
+            for (Index row = sums.begin(slab), band = 1; row < sums.end(slab); row += height, ++band) {
+                const simd::DesignBlock<T> block{address(row, 0), std::min(height, sums.end(slab) - row),
+                                                 cols(),          storage_.stride,
+                                                 false,           means().data()};
+                double* own = scores + row;
+                kernels_.combine(block, &coefs, 1, &own);
+                for (Index i = 0; i < block.rows; ++i) {
+                    const double root = scale_at(row + i);
+                    own[i] = (root > 0 ? own[i] * root : 0) + intercept;
+                    weighted[i] = own[i] * h[row + i] * root;
+                }
+                kernels_.correlate(block, &input, 1, &sum);
+                if (band % 64 == 0) context.checkpoint();
+            }
+        });
+        sums.merge_row(0, cols());
+        return true;
+    }
+
     void correlate(std::span<const Index> columns, const Residual& residual, double* out,
                    Context& context) const override {
         const Index count = length(columns);

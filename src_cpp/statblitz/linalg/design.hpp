@@ -91,6 +91,12 @@ public:
     }
     /// out[k] = sum_j coefs(k, j) column j, with nothing pending. The columns need not be loaded.
     virtual void combine(MatrixView<const double> coefs, std::span<Residual> out, Context& context) const = 0;
+    /// scores = X coefs + intercept, and out = X' (h * scores), in one pass over the matrix. False, with
+    /// nothing done, unless that is quicker than two.
+    virtual bool curve(const double* /*coefs*/, double /*intercept*/, const double* /*h*/, double* /*scores*/,
+                       double* /*out*/, Context& /*context*/) const {
+        return false;
+    }
     /// As dot() and add() on several columns, in parallel. They need not be loaded, and nothing more is left
     /// pending.
     virtual void correlate(std::span<const Index> columns, const Residual& residual, double* out,

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <optional>
+#include <queue>
 #include <utility>
 
 #include "statblitz/core/error.hpp"
@@ -33,7 +34,8 @@ public:
           capacity_(static_cast<Index>(std::clamp<double>(bytes / 8 / padded_, 2, n_))),
           storage_(capacity_ * padded_),
           slots_(n_, -1),
-          diagonal_(padded_) {
+          diagonal_(padded_),
+          is_unused_(n_) {
         if (sparse_) {
             require(profile().measure != simd::Measure::cityblock, "this kernel takes no sparse rows");
             pairs_.emplace(*sparse_, members);
@@ -59,7 +61,8 @@ public:
 
     /// How many rows are worth computing together. One alone waits for the memory that holds the points.
     Index batch_size() const {
-        const bool gains = !sparse_ && !options_.precomputed && points_.cols >= 16;
+        const bool gains = !sparse_ && !options_.precomputed && points_.cols >= 16 &&
+                           n_unused_ < std::max<Index>(256, 4 * points_.cols);
         return gains && (capacity_ == n_ || length(owners_) + most_at_once <= capacity_) ? most_at_once : 1;
     }
 
@@ -67,23 +70,21 @@ public:
     void load(std::span<const Index> rows) {
         double* targets[most_at_once];
         for (Index a = 0; a < length(rows); ++a) {
-            Index slot = length(owners_);
-            if (slot < capacity_) {
-                owners_.push_back(rows[a]);
-                last_uses_.push_back(0);
-            } else {
-                slot = std::ranges::min_element(last_uses_) - last_uses_.begin();
-                slots_[std::exchange(owners_[slot], rows[a])] = -1;
-            }
-            slots_[rows[a]] = slot;
+            const Index slot = slots_[rows[a]] = free_slot();
+            owners_[slot] = rows[a], last_uses_[slot] = ++clock_;
+            n_unused_ += !std::exchange(is_unused_[rows[a]], true);
             targets[a] = &storage_[slot * padded_];
         }
         fill(rows, targets);
     }
 
+    /// Lets a new row take the place of this one, unless it is used again before.
+    void release(Index i) { released_.emplace(slots_[i], last_uses_[slots_[i]]); }
+
     /// Stays valid during the next call.
     const double* row(Index i) {
         if (!has(i)) load({&i, 1});
+        n_unused_ -= std::exchange(is_unused_[i], false);
         last_uses_[slots_[i]] = ++clock_;
         return &storage_[slots_[i] * padded_];
     }
@@ -93,6 +94,20 @@ private:
 
     const simd::Profile& profile() const { return kernels::profile_of(options_.formula); }
     bool is_radial() const { return profile().measure == simd::Measure::squared_distance; }
+
+    Index free_slot() {
+        Index slot = -1;
+        for (; slot < 0 && length(released_) > 256; released_.pop()) {
+            if (const auto [place, last_use] = released_.front(); last_uses_[place] == last_use) slot = place;
+        }
+        if (slot < 0 && length(owners_) < capacity_) {
+            owners_.emplace_back(), last_uses_.emplace_back();
+            return length(owners_) - 1;
+        }
+        if (slot < 0) slot = std::ranges::min_element(last_uses_) - last_uses_.begin();
+        slots_[owners_[slot]] = -1;
+        return slot;
+    }
 
     void fill(std::span<const Index> rows, double* const* out) const {
         const Index i = members_[rows[0]], d = points_.cols;
@@ -125,10 +140,12 @@ private:
     std::span<const Index> members_;
     const SmoOptions& options_;
     Context& context_;
-    Index n_, padded_, capacity_, clock_ = 0;
+    Index n_, padded_, capacity_, clock_ = 0, n_unused_ = 0;
     Buffer<double> storage_, panels_;
     std::vector<Index> slots_, owners_, last_uses_;
+    std::queue<std::pair<Index, Index>> released_;  // slots, and their last uses then
     std::vector<double> diagonal_;
+    std::vector<char> is_unused_;  // whether a row was computed ahead, and not yet asked for
 };
 
 class Smo {
@@ -140,7 +157,8 @@ public:
           n_(length(signed_costs)),
           bounds_(signed_costs),
           coefs_(n_),
-          settled_coefs_(n_) {
+          settled_coefs_(n_),
+          reached_cost_(n_) {
         for (const double bound : bounds_) settled_gradients_.push_back(bound > 0 ? 1 : -1);
     }
 
@@ -248,6 +266,12 @@ private:
         coefs_[j] = pending_ == legroom ? lower(j) : coefs_[j] - pending_;
         set_bars(riser);
         set_bars(*faller);
+        // Most rows that reach their cost stay there, and are not needed again. One that leaves it is kept.
+        for (const Index k : {i, j}) {
+            if (coefs_[k] != bounds_[k] || std::exchange(reached_cost_[k], true)) continue;
+            settle(k);
+            cache_.release(k);
+        }
     }
 
     /// Sets aside the rows that sit at a bound and are in no violating pair.
@@ -259,14 +283,18 @@ private:
         });
     }
 
+    void settle(Index i) {
+        linalg::add_scaled(cache_.row(i), settled_coefs_[i] - coefs_[i], settled_gradients_.data(), n_);
+        settled_coefs_[i] = coefs_[i];
+    }
+
     /// Brings every row back, and its gradient up to date.
     void activate_all() {
         for (Index i = 0; i < n_; ++i) {
             if (coefs_[i] == settled_coefs_[i]) continue;
-            linalg::add_scaled(cache_.row(i), settled_coefs_[i] - coefs_[i], settled_gradients_.data(), n_);
+            settle(i);
             context_.checkpoint();
         }
-        settled_coefs_ = coefs_;
         active_.clear();
         for (Index i = 0; i < n_; ++i)
             set_bars(active_.emplace_back(Active{settled_gradients_[i], 0, 0, cache_.diagonal(i), i}));
@@ -291,7 +319,8 @@ private:
     Context& context_;
     Index n_;
     std::span<const double> bounds_;
-    std::vector<double> coefs_, settled_coefs_, settled_gradients_;  // settled when all rows were last active
+    std::vector<double> coefs_, settled_coefs_, settled_gradients_;  // the gradients of all rows, at those
+    std::vector<char> reached_cost_;
     std::vector<Active> active_;
     double pending_ = 0;
     const double *raised_ = nullptr, *lowered_ = nullptr;

@@ -24,12 +24,13 @@ Path smooth_path(const CenteredData& data, Loss& loss, const NullModel& null, co
     for (const double alpha : grid.alphas) {
         const bool has_free = alpha == 0 || std::ranges::count(ridge_weights, 0.0) > 0;
         const double wanted = options.tol * options.tol;
+        const double l2 = std::min(alpha * data.total_weight, 1e300);
+        if (!path.alphas.empty() && !has_free) solver.extrapolate(l2);
         NewtonSolver::Outcome outcome;
         const auto go_on_to = [&](double tolerance) {
             if (outcome.iterations == options.max_iter) return;
             const auto [iterations, converged] =
-                solver.minimize(std::min(alpha * data.total_weight, 1e300), tolerance, null.floor(),
-                                options.max_iter - outcome.iterations);
+                solver.minimize(l2, tolerance, null.floor(), options.max_iter - outcome.iterations);
             outcome = {outcome.iterations + iterations, converged};
         };
         const auto moves = [&] {

@@ -117,11 +117,15 @@ void NewtonSolver::advance(double step, const Vector& direction, double objectiv
     objective_ = objective;
 }
 
-NewtonSolver::Outcome NewtonSolver::minimize(double l2, double tolerance, double floor, Index max_iter) {
+void NewtonSolver::set_penalty(double l2) {
     for (const Index j : columns_) l2_[j] = std::min(l2 * ridge_weights_[j], 1e300);
     model_.reset();
     took_one_step_ = false;
     objective_ = loss_.evaluate(scores_, 0, scores_, context_) + penalty();
+}
+
+NewtonSolver::Outcome NewtonSolver::minimize(double l2, double tolerance, double floor, Index max_iter) {
+    set_penalty(l2);
     double previous = infinity;
     bool fast_progress = true;  // whether the last step halved the predicted decrease
     for (Index iteration = 1; iteration <= max_iter; ++iteration) {
@@ -134,6 +138,19 @@ NewtonSolver::Outcome NewtonSolver::minimize(double l2, double tolerance, double
         previous = predicted;
     }
     return {max_iter, false};
+}
+
+void NewtonSolver::extrapolate(double l2) {
+    Vector direction = coefs_;
+    const bool has_two = !earlier_coefs_.empty();
+    if (has_two) add(earlier_coefs_, -1, direction), add(earlier_scores_, -1, change_ = scores_);
+    earlier_coefs_ = coefs_, earlier_scores_ = scores_;
+    if (!has_two) return;
+    set_penalty(l2);
+    Vector ridge(direction.size());
+    add_ridge(direction, ridge);
+    const double slope = dot(loss_.slopes, change_) + dot(ridge, coefs_);
+    if (slope < 0 && std::isfinite(slope)) search_line(direction, slope);
 }
 
 double NewtonSolver::step(double enough, bool fast_progress) {
@@ -175,13 +192,29 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
     }
     const Preconditioner& model = *model_;
     if (model.is_close()) secants_.clear();
-    const Index most_secants = std::min<double>(10, design_.column_cost() / 16);
+    // They must cost little beside a pass over X, which many outputs share.
+    const Index most_secants = std::min<double>(10, design_.column_cost() / (n_outputs_ > 8 ? 128 : 16));
     std::vector<Secant> secants;
     Vector direction(gradient.size()), residual = direction;
     add(gradient, -1, residual);
     Vector search = precondition(residual);
-    apply(search, change_);
-    if (model.is_exact() && loss_.is_diagonal()) return search;
+    const bool is_exact = model.is_exact() && loss_.is_diagonal(),
+               may_fit = fast_progress && loss_.is_diagonal() && (model.is_close() || took_one_step_);
+    // Sets the scores of the search direction. It may also find the Hessian's product on the way.
+    Vector curved;
+    const auto follow = [&](Scores& scores, bool wants_product) {
+        curved.assign(width_, 0);
+        if (wants_product && n_outputs_ == 1 && loss_.is_diagonal() &&
+            design_.curve(search.data(), search[n_cols_], loss_.curvatures[0].values.data(),
+                          scores[0].values.data(), curved.data(), context_)) {
+            curved[n_cols_] = data_.intercept ? dot(loss_.curvatures, scores) : 0;
+            return;
+        }
+        curved.clear();
+        apply(search, scores);
+    };
+    follow(change_, !is_exact && !may_fit);
+    if (is_exact) return search;
 
     Scores &moved = moved_ = change_, &hessian_moved = hessian_moved_;
     double energy = dot(residual, search), gained = 0;
@@ -194,14 +227,13 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
         const double curvature = dot(moved, hessian_moved) + dot(search, product), step = energy / curvature;
         const bool flat = !(step > 0 && step < 1e10);
         // A step near 1 shows that the model is good enough, without another pass to check it.
-        const bool fits = fast_progress && loss_.is_diagonal() && (model.is_close() || took_one_step_) &&
-                          std::abs(step - 1) < 0.15 && energy > 2 * enough;
+        const bool fits = may_fit && std::abs(step - 1) < 0.15 && energy > 2 * enough;
         if (i == 0 && (flat || fits)) return search;
         if (flat) break;
         add(search, step, direction);
         add(moved, i == 0 ? step - 1 : step, change_);
         gained += step * energy / 2;
-        add(apply_transpose(hessian_moved), 1, product);
+        add(curved.empty() ? apply_transpose(hessian_moved) : curved, 1, product);
         add(product, -step, residual);
         if (length(secants) < most_secants) secants.push_back({search, std::move(product), curvature});
         Vector next = precondition(residual);
@@ -215,7 +247,7 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
         add(search, next_energy / energy, next);
         search = std::move(next);
         energy = next_energy;
-        apply(search, moved);
+        follow(moved, true);
     }
     secants_.insert(secants_.end(), secants.begin(), secants.end());
     if (length(secants_) > 2 * most_secants)

@@ -32,6 +32,10 @@ public:
     /// (objective + floor).
     Outcome minimize(double l2, double tolerance, double floor, Index max_iter);
 
+    /// Before the next penalty of a path: goes on along the line through the last two solutions, as far as
+    /// that helps. It needs no pass over X.
+    void extrapolate(double l2);
+
     const Scores& scores() const { return scores_; }
     /// Which way the last step moved the scores.
     const Scores& last_direction() const { return change_; }
@@ -47,6 +51,7 @@ private:
         double curvature;
     };
 
+    void set_penalty(double l2);
     Vector precondition(Vector residual) const;
     double penalty(const Vector& coefs) const;
     void apply(const Vector& coefs, Scores& out) const;
@@ -72,8 +77,10 @@ private:
     double allowance_ = 6;        // the most steps of conjugate gradients that a direction has needed
     Vector coefs_;                // n_outputs_ x width_, with the intercepts of the centred matrix
     Scores scores_, change_, moved_, hessian_moved_;
+    Vector earlier_coefs_;  // of a path
+    Scores earlier_scores_;
     std::optional<Preconditioner> model_;
-    std::vector<Secant> secants_;  // of the last direction
+    std::vector<Secant> secants_;  // of the last directions
 };
 
 }  // namespace statblitz::optim

@@ -46,7 +46,7 @@ Preconditioner::Preconditioner(const CenteredData& data, std::span<const linalg:
                  gram_cost = is_sparse ? streamed * n_curved * in_row * (in_row + 4)
                                        : (n_curved > 2 * n_sampled ? n_sampled : n_curved) * q * q / 2;
     const auto cost_of = [&](Index n_factors) {
-        const double cost = n_factors * (gram_cost + q * q * q);
+        const double cost = n_factors * (gram_cost + q * q * q / 3);
         if (cost < negligible_cost || (n_outputs == 1 && q <= (is_sparse ? 128 : 256))) return 0.0;
         // Each step also reads the factor twice, which must not cost much more than reading the matrix.
         const bool fits = q <= 2000 && n_factors * q * q <= most_factor_entries && q * q <= 4 * stored;

@@ -54,7 +54,7 @@ class GramFactor(NamedTuple):
     def of(
         cls, matrix: FloatArray, scales: FloatArray, null: FloatArray, least: float
     ) -> "GramFactor | None":
-        """None unless the scaled ``matrix`` has at least this reciprocal condition."""
+        """None unless the scaled ``matrix``, which is overwritten, has at least this reciprocal condition."""
         found = conditioned_cholesky(matrix, least)
         return found and cls(found[0], scales, found[1], null)
 
@@ -69,7 +69,7 @@ def near_null_space(correlations: FloatArray) -> FloatArray | None:
     """Orthonormal columns for the few eigenvalues that are about 0; None if there are none or many."""
     p = len(correlations)
     np.fill_diagonal(correlations, 1 + 1e-12)
-    if (triangle := cholesky_triangle(correlations.T)) is None:
+    if (triangle := cholesky_triangle(correlations.T, overwrite=True)) is None:
         return None
     dependent = np.flatnonzero(triangle.diagonal() < 1e-3)
     if not 0 < 8 * len(dependent) <= p + 64:

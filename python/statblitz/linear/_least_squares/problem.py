@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
+from scipy.linalg.blas import dgemm
 
 from statblitz._base.linear import BLOCK_ENTRIES, MANY_TARGETS, TrainingData
 from statblitz._base.typing import FloatArray, IntArray
@@ -172,8 +173,8 @@ class LeastSquares:
         return bool(self.norms.max() < 100 * self.norms.min())
 
     def _scaled_gram(self, scales: FloatArray) -> FloatArray:
-        matrix = self.gram / scales
-        matrix /= scales[:, None]
+        matrix = self.gram * (1 / scales)
+        matrix *= 1 / scales[:, None]
         np.fill_diagonal(matrix, 1)
         return matrix
 
@@ -252,16 +253,17 @@ class LeastSquares:
         if not (self.is_tall and self.is_direct and len(self.varying)):
             return None
         scales = np.sqrt(self.norms**2 + alpha)
-        matrix = self._scaled_gram(scales)
         # Sparse columns are often full sets of indicators.
         if alpha or not sp.issparse(self.data.X) or self._dependencies is None:
-            factor = GramFactor.of(matrix, scales, np.empty((len(scales), 0)), _SOLVABLE)
+            factor = GramFactor.of(self._scaled_gram(scales), scales, np.empty((len(scales), 0)), _SOLVABLE)
             if factor or self._dependencies is None:
                 return factor
         null = self._dependencies
         # The solution has no part in the null space, so a penalty on that part changes nothing.
         penalised = np.linalg.qr(null / (self.norms * scales)[:, None])[0]
-        matrix += penalised @ penalised.T
+        matrix = dgemm(
+            1, penalised, penalised, 1, self._scaled_gram(scales).T, trans_b=True, overwrite_c=True
+        ).T
         return GramFactor.of(matrix, scales, null, _CLEAR_OF_ROUNDING)
 
     @functools.cached_property

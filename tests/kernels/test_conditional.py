@@ -128,6 +128,32 @@ def test_steps_and_many_curves_are_learnt_and_a_link_beside_them_is_found(name):
     assert conditional_hsic_test(*shared(0, *MEANS[name], link=1)).pvalue < 1e-3
 
 
+@pytest.mark.parametrize(
+    ("mean", "d"),
+    [(lambda Z: Z[:, 0] * Z[:, 1] + Z[:, 2] * Z[:, 3], 20), (lambda Z: 2 * Z[:, 0] * np.sin(2 * Z[:, 1]), 8)],
+)
+def test_interactions_of_pairs_among_many_columns_are_learnt(mean, d):
+    assert (
+        sum(conditional_hsic_test(*shared(seed, mean, 300, d, 0.5)).pvalue > 0.05 for seed in range(4)) >= 3
+    )
+    assert conditional_hsic_test(*shared(0, mean, 300, d, 0.5, link=0.5)).pvalue < 1e-3
+
+
+@pytest.mark.filterwarnings("ignore:There is no p-value")
+@pytest.mark.parametrize(
+    ("mean", "n", "d", "reason"),
+    [
+        (lambda Z: 3 * Z.max(axis=1), 300, 10, "interaction of many columns"),
+        (lambda Z: 3 * np.median(Z, axis=1), 300, 7, "interaction of many columns"),
+        (lambda Z: np.sin(2 * Z).sum(axis=1), 250, 30, "degrees of freedom"),
+    ],
+)
+def test_a_mean_too_intricate_for_the_rows_is_not_taken_for_dependence(mean, n, d, reason):
+    results = [conditional_hsic_test(*shared(seed, mean, n, d, 0.5)) for seed in range(4)]
+    assert not any(result.pvalue <= 0.05 for result in results)
+    assert any(reason in result.note for result in results)
+
+
 def test_a_pattern_that_the_regression_misses_gives_no_pvalue():
     data = shared(0, lambda Z: 2 * np.sign(np.sin(3 * Z).prod(axis=1)), 600, 2)
     with pytest.warns(UserWarning, match="has not learnt"):
@@ -153,6 +179,19 @@ def test_the_evidence_is_the_marginal_likelihood_and_drops_needless_terms():
     assert model.evidence == pytest.approx(expected)
     assert model.residuals == pytest.approx(np.linalg.solve(covariance, y))
     assert 2.9 < model.freedom < 6
+
+
+def test_a_term_s_gain_is_the_rise_of_the_marginal_likelihood_at_its_best_penalty():
+    old, new = (part - part.mean(axis=0) for part in normal(2, 80, 3))
+    y = old[:, :1] + new[:, :1] / 2 + np.random.default_rng(1).normal(size=(80, 1))
+    model = EvidenceRidge([old], y := y - y.mean())
+    base = np.eye(80) + model.features @ model.features.T
+    best = max(
+        -np.linalg.slogdet(covariance)[1] / 2 - 40 * np.log(np.vdot(y, np.linalg.solve(covariance, y)))
+        for covariance in (base + size * new @ new.T for size in np.logspace(-3, 1, 50))
+    )
+    assert model.gain(new)[0] == pytest.approx(best - model.evidence, abs=0.03)
+    assert model.gain(np.empty((80, 0))) == (0, 0)
 
 
 def test_the_default_finds_a_link_through_the_spread_of_little_noise():

@@ -43,6 +43,14 @@ def conditional(trial):
     return kernels.conditional_hsic_test(trial.data.y, trial.data.respond(), trial.data.X).pvalue
 
 
+@level("conditional_hsic_test, given the largest column; NaN is no rejection", 25, without=INDEPENDENT_ROWS)
+def intricate(trial):
+    data, shift = trial.data, 3 * trial.data.latent.max(axis=1) - 3
+    return np.nan_to_num(
+        kernels.conditional_hsic_test(data.respond(shift), data.respond(shift), data.X).pvalue, nan=1
+    )
+
+
 def with_gaps(sample, rng):
     table = rows(sample)
     return table.mask(rng.random(table.shape) < np.resize([0, 0.2, 0.02], table.shape[1]))

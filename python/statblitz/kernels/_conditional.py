@@ -104,10 +104,8 @@ def _learnt_test(
         pvalue = combined_pvalue(pvalue, *trends)
     if smoother.freedom < _LEAST_FREEDOM:
         return _no_pvalue(statistic, method, "the regression on Z leaves next to no degrees of freedom")
-    if pvalue < _SUSPECT and learnt.shared_pattern():
-        return _no_pvalue(
-            statistic, method, "X and Y share a pattern in Z that the regression has not learnt"
-        )
+    if pvalue < _SUSPECT and (reason := learnt.doubt(pvalue)):
+        return _no_pvalue(statistic, method, reason)
     return KernelTestResult(statistic, pvalue, method)
 
 

@@ -5,13 +5,15 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._gram.matrix import table_matrix
 from statblitz._gram.regression.evidence import EvidenceRidge
 from statblitz._gram.regression.jumps import Jump
-from statblitz._gram.regression.mean_model import curve, fit_mean, kernel_term, leading_index
+from statblitz._gram.regression.mean_model import Mean, curve, fit_mean, kernel_term, leading_index
 from statblitz._gram.regression.smoother import most_rank
+from statblitz._gram.regression.unlearnt import could_explain
 from statblitz._gram.samples import Variable, as_sample, standardize
 from statblitz._gram.scaling import scaled_sample
 from statblitz._numerics.chunks import cross_product
@@ -24,6 +26,8 @@ _UNDERSMOOTHING = 25, 10, 4, 2
 #: The share of the rows on each side of a blurred jump that is left out, and how often.
 _BAND_SHARE, _TRIMS, _LEAST_ROWS = 0.1, 2, 40
 _CHECKING_TREES, _CHECKING_EVIDENCE = 40, 3.5
+#: Of the degrees of freedom. Beyond it, the test has no room to undo the penalties.
+_MOST_USED = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,37 @@ class Conditioning:
     z: Variable
     #: Of Z, learnt from Y, to regress on with a penalty of 1. Adding those from X would link the two noises.
     features: FloatArray
-    residuals: tuple[FloatArray, FloatArray]  # of columns that had unit variance
-    used_share: float  # of the degrees of freedom, by the fit of Y
+    means: list[Mean]  # of X and of Y
     rows: IntArray  # of the given tables
 
-    def shared_pattern(self) -> bool:
-        """Whether a forest still finds in Z something that the residuals of X and of Y have in common."""
+    @property
+    def residuals(self) -> list[FloatArray]:
+        """Of columns that had unit variance."""
+        return [mean.model.residuals for mean in self.means]
+
+    @property
+    def used_share(self) -> float:
+        """Of the degrees of freedom, by the fit of Y."""
+        return self.means[1].model.freedom / len(self.rows)
+
+    def doubt(self, pvalue: float) -> str:
+        """Why so small a p-value may only show that Z has not been learnt, if there is a reason."""
+        n, freedom = len(self.rows), min(mean.model.freedom for mean in self.means)
         sides = [leading_index(part) for part in self.residuals]
+        strength = max(abs(np.mean(sides[0] * sides[1])), -ndtri(max(pvalue, 1e-300) / 2) / n**0.5)
+        # Penalties leave a part of the mean in both residuals, which grows as the odds of the rows used.
+        if freedom > _MOST_USED * n and strength < 1.2 * freedom / (n - freedom):
+            return f"the regression on Z uses {freedom:.0f} degrees of freedom of {n} rows"
+        if self._shared_pattern(sides):
+            return "X and Y share a pattern in Z that the regression has not learnt"
+        if could_explain(self.means[0], self.means[1], strength):
+            return (
+                "X and Y share an interaction of many columns of Z, which the regression has not learnt whole"
+            )
+        return ""
+
+    def _shared_pattern(self, sides: list[FloatArray]) -> bool:
+        """Whether a forest still finds in Z something that the residuals of X and of Y have in common."""
         forest = RandomForestRegressor(_CHECKING_TREES, min_samples_leaf=3, oob_score=True, random_state=0)
         if len(sides[0]) < _LEAST_ROWS:
             return False
@@ -114,8 +142,8 @@ def condition(x: Variable, y: Variable, z: Variable) -> Conditioning:
         if z.categories and z.values.shape[1] > 1:
             terms.append(kernel_term(table_matrix(z, None)))
         fits = [fit_mean(points, terms, _targets(table)) for table in (x, y)]
-        of_x, of_y = models = [model for model, _ in fits]
-        jumps = [jump for _, found in itertools.compress(fits, continuous) for jump in found]
+        of_x, of_y = models = [fit.model for fit in fits]
+        jumps = [jump for fit in itertools.compress(fits, continuous) for jump in fit.jumps]
         kept = ~_blurred_rows(models, jumps)
         if kept.all() or not trims_left or kept.sum() < _LEAST_ROWS:
             break
@@ -125,5 +153,4 @@ def condition(x: Variable, y: Variable, z: Variable) -> Conditioning:
     if continuous[1]:
         y = Variable.of_numbers(y.name, of_y.residuals)
     x = Variable.of_numbers(x.name, of_x.residuals)
-    residuals = of_x.residuals, of_y.residuals
-    return Conditioning(x, y, z, _test_features(of_y), residuals, of_y.freedom / len(z.values), rows)
+    return Conditioning(x, y, z, _test_features(of_y), fits, rows)

@@ -59,3 +59,18 @@ class EvidenceRidge:
     def basis(self) -> FloatArray:
         """B such that B B' takes targets to their fit."""
         return self.features @ self._inverse.T
+
+    def gain(self, term: FloatArray) -> tuple[float, float]:
+        """The evidence that one more term would add at its best penalty, and the variance it would fit."""
+        n, overlap = len(term), self._inverse @ cross_product(self.features, term)
+        sizes, axes = np.linalg.eigh(cross_product(term, term) - overlap.T @ overlap)
+        if not sizes.size or not sizes[-1] > 1e-9 * np.sum(term**2):
+            return 0.0, 0.0
+        sizes, total = np.maximum(sizes, 0), np.sum(self.targets * self.residuals)
+        variances = np.r_[0, np.logspace(-1, 4, 31)][:, None] / sizes[-1]
+        explained = (variances / (1 + variances * sizes)) @ np.sum(
+            (axes.T @ (term.T @ self.residuals)) ** 2, 1
+        )
+        left = np.maximum(1 - explained / max(total, 1e-300), 1e-12)
+        gains = -self.targets.shape[1] * (n * np.log(left) + np.log1p(variances * sizes).sum(axis=1)) / 2
+        return float(gains.max()), float((1 - left[gains.argmax()]) * total / n)

@@ -5,23 +5,26 @@ The terms are lines, curves and products of the columns, kernels, curves of fitt
 
 import copy
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import rankdata
 
-from statblitz._base.typing import FloatArray
+from statblitz._base.typing import BoolArray, FloatArray
 from statblitz._gram.kernel import Kernel
 from statblitz._gram.matrix import KernelMatrix, sample_matrix
 from statblitz._gram.regression.directions import gradient_directions
 from statblitz._gram.regression.evidence import EvidenceRidge
+from statblitz._gram.regression.interactions import interacting_pairs
 from statblitz._gram.regression.jumps import Jump, best_jumps, jumps_beside_lines
 from statblitz._gram.regression.smoother import centered_features
 from statblitz._gram.samples import Sample, standardize
 
-_MOST_CURVE_TERMS, _CURVE_TERMS_IN_ALL, _MOST_PRODUCTS, _KERNEL_RANK = 12, 120, 120, 80
+_MOST_CURVE_TERMS, _CURVE_TERMS_IN_ALL, _MOST_PRODUCTS, _KERNEL_RANK = 12, (120, 360), 120, 80
 _JUMP_ROUNDS, _JUMPS_WITH_CORNERS = 4, 6
 _GAMMAS = 0.5, 2.0
-_CURVED_COLUMNS = 15, 40
+_CURVED_COLUMNS, _PAIRED_COLUMNS = (15, 40), 100
+_ROWS_PER_SURFACE, _MOST_SURFACES, _SURFACE_RANK = 50, 8, 40
 
 
 def curve(values: FloatArray, size: int = _MOST_CURVE_TERMS) -> FloatArray:
@@ -35,15 +38,22 @@ def curve(values: FloatArray, size: int = _MOST_CURVE_TERMS) -> FloatArray:
     return (terms - terms.mean(axis=0)) / np.r_[1, orders**2]
 
 
-def _column_terms(points: FloatArray) -> list[FloatArray]:
-    """Of standardised columns: each one's line and curve, and the products of pairs if they are few."""
-    d = points.shape[1]
-    size = int(np.clip(_CURVE_TERMS_IN_ALL // max(d, 1), 3, _MOST_CURVE_TERMS))
-    terms = [*(points[:, [j]] for j in range(d)), *(curve(column, size) for column in points.T)]
-    if 0 < d * (d - 1) / 2 <= _MOST_PRODUCTS:
-        first, second = np.triu_indices(d, 1)
-        terms += np.hsplit(standardize(points[:, first] * points[:, second]), len(first))
+def _additive_terms(points: FloatArray, leading: BoolArray) -> list[FloatArray]:
+    """A line and a curve for each ``leading`` column. The others share a penalty for each."""
+    in_all = np.clip(len(points) // 5, *_CURVE_TERMS_IN_ALL)
+    size = int(np.clip(in_all // max(leading.sum(), 1), 3, _MOST_CURVE_TERMS))
+    own, others = points[:, leading].T, points[:, ~leading]
+    terms = [others, *(column[:, None] for column in own), *(curve(column, size) for column in own)]
+    if others.size and 3 * points.shape[1] < len(points):
+        terms.append(np.hstack([curve(column, size) for column in others.T]))
     return terms
+
+
+def products(points: FloatArray) -> FloatArray:
+    """Of all pairs of columns, if they are few."""
+    d = points.shape[1]
+    first, second = np.triu_indices(d if d * (d - 1) / 2 <= _MOST_PRODUCTS else 0, 1)
+    return standardize(points[:, first] * points[:, second])
 
 
 def kernel_term(matrix: KernelMatrix) -> FloatArray:
@@ -55,31 +65,56 @@ def leading_index(values: FloatArray) -> FloatArray:
     return standardize(values @ np.linalg.eigh(values.T @ values)[1][:, -1:])[:, 0].round(9)
 
 
-def _nonlinear_terms(index: FloatArray) -> FloatArray:
+def nonlinear_terms(index: FloatArray) -> FloatArray:
     """Curve terms less their linear part, which would duplicate the terms that the index was fitted from."""
     terms = curve(index)
     return terms - np.outer(index, index @ terms / len(index))
 
 
-def _leading_columns(points: FloatArray, targets: FloatArray, count: int) -> FloatArray:
+def _leading_columns(points: FloatArray, targets: FloatArray, count: int) -> BoolArray:
     """Those whose line or parabola follows the targets most closely."""
     scores = sum(np.sum((part.T @ targets) ** 2, axis=1) for part in (points, standardize(points**2)))
-    return points[:, np.sort(np.argsort(scores)[-count:])]
+    return np.isin(np.arange(points.shape[1]), np.argsort(scores)[-count:])
 
 
-def fit_mean(
-    points: FloatArray, terms: list[FloatArray], targets: FloatArray
-) -> tuple[EvidenceRidge, list[Jump]]:
+def _add_surfaces(model: EvidenceRidge, points: FloatArray) -> list[FloatArray]:
+    """Adds a product and a kernel for each pair of columns that interact, and returns those terms."""
+    pairs: list[tuple[int, int]] = []
+    terms: list[FloatArray] = []
+    most = min(len(points) // _ROWS_PER_SURFACE, _MOST_SURFACES) if points.shape[1] > 2 else 0
+    while len(pairs) < most:
+        found = [
+            pair for pair in interacting_pairs(points, leading_index(model.residuals)) if pair not in pairs
+        ]
+        if not (found := found[: min(max(len(pairs), 2), most - len(pairs))]):
+            break
+        known, pairs = len(terms), pairs + found
+        for both in (points[:, pair] for pair in found):
+            matrix = sample_matrix(Sample(both), Kernel("rbf", 0.4))
+            terms += [products(both), centered_features(matrix, 1e-4, _SURFACE_RANK)[0]]
+        model.add(terms[known:])
+    return terms
+
+
+@dataclass(frozen=True)
+class Mean:
+    model: EvidenceRidge
+    jumps: list[Jump]
+    #: The terms that each follow one or two columns, or one linear index. Few rows suffice to learn those.
+    simple_terms: list[FloatArray]
+    #: The columns that got terms of their own.
+    points: FloatArray
+
+
+def fit_mean(points: FloatArray, terms: list[FloatArray], targets: FloatArray) -> Mean:
     """For centred ``targets``, given the numeric columns of Z and any further terms."""
     # With a penalty for each of very many columns, the evidence would fit the noise.
-    if points.shape[1] > (most := int(np.clip(len(points) // 10, *_CURVED_COLUMNS))):
-        curves = (
-            [np.hstack([curve(column, 3) for column in points.T])]
-            if 3 * points.shape[1] < len(points)
-            else []
-        )
-        terms, points = [*terms, points, *curves], _leading_columns(points, targets, most)
-    terms = terms + _column_terms(points)
+    leading = _leading_columns(points, targets, int(np.clip(len(points) // 10, *_CURVED_COLUMNS)))
+    terms = terms + _additive_terms(points, leading)
+    simple = EvidenceRidge(terms, targets, 3)
+    terms += _add_surfaces(simple, points[:, _leading_columns(points, targets, _PAIRED_COLUMNS)])
+    points = points[:, leading]
+    terms += [column[:, None] for column in products(points).T]
     axes = list(points.T)
     if len(axes) > 1:
         mapped = points @ gradient_directions(points, targets)
@@ -96,7 +131,7 @@ def fit_mean(
         along = [jump for index in indices for jump in jumps_beside_lines(index[:, None], targets)]
         axes.append(indices[0])
         jumps += along
-        model.add([*map(_nonlinear_terms, indices), *(jump.step for jump in along)], 5)
+        model.add([*map(nonlinear_terms, indices), *(jump.step for jump in along)], 5)
     for _ in range(_JUMP_ROUNDS):
         known, found = len(jumps), best_jumps(model, axes)
         if not found:
@@ -107,4 +142,6 @@ def fit_mean(
             standardize(1.0 * (jumps[a].step > 0) * (jumps[b].step > 0)) for a, b in pairs if b >= known
         ]
         model.add([jump.step for jump in found] + corners)
-    return model, jumps
+    lines = [leading_index(points @ np.linalg.lstsq(points, targets)[0]), *axes[points.shape[1] :]]
+    found = [simple.features, *(jump.step for jump in jumps), *map(nonlinear_terms, lines)]
+    return Mean(model, jumps, found, points)

@@ -88,11 +88,21 @@ def test_effects_are_found_and_explained(workload):
     assert share_covered(forest.ate_.conf_int(0.99), data.effects.mean(axis=0)) == 1
     limits = forest.oob_interval()
     assert_allclose(limits.mean(axis=-1), forest.oob_prediction_)
-    assert np.diff(limits).mean() == pytest.approx(
-        np.diff(forest.predict_interval(data.X_test)).mean(), rel=0.3
-    )
+    new_limits = forest.predict_interval(data.X_test)
+    assert np.diff(limits).mean() == pytest.approx(np.diff(new_limits).mean(), rel=0.3)
+    assert share_covered(new_limits, data.effects) > 0.88
     shap = forest.shap_values(data.X_test[:3])
     assert_allclose(shap.values.sum(axis=1) + shap.base_values, effects[:3])
+
+
+def test_intervals_widen_for_jumps_that_the_forest_blurs_and_not_for_one_that_it_finds():
+    rng = np.random.default_rng(0)
+    (X, new), treated, noise = rng.normal(size=(2, 1500, 6)), rng.random(1500) < 0.5, rng.normal(size=1500)
+    for count, widest in (4, 2.2), (1, 1.0):
+        y = treated * np.sum(X[:, :count] > 0, axis=1) + noise
+        limits = CausalForest(random_state=0).fit(X, y, treatment=treated).predict_interval(new)
+        assert share_covered(limits, np.sum(new[:, :count] > 0, axis=1)) > 0.88
+        assert np.diff(limits).mean() < widest
 
 
 @pytest.mark.parametrize("design", ["a dose", "three arms"])

@@ -85,6 +85,17 @@ def arms_pointwise(trial):
     return covers(with_arms(causal.CausalForest(), trial).predict_interval(new.X), arm_effects(new))
 
 
+def jumps(sample):
+    return np.sum(sample.latent[:, :3] > 0, axis=1) - 1.0
+
+
+@coverage("CausalForest.predict_interval, jumps in three columns", 12, pointwise=True)
+def jumping_effect(trial):
+    data, new = trial.data, trial.another(300)
+    model = fit(causal.CausalForest(), trial, data.respond(data.treated * jumps(data)), data.treated)
+    return covers(model.predict_interval(new.X), new.mean(jumps(new)) - new.mean())
+
+
 @coverage("TMLE of three arms: ate_, att_", 40)
 def arms_tmle(trial):
     model, rows = with_arms(causal.TMLE(), trial), population(trial.kind)

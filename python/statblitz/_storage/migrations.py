@@ -51,6 +51,7 @@ def _no_trend(model: Any) -> None:
     model.treatment_type = "auto"
     if hasattr(model, "_trees"):
         model._trend, model._layout, model._options = None, find("causal.Moments")(1, False, False), {}
+        model._missed = None
 
 
 @to_format(2, "choice.MultinomialLogit", "choice.MixedLogit")

@@ -20,10 +20,11 @@ from statblitz._trees.importance import importance_shares
 from statblitz._trees.settings import feature_count
 from statblitz._trees.shap import ShapValues, tree_shap
 from statblitz._trees.stored import MOST_TREES
+from statblitz.causal._bias import missed_variation, with_bias
 from statblitz.causal._centring import CentredEstimator, Centring
 from statblitz.causal._moments import Centred, Local, Moments
 from statblitz.causal._study import Study
-from statblitz.causal._trend import Trend, fit_trend
+from statblitz.causal._trend import Steady, Trend, finite_slopes, fit_trend
 
 _PILOT_PAIRS = 20, 60
 
@@ -54,6 +55,8 @@ class GradientForest(CentredEstimator):
 
     _trend: Trend | None
     _layout: Moments
+    #: See `missed_variation`. Format 1 did not measure it.
+    _missed: FloatArray | None
     #: The effects' unit.
     _scale: float
     #: With which the trees were grown. Format 1 did not keep their seed.
@@ -87,13 +90,17 @@ class GradientForest(CentredEstimator):
         return grow(sample, self._levels(), values, options, self.n_jobs).out_of_bag.reshape(values.shape)
 
     def _grow(
-        self, centring: Centring, sample: Centred, moved: FloatArray, scale: float, **more: Any
+        self,
+        centring: Centring,
+        sample: Centred,
+        moved: FloatArray,
+        scale: float,
+        steady: Steady = finite_slopes,
     ) -> Local:
         """The regressions at the training rows, out of bag, in the ``sample``'s units; see `fit_trend`."""
         rng, self._layout, self._scale = centring.rng, Moments.of(sample), scale
-        self._trend, fitted, left_out = fit_trend(
-            centring.stacks, sample, moved, partial(self._pilot_means, rng=rng), **more
-        )
+        neighbour_means = partial(self._pilot_means, rng=rng)
+        self._trend, fitted, left_out = fit_trend(centring.stacks, sample, moved, neighbour_means, steady)
         values = self._layout.values(sample, sample.y - np.sum(sample.w * fitted, axis=1))
         self._options["seed"], progress = draw_seed(rng), progress_label(self.verbose, type(self).__name__)
         forest = grow(sample, self._levels(), values, self._options, self.n_jobs, progress)
@@ -101,6 +108,7 @@ class GradientForest(CentredEstimator):
         self.feature_importances_ = importance_shares(forest.gains, sample.matrix.shape[1])
         local = local._replace(slopes=local.slopes + left_out)
         self.oob_prediction_ = self._study.spread(self._shaped(local.slopes))
+        self._missed = missed_variation(sample, moved, steady(local, slice(None)), neighbour_means)
         return local
 
     def _shaped(self, effects: FloatArray) -> FloatArray:
@@ -150,12 +158,14 @@ class GradientForest(CentredEstimator):
             excess = between - noise
             variance = excess + error * math.sqrt(2 / math.pi) / erfcx(-excess / error / math.sqrt(2))
             stderr[:, k] = np.sqrt(variance + noise / n_pairs)
-        return np.hypot(stderr, self._trend.stderr(matrix)) if self._trend else stderr
+        stderr = np.hypot(stderr, self._trend.stderr(matrix)) if self._trend else stderr
+        return stderr if self._missed is None else with_bias(stderr, self._missed)
 
     def predict_interval(self, X: MatrixLike, level: float = 0.95) -> FloatArray:
         """Pointwise confidence limits, by the bootstrap of little bags, along a last axis of length 2.
 
-        They hold their level on average over the rows: less at a jump of the effect, more where it is flat.
+        They are widened by as much as the forest is found to smooth away. They hold their level on average over
+        the rows: less at a jump of the effect, more where it is flat.
         """
         matrix, quantile = self._read(X), critical_value(level)
         moments = self._moments(matrix)

@@ -20,6 +20,15 @@ from statblitz.causal._stacks import OutOfBag
 _MOST_LOCAL_TERMS = 24
 _WEAK_TERMS = 4
 
+#: Averages columns over each row's out-of-bag neighbours in a pilot forest.
+NeighbourMeans = Callable[[Centred, FloatArray], FloatArray]
+#: Makes finite effects of a forest's regressions at some rows.
+Steady = Callable[[Local, IntArray | slice], FloatArray]
+
+
+def finite_slopes(local: Local, rows: IntArray | slice) -> FloatArray:
+    return np.nan_to_num(local.slopes)
+
 
 @stored("causal.Trend")
 @dataclass(frozen=True)
@@ -48,14 +57,12 @@ def fit_trend(
     stacks: OutOfBag,
     whole: Centred,
     moved: FloatArray,
-    neighbour_means: Callable[[Centred, FloatArray], FloatArray],
-    steady: Callable[[Local, IntArray], FloatArray] = lambda local, _: np.nan_to_num(local.slopes),
+    neighbour_means: NeighbourMeans,
+    steady: Steady,
 ) -> tuple[Trend, FloatArray, FloatArray]:
     """The trend, its values at the rows, and the same with slopes that have not seen the row.
 
     ``moved`` is the part of w that is as good as random: all of it, or what the instrument predicts.
-    ``neighbour_means`` averages columns over each row's out-of-bag neighbours in a pilot forest, and
-    ``steady`` makes finite effects of its regressions at some rows.
     """
     sample = whole if stacks.is_whole else whole.take(stacks.rows, stacks.weights)
     X, folds, y, w, moved = stacks.X, stacks.folds[stacks.rows], sample.y, sample.w, moved[stacks.rows]

@@ -15,6 +15,7 @@ from asv_bench.benchmarks.workloads.causal import dosed, encouraged, sparse_conf
 from statblitz import causal
 from statblitz.causal import TMLE, CausalForest, InstrumentalForest, PartiallyLinearDML, _stacks
 from statblitz.causal._moments import Centred, Moments
+from statblitz.causal._selection import _significant
 from statblitz.linear import LassoCV
 from tests.causal.samples import parametric, share_covered
 from tests.causal.test_forest import grow
@@ -238,12 +239,30 @@ def test_the_partially_linear_model_with_lines_is_least_squares():
 
 def test_the_lasso_serves_more_columns_than_rows():
     lasso, found = LassoCV(eps=0.05, alphas=10, cv=3), []
-    for seed in range(12):
-        data = sparse_confounders(seed, n_rows=300, n_features=400)
+    for seed in range(24):
+        data = sparse_confounders(seed, n_rows=150, n_features=400)
         found.append(
             PartiallyLinearDML(lasso, lasso, random_state=0).fit(data.X, data.y, treatment=data.treated).ate_
         )
-    assert abs(np.mean([(effect.estimate - 1) / effect.stderr for effect in found])) < 0.8
+    assert abs(np.mean([(effect.estimate - 1) / effect.stderr for effect in found])) < 0.5
+    assert share_covered([effect.conf_int() for effect in found], 1) > 0.9
+
+
+def test_backward_elimination_agrees_with_refitting():
+    rng = np.random.default_rng(0)
+    columns, given = rng.normal(size=(2, 60, 12))
+    columns[:, 5] = columns[:, 0] - given[:, 0]
+    target, kept = columns[:, :3].sum(axis=1) / 2 + rng.normal(size=60), [*range(5), *range(6, 12)]
+
+    def squares(chosen):
+        return np.linalg.lstsq(np.c_[given, columns[:, chosen]], target)[1][0]
+
+    while True:
+        rises = [squares([k for k in kept if k != j]) / squares(kept) - 1 for j in kept]
+        if min(rises) * (48 - len(kept)) > 3:
+            break
+        kept.pop(np.argmin(rises))
+    assert _significant(columns, given, target, 3).tolist() == kept
 
 
 def test_a_constant_effect_of_an_instrument_is_two_stage_least_squares():
@@ -257,7 +276,8 @@ def test_a_constant_effect_of_an_instrument_is_two_stage_least_squares():
         assert effect.estimate == pytest.approx(wald, abs=0.2 * stderr)
         assert effect.stderr == pytest.approx(stderr, rel=0.03)
     assert forest.first_stage_.estimate == pytest.approx(z @ w / (z @ z), rel=0.02)
-    for limit in forest.anderson_rubin_interval():
+    assert forest.ate_.conf_int(1 - forest.ate_.pvalue).prod() == pytest.approx(0, abs=1e-3)
+    for limit in (*forest.ate_.conf_int(), *forest.average_effect(population="compliers").conf_int()):
         left = outcome - limit * taken
         assert stats.ttest_ind(left[coin], left[~coin], equal_var=False).pvalue == pytest.approx(
             0.05, abs=0.02
@@ -282,7 +302,8 @@ def test_a_weak_instrument_is_reported():
     with pytest.warns(causal.WeakInstrumentWarning, match="first-stage F is"):
         forest = InstrumentalForest(40, random_state=0).fit(X, y, treatment=dose, instrument=coin)
     assert forest.first_stage_f_ < 4
-    assert_array_equal(forest.anderson_rubin_interval(), [-np.inf, np.inf])
+    assert_array_equal(forest.ate_.conf_int(), [-np.inf, np.inf])
+    assert np.isnan(forest.best_linear_projection().stderr).tolist() == [True] + [False] * 4
 
 
 @pytest.mark.parametrize(

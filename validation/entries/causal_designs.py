@@ -196,10 +196,15 @@ def instrumental_pointwise(trial):
     return covers(encouraged(causal.InstrumentalForest(), trial).predict_interval(new.X), effects(new))
 
 
-@coverage("InstrumentalForest.anderson_rubin_interval, weak", 100)
+@coverage("InstrumentalForest, weak: ate_, compliers", 60)
 def weak_instrument(trial):
-    model = encouraged(causal.InstrumentalForest(200), trial, compliers=0.15)
-    return covers(model.anderson_rubin_interval(), contrasts(trial.kind)[0])
+    """The first-stage F is about 15, and the hidden cause far outweighs the noise."""
+    data = trial.data
+    hidden = trial.rng.normal(size=len(data))
+    dose = hidden + data.treated * 8 / len(data) ** 0.5
+    y = dose + 3 * hidden + data.y / data.y.std()
+    model = fit(causal.InstrumentalForest(200), trial, y, dose, instrument=data.treated)
+    return covers([model.ate_.conf_int(), model.average_effect(population="compliers").conf_int()], 1)
 
 
 @coverage("PartiallyLinearDML.ate_", 100)
@@ -216,6 +221,21 @@ def high_dimensional(trial):
     model = causal.PartiallyLinearDML(lasso, lasso, random_state=trial.seed)
     model.fit(X, data.respond(dose * shift(data)), treatment=dose, groups=data.groups)
     return covers(model.ate_.conf_int(), dose_effects(trial.kind)[1])
+
+
+@coverage("PartiallyLinearDML.ate_, Lasso with ten confounders among 400", 40, without=NOT_LINEAR)
+def many_confounders(trial):
+    """With 150 rows, which are barely enough for the Lasso."""
+    data = trial.another(150)
+    numbers, more = data.numbers.to_numpy(), trial.rng.normal(size=(len(data), 400))
+    X, common = (
+        np.column_stack([(numbers - numbers.mean(0)) / numbers.std(0), more]),
+        more[:, :10].sum(axis=1) / 2,
+    )
+    dose, lasso = common + data.treated + trial.rng.normal(size=len(data)), LassoCV(eps=0.03, alphas=15, cv=3)
+    model = causal.PartiallyLinearDML(lasso, lasso, random_state=trial.seed)
+    model.fit(X, dose + common + data.y / data.y.std(), treatment=dose, groups=data.groups)
+    return covers(model.ate_.conf_int(), 1)
 
 
 @functools.cache

@@ -1,6 +1,6 @@
 """One arm against another, or one more unit of a dose: the rows' scores, and their averages."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,9 @@ class Comparison:
     scores: FloatArray
     representer: FloatArray
     corrects_small_samples: bool = True
+    #: Under an instrument, the representer times the treatment's residual. Its mean is 1, but only by chance
+    #: if the instrument is weak.
+    uptake: FloatArray | None = None
 
     @property
     def arms(self) -> Arms | None:
@@ -44,7 +47,27 @@ class Comparison:
 
     def mean(self, rows: Rows = slice(None)) -> Effect:
         scores = self.scores[rows]
-        return self.effect(float(np.average(scores, weights=self.study.row_weights[rows])), scores, rows=rows)
+        effect = self.effect(
+            float(np.average(scores, weights=self.study.row_weights[rows])), scores, rows=rows
+        )
+        return effect if self.uptake is None else self._inverted(effect, scores, self.uptake[rows], rows)
+
+    def _inverted(self, effect: Effect, influence: FloatArray, uptake: FloatArray, rows: Rows) -> Effect:
+        """If the effect is d above the estimate, ``influence - d * uptake`` has a mean of 0."""
+        if not effect.stderr > 0:
+            return effect
+        units, weights = self.study.units[rows], self.study.row_weights[rows]
+        below, at, above = (
+            from_influence(0, influence / effect.stderr - u * uptake, units, weights).stderr ** 2
+            for u in (-1, 0, 1)
+        )
+        # The error may have been widened for few units, which bears on every term, or for few events, which
+        # bears only on the outcome's. Few units at most double the variance.
+        terms = np.array([at, (above - below) / 2, (above + below) / 2 - at])
+        terms *= min(1 / at, 2) if at > 0 else 1
+        terms[0] = 1
+        constant, slope, curve = terms / max(np.average(uptake, weights=weights), 1e-9) ** 2
+        return replace(effect, variance_terms=(float(constant), float(slope), float(curve)))
 
     def tilted_mean(self, residuals: FloatArray, tilt: FloatArray, seen: FloatArray, rows: Rows) -> Effect:
         """The average effect where the covariates' density is multiplied by ``tilt``.
@@ -58,6 +81,6 @@ class Comparison:
         if not (size := np.average(seen, weights=weights)) > 0:
             raise ValueError("subgroup has no rows of that population.")
         estimate = float(np.average(seen * effects + tilt * corrections, weights=weights) / size)
-        return self.effect(
-            estimate, (seen * (effects - estimate) + tilt * corrections) / size, tilt / size, rows
-        )
+        influence = (seen * (effects - estimate) + tilt * corrections) / size
+        effect = self.effect(estimate, influence, tilt / size, rows)
+        return effect if self.uptake is None else self._inverted(effect, influence, seen / size, rows)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+from numpy.polynomial.polynomial import polyval
 from scipy.special import stdtr
 
 from statblitz._base.coefficients import CoefficientTable, critical_value, estimate_table, t_tests
@@ -34,6 +35,10 @@ class Effect(Estimates):
     df : float
         The number of independent rows or groups, less one; fewer if an arm has few effective ones.
     is_ratio : bool
+    variance_terms : tuple of three floats, or None
+        With an instrument, the variance depends on the effect that is tested. At u standard errors above the
+        estimate it is ``stderr**2`` times this polynomial in u, constant first. The p-value and the limits are
+        then Anderson and Rubin's, which hold however weak the instrument is.
     pvalue : float
         Two-sided, against no effect.
 
@@ -48,15 +53,29 @@ class Effect(Estimates):
     stderr: float
     df: float = field(repr=False)
     is_ratio: bool = field(default=False, repr=False)
+    variance_terms: tuple[float, float, float] | None = field(default=None, repr=False)
+
+    @property
+    def _statistic(self) -> float:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = np.divide(np.log(self.estimate) if self.is_ratio else self.estimate, self.stderr)
+            return float(t / np.sqrt(polyval(-t, self.variance_terms)) if self.variance_terms else t)
 
     @property
     def pvalue(self) -> float:
-        size = abs(math.log(self.estimate) if self.is_ratio else self.estimate)
-        return float(size == 0) if self.stderr == 0 else float(2 * stdtr(self.df, -size / self.stderr))
+        if self.stderr == 0:
+            return float(self.estimate == self.is_ratio)
+        return float(2 * stdtr(self.df, -abs(self._statistic)))
 
     def conf_int(self, level: float = 0.95) -> FloatArray:
-        """The lower and upper limit."""
-        reach = critical_value(level, self.df) * self.stderr * np.array([-1, 1])
+        """The lower and upper limit. They are infinite if an instrument may have no effect at all."""
+        quantile, sides = critical_value(level, self.df), np.array([-1, 1])
+        reach = quantile * self.stderr * sides
+        if self.variance_terms:
+            c, b, a = [0, 0, 1] - quantile**2 * np.array(self.variance_terms)
+            if a <= 0:
+                return math.inf * sides
+            reach = self.stderr * (sides * math.sqrt(b * b - 4 * a * c) - b) / (2 * a)
         return self.estimate * np.exp(reach) if self.is_ratio else self.estimate + reach
 
     def _table(self, level: float = 0.95) -> ResultTable:
@@ -138,11 +157,9 @@ def effect_table(
     title: str, labels: Sequence[str], effects: Sequence[Effect], level: float = 0.95
 ) -> ResultTable:
     """A row for each effect. ``stderr_scale`` is "log" for a ratio, and otherwise "linear"."""
-    figures = [(each.estimate, each.stderr, each.pvalue, *each.conf_int(level)) for each in effects]
-    estimate, stderr, pvalue, *limits = np.array(figures, np.float64).T
+    figures = [(e.estimate, e.stderr, e._statistic, e.pvalue, *e.conf_int(level)) for e in effects]
+    estimate, stderr, statistic, pvalue, *limits = np.array(figures, np.float64).T
     ratios = np.array([each.is_ratio for each in effects])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        statistic = np.where(ratios, np.log(estimate), estimate) / stderr
     table = estimate_table(
         {title: labels}, estimate, stderr, (statistic, pvalue), np.transpose(limits), level
     )

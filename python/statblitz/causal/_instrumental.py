@@ -6,16 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
-from statblitz._base.coefficients import critical_value
+from statblitz._base.coefficients import CoefficientTable, critical_value, t_tests
+from statblitz._base.sandwich import NO_ERROR_NOTE
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
 from statblitz._storage import TrainingData
 from statblitz.causal._comparison import Comparison
 from statblitz.causal._design import safe_scale
 from statblitz.causal._determined import refuse_determined
-from statblitz.causal._effect import standard_error
 from statblitz.causal._gradient_forest import GradientForest
 from statblitz.causal._moments import Centred, Local, Moments
 from statblitz.causal._treatment import read_treatment
@@ -27,7 +26,7 @@ _LEAST_COMPLIANCE, _TOLERATED_SHARE = 0.2, 0.1
 
 
 class WeakInstrumentWarning(UserWarning):
-    """The instrument hardly moves the treatment, so effects are biased and their intervals may be too narrow.
+    """The instrument hardly moves the treatment, so the estimates are biased and the intervals wide.
 
     Examples
     --------
@@ -59,7 +58,8 @@ class InstrumentalForest(GradientForest):
     ----------
     ate_ : Effect
         The doubly robust average of the conditional effects over all rows. `average_effect` also gives that
-        over the compliers.
+        over the compliers. Their limits and p-values are Anderson and Rubin's, which hold at any strength of
+        the instrument; the limits are not symmetric, and may be infinite.
     first_stage_ : Effect
         The instrument's slope on the treatment, given X.
     first_stage_f_ : float
@@ -172,7 +172,6 @@ class InstrumentalForest(GradientForest):
             )
             effects = self._scale * steady(local, slice(None))[:, 0]
             self._score_slope(outcomes, self._w, effects, z / variances / compliance)
-            self._keep_variances()
         return self
 
     def _instrument_variances(self) -> FloatArray:
@@ -198,8 +197,8 @@ class InstrumentalForest(GradientForest):
         if not self.first_stage_f_ >= _WEAK_F:
             warn(
                 f"The instrument is weak: its first-stage F is {self.first_stage_f_:.3g}, below {_WEAK_F}. "
-                "The effects lean towards the confounded ones, and their intervals may be too narrow. Use "
-                "anderson_rubin_interval(), which holds at any strength.",
+                "The estimates lean towards the confounded ones. Go by the limits of ate_, which allow for "
+                "that, and may be infinite.",
                 WeakInstrumentWarning,
             )
         else:
@@ -220,31 +219,23 @@ class InstrumentalForest(GradientForest):
         self.compliance_ = study.spread(unit * mean * shares)
         return mean * np.maximum(shares, _LEAST_COMPLIANCE)
 
-    def _keep_variances(self) -> None:
-        """The error of the scores at an effect d away from the estimate is a quadratic in d."""
-        study, scores = self._study, self._study.own(self.scores_) - self.ate_.estimate
-        uptake, shares = self._slope_representer * self._w - 1, study.row_weights / len(study)
-        unit = standard_error(shares * scores, study.units)[0] or 1.0
-        errors = [
-            standard_error(shares * (scores / unit + d * uptake), study.units)[0] ** 2 for d in (-1, 0, 1)
-        ]
-        self._quadratic = np.array(
-            [(errors[0] + errors[2]) / 2 - errors[1], (errors[0] - errors[2]) / 2, errors[1]]
-        )
-        self._error_unit = unit
+    def _comparison(self, arm: int, base: int) -> Comparison:
+        uptake = (arm - base) * self._slope_representer * self._w
+        return replace(super()._comparison(arm, base), uptake=uptake)
 
-    def anderson_rubin_interval(self, level: float = 0.95) -> FloatArray:
-        """Confidence limits for ``ate_`` that hold however weak the instrument is.
+    def best_linear_projection(self, columns: Any = None, *, arm: Any = None) -> CoefficientTable:
+        """As in `CausalForest`. A weak instrument shifts all effects alike, so it bears on the intercept.
 
-        They are infinite if the data do not rule out an instrument without any effect.
+        That term's error is widened by as much as ``ate_``'s far limit is, and is NaN if that is infinite.
         """
-        check_is_fitted(self)
-        widening = max(self.ate_.stderr / self._error_unit, 1)
-        a, b, c = [1, 0, 0] - (critical_value(level, self.ate_.df) * widening) ** 2 * self._quadratic
-        if not a > 0:
-            return np.array([-math.inf, math.inf])
-        roots = (-b + np.array([-1, 1]) * math.sqrt(b * b - 4 * a * c)) / (2 * a)
-        return self.ate_.estimate + self._error_unit * roots
+        table, ate = super().best_linear_projection(columns, arm=arm), self.ate_
+        reach = np.abs(ate.conf_int() - ate.estimate).max() / critical_value(0.95, ate.df)
+        stderr = table.stderr.copy()
+        stderr[0] = (
+            math.sqrt(stderr[0] ** 2 + max(reach**2 - ate.stderr**2, 0)) if reach < math.inf else math.nan
+        )
+        note = f"{NO_ERROR_NOTE} The intercept has none if the instrument may have no effect."
+        return t_tests(table.terms, table.estimate, stderr, table.df, table.method, note)
 
     def _tilt(self, population: str, arm: int, base: int) -> tuple[FloatArray, FloatArray]:
         compliance = self._study.own(self.compliance_)

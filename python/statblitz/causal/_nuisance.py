@@ -83,8 +83,8 @@ class CrossFitter:
         """``treatment`` is the name of that column in a frame."""
         self.study, self.rng, self.treatment = study, rng, treatment
         self.covariates = study.covariates(study.design(), X)
-        #: The covariates that every model so far has selected, as a Lasso does.
-        self.selected = np.ones(self.covariates.numbers.shape[1], bool)
+        #: How many of the fits so far have selected each covariate, as a Lasso does.
+        self.votes = np.zeros(self.covariates.numbers.shape[1], np.int64)
         everything = np.ones(len(study), bool)
         self.splits = [(everything, everything)]
         if cv is not None:
@@ -128,7 +128,7 @@ class CrossFitter:
             return float(y[rows][0])
         groups = None if self.study.groups is None else self.study.groups[rows]
         fitted = fit_copy(model, X[rows], y[rows], self.rng, groups, of_rows(self.study.weights, rows))
-        self.selected &= selected_columns(fitted, len(self.selected))
+        self.votes += selected_columns(fitted, len(self.votes))
         return fitted
 
     def expected(self, name: str, model: Any, values: NDArray[Any], n_arms: int) -> FloatArray:

@@ -15,13 +15,20 @@ from statblitz.causal._comparison import Comparison
 from statblitz.causal._design import safe_scale
 from statblitz.causal._determined import refuse_determined
 from statblitz.causal._effect import gather
+from statblitz.causal._selection import double_selection
 from statblitz.causal._study import Study
 from statblitz.causal._treatment import TREATMENT_TYPES, describe_arm
 from statblitz.causal._unconfounded import SensitiveEstimator
 
 _TREES = 200
-#: For each row. More controls would use up the residuals' degrees of freedom.
-_MOST_SELECTED = 0.1
+#: Of a row's noise. One that a column fits exactly has no residual to inflate.
+_LEAST_LEFT = 0.05
+
+
+def _taken(study: Study) -> FloatArray:
+    """Rows x slopes: the dose, or an indicator of each arm but the control."""
+    treatment = study.treatment[:, None]
+    return 1.0 * (treatment == np.arange(1, len(study.arms)) if study.arms else treatment)
 
 
 def _recalibrated(
@@ -31,14 +38,10 @@ def _recalibrated(
 
     A penalised learner shrinks its predictions, so part of the confounding stays in both residuals.
     """
-    taken = study.treatment[:, None] == np.arange(1, w.shape[1] + 1) if study.arms else study.treatment
-    values, residuals = np.column_stack([study.y, taken]), np.column_stack([outcomes, w])
+    values, residuals = np.column_stack([study.y, _taken(study)]), np.column_stack([outcomes, w])
     predictions = (values - values[0] - residuals) / [safe_scale(column) for column in values.T]
-    columns = [(column - column.mean()) / safe_scale(column) for column in selected.T]
-    controls, roots = (
-        np.column_stack([np.ones(len(study)), predictions, *columns]),
-        np.sqrt(study.row_weights)[:, None],
-    )
+    controls = np.column_stack([np.ones(len(study)), predictions, selected])
+    roots = np.sqrt(study.row_weights)[:, None]
     residuals -= controls @ np.linalg.lstsq(roots * controls, roots * residuals, rcond=1e-6)[0]
     return residuals[:, 0], residuals[:, 1:]
 
@@ -49,8 +52,8 @@ class PartiallyLinearDML(SensitiveEstimator):
     Outcome and treatment are predicted from X by cross-fitting, and the one's residuals are regressed on the
     other's (Chernozhukov and others 2018). Nothing is divided by a propensity, so it suits poor overlap. With
     `~statblitz.linear.LassoCV` as both models, X may have more columns than rows. To undo the learners'
-    shrinkage, the regression controls for their predictions, and for the columns that a sparse linear model
-    of the treatment selects in every fold.
+    shrinkage, the regression controls for their predictions, and for those columns of sparse linear models
+    that least squares finds to bear on the treatment or the outcome (double selection).
 
     Parameters
     ----------
@@ -89,6 +92,7 @@ class PartiallyLinearDML(SensitiveEstimator):
 
     _treatment_parameter = "treatment_model"
     _representers = TrainingData[FloatArray]()
+    _inflation = TrainingData[FloatArray]()
 
     def __init__(
         self,
@@ -128,12 +132,11 @@ class PartiallyLinearDML(SensitiveEstimator):
             for k, column in enumerate([-w.sum(axis=1), *w.T] if w.shape[1] > 1 else ()):
                 name = describe_arm(study.arms, k)
                 refuse_determined(study, 1.0 * (study.treatment == k), column, name, self.n_jobs)
-            selected: FloatArray = np.empty((len(study), 0))
-            if self.treatment_model is not None and centring.fitter.selected.sum() < _MOST_SELECTED * len(
-                study
-            ):
-                selected = centring.fitter.covariates.numbers[:, centring.fitter.selected]
-            outcomes, w = _recalibrated(study, centring.outcome(self.outcome_model)[1], w, selected)
+            outcomes, selected = self._outcomes_and_controls(centring)
+            outcomes, w = _recalibrated(study, outcomes, w, selected)
+            # As in HC3, for the selected columns, which have fitted a part of each row's noise.
+            basis = np.linalg.qr(np.sqrt(study.row_weights)[:, None] * selected)[0]
+            self._inflation = 1 / np.maximum(1 - np.sum(basis**2, axis=1), _LEAST_LEFT)
             self.outcome_residuals_ = study.spread(outcomes)
             self.treatment_residuals_ = study.spread(w if w.shape[1] > 1 else w[:, 0])
 
@@ -145,10 +148,24 @@ class PartiallyLinearDML(SensitiveEstimator):
             self.ate_ = gather(study.arms, effects)
         return self
 
+    def _outcomes_and_controls(self, centring: Centring) -> tuple[FloatArray, FloatArray]:
+        """The outcome's residuals, and what sparse models select. The treatment's model has been fitted."""
+        study = centring.study
+        if self.treatment_model is None and self.outcome_model is None:
+            return centring.outcome(None)[1], np.empty((len(study), 0))
+        fitter, roots = centring.fitter, np.sqrt(study.row_weights)[:, None]
+        of_treatment, outcomes = fitter.votes.copy(), centring.outcome(self.outcome_model)[1]
+        if not fitter.votes.any():
+            return outcomes, np.empty((len(study), 0))
+        votes = of_treatment, fitter.votes
+        return outcomes, double_selection(fitter.covariates.numbers, study.y, _taken(study), votes, roots)
+
     def _comparison(self, arm: int, base: int) -> Comparison:
         contrast = np.diff(np.eye(len(self._slopes) + 1)[[base, arm], 1:], axis=0)[0]
         representer = contrast @ self._representers
-        return Comparison(self._study, contrast @ self._slopes + representer * self._residuals, representer)
+        influence = representer * self._residuals * self._inflation
+        scores = contrast @ self._slopes + influence - self._study.mean(influence)
+        return Comparison(self._study, scores, representer)
 
     def _representer_size(self, study: Study, expected: FloatArray, arm: int) -> float:
         w = treatment_residuals(study, expected)

@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GroupKFold
 
 from statblitz.kernels import KernelRidge, KernelRidgeCV
+from statblitz.kernels._ridge import held_out
 
 
 def sample(n, d=4, seed=0):
@@ -105,3 +106,12 @@ def test_the_search_finds_a_narrow_kernel_on_a_raw_frame(n):
     model = KernelRidgeCV().fit(*draw(0))
     assert model.score(*draw(1)) > 0.93
     assert model.gammas_[0] < model.gamma_ < model.gammas_[-1]
+
+
+@pytest.mark.parametrize(("n", "groups"), [(600, None), (1200, None), (1200, np.arange(1200) // 2)])
+def test_the_search_finds_detail_that_is_noise_to_wide_kernels_and_to_landmarks(n, groups, monkeypatch):
+    for name, value in {"_MOST_EXACT": 600, "_N_LANDMARKS": 100, "_PATCH_ROWS": 300}.items():
+        monkeypatch.setattr(held_out, name, value)
+    X = np.random.default_rng(0).uniform(-1, 1, (2 * n, 2))
+    y = np.sin(16 * X).prod(axis=1)
+    assert KernelRidgeCV().fit(X[:n], y[:n], groups=groups).score(X[n:], y[n:]) > 0.8

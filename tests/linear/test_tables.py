@@ -220,6 +220,25 @@ def test_complete_separation_leaves_nothing_but_firth():
         assert 0.001 < model.set_params(firth=True).fit(X, response).coef_table().pvalue[-1] < 0.5
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_cox_likelihood_that_rises_for_ever_gives_no_errors():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_t(3, (9, 4))
+        y = np.c_[(X @ rng.normal(size=4)).argsort().argsort() + 1, np.ones(9)]
+        table = CoxRegression().fit(X, y).coef_table()
+        assert np.isnan(table.stderr).all()
+        assert "separated" in table.note
+
+
+def test_firth_ends_on_few_weighted_rows():
+    for seed in 3, 94, 111:
+        rng = np.random.default_rng(seed)
+        X, weights = rng.standard_t(3, (8, 6)), rng.exponential(size=8)
+        model = GLM("binomial", firth=True, covariance_type="hessian").fit(X, np.arange(8) % 2, weights)
+        assert np.isfinite(model.coef_table().stderr).all()
+
+
 def test_a_far_row_that_fits_is_no_separation():
     X, y, _, _ = small("binomial")
     expected = GLM("binomial").fit(X, y)

@@ -148,7 +148,7 @@ def weighted_effect(kind):
     return np.average(effects(population(kind)), weights=sampling_weights(population(kind)))
 
 
-@coverage("sample_weight: CausalForest.ate_", 60)
+@coverage("sample_weight: CausalForest.ate_", 150)
 def weighted_average(trial):
     model = weighted(causal.CausalForest(200), trial, groups=trial.data.groups)
     return covers(model.ate_.conf_int(), weighted_effect(trial.kind))

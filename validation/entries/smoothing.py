@@ -36,7 +36,7 @@ def weighted(trial: Trial) -> Array:
     return _band(SmoothingSpline(), trial, trial.rng.integers(1, 9, len(trial.data)))
 
 
-@coverage("AdaptiveSmoothingSpline.confidence_band", trials=60, without=INDEPENDENT_ROWS, pointwise=True)
+@coverage("AdaptiveSmoothingSpline.confidence_band", trials=400, without=INDEPENDENT_ROWS, pointwise=True)
 def adaptive(trial: Trial) -> Array:
     return _band(AdaptiveSmoothingSpline(), trial)
 

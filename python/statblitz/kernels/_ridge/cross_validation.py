@@ -8,67 +8,29 @@ from numpy.typing import ArrayLike
 
 from statblitz._base.estimator import constructor_arguments
 from statblitz._base.folds import weighted_splits
-from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
+from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._geometry.arrays import dense
 from statblitz._geometry.feature_space import FeatureSpace
 from statblitz._gram.kernel import Kernel, KernelLike, definite_kernel, fitted_gamma, has_gamma
 from statblitz._gram.samples import spread_rows
 from statblitz._gram.scaling import column_scales
 from statblitz._input import check_features, check_vector, term_columns
-from statblitz._numerics.chunks import chunks, cross_product
 from statblitz._runtime.device import Device, beside, using
+from statblitz.kernels._ridge.held_out import neighbour_noise, reach, squared_errors
 from statblitz.kernels._ridge.ridge import KernelModel
-from statblitz.kernels._ridge.solvers import Nystrom, eigh
 
-_MOST_EXACT, _N_LANDMARKS, _MOST_ROWS = 1500, 1000, 20_000
-#: The search doubles or halves the bandwidth up to this often.
+_MOST_ROWS = 20_000
+#: The search doubles the bandwidth up to this often, and halves it up to twice as often.
 _MOST_STEPS = 6
-
-
-def _spectrum(space: FeatureSpace, X: FloatArray, roots: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Orthogonal features of the weighted rows, and their squared lengths."""
-    if len(X) <= _MOST_EXACT:
-        values, vectors = eigh(space.gram(X) * roots * roots[:, None])
-        return vectors * np.sqrt(values.clip(0)), values.clip(0)
-    features = Nystrom(space, X[spread_rows(len(X), _N_LANDMARKS)]).features(X, roots)
-    values, vectors = eigh(cross_product(features, features))
-    for rows in chunks(*features.shape):
-        features[rows] = features[rows] @ vectors
-    return features, values.clip(0)
-
-
-def _fits(features: FloatArray, values: FloatArray, products: FloatArray, alphas: FloatArray) -> FloatArray:
-    """Rows x alphas x targets."""
-    coefs = products[:, None] / (values[:, None] + alphas)[..., None]
-    return (features @ coefs.reshape(len(values), -1)).reshape(len(features), len(alphas), -1)
-
-
-def _leave_one_out(features: FloatArray, values: FloatArray, y: FloatArray, alphas: FloatArray) -> FloatArray:
-    products, total = cross_product(features, y), np.zeros(len(alphas))
-    for rows in chunks(len(y), len(values) + len(alphas) * y.shape[1]):
-        leverages = features[rows] ** 2 @ (1 / (values[:, None] + alphas))
-        residuals = y[rows, None] - _fits(features[rows], values, products, alphas)
-        total += np.sum(np.sum(residuals**2, axis=2) / (1 - leverages).clip(1e-14) ** 2, axis=0)
-    return total
-
-
-def _held_out(
-    features: FloatArray, y: FloatArray, alphas: FloatArray, folds: list[tuple[FloatArray, IntArray]]
-) -> FloatArray:
-    total = np.zeros(len(alphas))
-    for train, test in folds:
-        weighted = features * train[:, None]
-        values, vectors = eigh(cross_product(weighted, features))
-        fits = _fits(features[test] @ vectors, values.clip(0), vectors.T @ cross_product(weighted, y), alphas)
-        total += np.sum((y[test, None] - fits) ** 2, axis=(0, 2))
-    return total
+#: Neighbours that differ by less than this share of the best error show that a narrower kernel would do better.
+_FINER = 0.8
 
 
 class KernelRidgeCV(KernelModel):
     """:class:`KernelRidge` of the centred y, with ``alpha`` and ``gamma`` chosen by the held-out error.
 
     One eigendecomposition for each bandwidth serves all penalties. Above 1,500 rows the search works on 1,000
-    landmarks, and on up to 20,000 of the rows.
+    landmarks, or for a narrow kernel on patches of neighbouring rows, and on up to 20,000 of the rows.
 
     Parameters
     ----------
@@ -77,7 +39,8 @@ class KernelRidgeCV(KernelModel):
     kernel : str or Kernel, optional
         By default, as in `hsic`, the RBF kernel of the scaled columns.
     gammas : array-like, optional
-        By default the median heuristic's bandwidth is doubled or halved for as long as that helps.
+        By default the median heuristic's bandwidth is doubled or halved for as long as that helps, or
+        the differences between neighbouring rows show finer detail.
     cv : int, splitter or iterable of (train, test), optional
         By default each row is left out in turn; or with ``groups``, a fifth of those.
     n_landmarks, random_state
@@ -176,28 +139,31 @@ class KernelRidgeCV(KernelModel):
         if alphas is None:
             alphas = np.logspace(-6, 2, 25) * (float(np.mean(space_at(first).diagonal(X) * roots**2)) or 1.0)
         unit = np.abs(y).max() or 1.0
+        total = sum(np.sum(roots[test] ** 2) for _, test in folds) if folds else np.sum(roots**2)
         weighted, errors = y / unit * roots[:, None], {}
 
         def least_error(gamma: float) -> float:
             if gamma not in errors:
-                features, values = _spectrum(space_at(gamma), X, roots)
-                errors[gamma] = (
-                    _held_out(features, weighted, alphas, folds)
-                    if folds
-                    else _leave_one_out(features, values, weighted, alphas)
-                )
+                errors[gamma] = squared_errors(space_at(gamma), X, weighted, roots, alphas, folds)
             return float(errors[gamma].min())
 
         for gamma in [first] if gammas is None else gammas.tolist():
             least_error(gamma)
         if gammas is None and kernel.gamma is None and has_gamma(kernel):
-            for step in 2.0**kernel._entry.power, 0.5**kernel._entry.power:
-                gamma = min(errors, key=least_error)
-                for _ in range(_MOST_STEPS):
-                    if least_error(gamma * step) > 0.999 * least_error(gamma):
-                        break
-                    gamma *= step
-        total = sum(np.sum(roots[test] ** 2) for _, test in folds) if folds else np.sum(roots**2)
+            # To a wide kernel fine detail is noise, so the error can be flat over several halvings.
+            noise = total * neighbour_noise(space_at(first), X, y / unit, roots)
+            step, gamma = 2.0**kernel._entry.power, first
+            for _ in range(2 * _MOST_STEPS):
+                best, gamma = min(map(least_error, list(errors))), gamma * step
+                if least_error(gamma) > 0.999 * best and (
+                    noise > _FINER * best or reach(space_at(gamma), X) * len(X) < 1
+                ):
+                    break
+            gamma = min(errors, key=least_error)
+            for _ in range(_MOST_STEPS):
+                if least_error(gamma / step) > 0.999 * least_error(gamma):
+                    break
+                gamma /= step
         self.gammas_, self.alphas_ = np.array(sorted(errors)), alphas
         path = np.array([errors[gamma] for gamma in sorted(errors)])
         best, place = np.unravel_index(path.argmin(), path.shape)

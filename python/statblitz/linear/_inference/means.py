@@ -14,6 +14,9 @@ from statblitz.linear._inference.likelihood import dense_rows
 from statblitz.linear._inference.results import exponential
 from statblitz.linear._inference.study import Inference
 
+#: Separated terms are arbitrarily large, and a row that is given another level may overflow by them.
+_HIGHEST_SEPARATED = 150
+
 
 class Estimate(NamedTuple):
     """A value for each mean that a row has, and its gradient by the coefficients."""
@@ -79,6 +82,8 @@ class Means(NamedTuple):
         for rows, z, scores in self._blocks(X):
             scores += (new - z[:, places]) @ self._coefs[:, places].T
             z[:, places] = new
+            if self.family not in ("gaussian", "multinomial") and np.isnan(self.inference.stderr).any():
+                scores = scores.clip(max=_HIGHEST_SEPARATED)
             means, slopes = self._with_slopes(scores)
             total = total + self.shares[rows] @ means
             gradients = gradients + (slopes.transpose(1, 2, 0) * self.shares[rows]) @ z

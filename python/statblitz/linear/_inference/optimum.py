@@ -12,7 +12,9 @@ from statblitz.linear._inference.likelihood import Likelihood
 _CLEAR_OF_ROUNDING = 1e-7
 #: The most that the last step may change a linear score. The information changes by as much, relatively.
 _LAST_CHANGE = 1e-6
-_MOST_STEPS = 500
+_MOST_STEPS, _MOST_IDLE_STEPS = 500, 40
+#: Scores beyond this have lost their exponentials.
+_EXTREME_SCORE = 700
 
 
 class Factor(NamedTuple):
@@ -78,8 +80,11 @@ def maximize(likelihood: Likelihood, start: FloatArray, firth: bool) -> Optimum:
     """``start`` is outputs x (terms + 1), with the intercepts last. The likelihood is left at the result."""
     coefs = np.column_stack([start[:, :-1], start[:, -1] + start[:, :-1] @ likelihood.centres]).ravel()
     loss = likelihood.move_to(scores := likelihood.scores(coefs))
+    if not np.abs(scores).max() < _EXTREME_SCORE:  # the start has run away, and may be worse than none
+        coefs = coefs * (loss <= likelihood.move_to(np.zeros(scores.shape)))
+        loss = likelihood.move_to(scores := likelihood.scores(coefs))
     coefs, n_informative = likelihood.recentre(coefs), np.count_nonzero(likelihood.weights)
-    factor, length = Factor.of(likelihood), 1.0
+    factor, length, n_idle = Factor.of(likelihood), 1.0, 0
     # The last step, and the slope along it where it began.
     last: tuple[FloatArray, float] | None = None
     for n_steps in range(1, _MOST_STEPS + 1):
@@ -87,20 +92,34 @@ def maximize(likelihood: Likelihood, start: FloatArray, firth: bool) -> Optimum:
         gradient = likelihood.transposed_times(likelihood.residuals + extra)
         if last and (fall := last[1] - gradient @ last[0]) > 0:
             # The information need not be the curvature, so the last step tells how long the next should be.
-            length = float(np.clip(length * last[1] / fall, 0.25, 1.0))
+            length = float(np.clip(length * last[1] / fall, 0.01, 1.0))
         direction = factor.root @ (factor.root.T @ gradient)
         change = likelihood.scores(direction)
         largest = np.abs(change).max(where=likelihood.weights > 0, initial=0)
-        if largest < _LAST_CHANGE or likelihood.loss.family == "gaussian":
+        # On few rows Firth's steps may crawl. At the last, a thousandth of a standard error is near enough.
+        is_near = n_steps == _MOST_STEPS and firth and gradient @ direction < 1e-6
+        if largest < _LAST_CHANGE or is_near or likelihood.loss.family == "gaussian":
             loss = likelihood.move_to(scores + length * change)
             return Optimum(likelihood.centres, coefs + length * direction, factor, loss, n_steps)
         before, earlier, length = loss, factor, min(length, 5 / largest)
+        rounding = 1e-10 * (abs(before) + 1)
         for _ in range(40):
             loss = likelihood.move_to(scores + length * change)
+            if not (firth or np.isfinite(loss)):
+                n_idle = _MOST_IDLE_STEPS
+                break
             factor = Factor.of(likelihood) if np.isfinite(loss) else factor
-            if loss - (factor.log_ratio(earlier) if firth else 0) <= before + 1e-10 * (abs(before) + 1):
+            if loss - (factor.log_ratio(earlier) if firth else 0) <= before + rounding:
+                n_idle = 0 if firth or loss < before - rounding else n_idle + 1
                 break
             length /= 2
+        if n_idle >= _MOST_IDLE_STEPS:
+            # Where Cox's likelihood rises for ever, no row becomes negligible, and the steps go on until the
+            # risks overflow or the gains are rounding. The information along them is by then next to none.
+            loss, likelihood.noise = likelihood.move_to(scores), 10 * likelihood.noise
+            factor, length, last = Factor.of(likelihood), 1.0, None
+            n_idle -= 1
+            continue
         scores, coefs = scores + length * change, coefs + length * direction
         last = direction, float(gradient @ direction)
         if (count := np.count_nonzero(likelihood.weights)) != n_informative:

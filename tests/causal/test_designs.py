@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.dummy import DummyRegressor
 
 from asv_bench.benchmarks.workloads.causal import dosed, encouraged, sparse_confounders, three_arms
@@ -109,6 +109,22 @@ def test_intervals_widen_for_jumps_that_the_forest_blurs_and_not_for_one_that_it
 @pytest.mark.parametrize("design", ["a dose", "three arms"])
 def test_pointwise_intervals_cover(design):
     assert all_entries()[f"CausalForest of {design}: predict_interval"].measure("plain", 4).errors < 0.12
+
+
+def test_an_average_allows_for_what_poor_overlap_leaves_to_extrapolation():
+    chances = expit(5 * X[:, 1])
+    treated = np.random.default_rng(1).random(600) < chances
+    outcome = X[:, 1] + treated * np.maximum(X[:, 1], 0) + noise
+    for model in CausalForest(40, random_state=0), TMLE(LINEAR, random_state=0):
+        with pytest.warns(causal.PositivityWarning):
+            model.fit(X, outcome, treatment=treated, propensity=chances)
+        unchecked = np.maximum(1 - np.minimum(chances, 1 - chances) / model.truncation_, 0).mean()
+        allowance = np.sqrt(model.ate_.stderr**2 - stats.sem(model.scores_) ** 2)
+        assert allowance == pytest.approx(unchecked * np.std(model._residuals), rel=0.05)
+        overlapping = np.abs(X[:, 1]) < 0.5
+        assert model.average_effect(overlapping).stderr == pytest.approx(
+            stats.sem(model.scores_[overlapping]), rel=0.03
+        )
 
 
 def test_a_large_study_fits_its_lines_to_a_sample_that_keeps_a_rare_arm(monkeypatch):

@@ -131,6 +131,14 @@ def parts(trial):
     return covers([effect.conf_int() for effect in found], partial_effects(trial.kind))
 
 
+@coverage("CausalForest.ate_, half of the propensities truncated", 40, without=INDEPENDENT_ROWS)
+def extrapolated(trial):
+    data = trial.data
+    treated = trial.rng.logistic(size=len(data)) < 5 * data.latent[:, 0]
+    model = fit(causal.CausalForest(200), trial, data.respond(treated * shift(data)), treated)
+    return covers(model.ate_.conf_int(), contrasts(trial.kind)[0])
+
+
 def sampling_weights(sample):
     return 1 + 3 * (sample.latent[:, 0] > 0) + (sample.latent[:, 2] > 1)
 

@@ -38,7 +38,7 @@ def migrate(model: Any, version: int) -> None:
 def _uncorrected_scores(model: Any) -> None:
     if hasattr(model, "_study"):
         model._corrects_small_samples, model._prognosis = False, None
-        model.arms_, model._residuals = (0, 1), None
+        model.arms_, model._residuals, model._unchecked = (0, 1), None, None
 
 
 @to_format(2, "causal.Study")

@@ -12,6 +12,7 @@ from statblitz.causal._comparison import arm_representer
 from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design, safe_scale
 from statblitz.causal._effect import Effect, corrected
+from statblitz.causal._extrapolation import residual_spread, unchecked_shares, with_extrapolation
 from statblitz.causal._models import check_model, fit_copy, predict_mean
 from statblitz.causal._nuisance import arm_chances
 from statblitz.causal._small_samples import Arms
@@ -40,7 +41,8 @@ class CausalBART(TreatmentEstimator):
     Attributes
     ----------
     ate_ : Effect
-        The mean and standard deviation of ``ate_draws_``, widened if an arm has few rows or events.
+        The mean and standard deviation of ``ate_draws_``, widened if an arm has few rows or events, or if the
+        arms overlap poorly.
     ate_draws_ : ndarray of shape (n_chains * n_draws,)
         Means of each draw's doubly robust scores under the Bayesian bootstrap. So they describe the
         population, and allow for the prior's shrinkage and for uneven noise.
@@ -97,23 +99,27 @@ class CausalBART(TreatmentEstimator):
             )
             columns = self._with_propensity(study.matrix, covariates)
             self.propensity_ = study.spread(columns[:, 0].copy())
-            chances = study.of_own_arm(arm_chances(truncate(columns[:, 0], "auto", study)[0]))
+            kept = truncate(columns[:, 0], "auto", study)[0]
+            chances = study.of_own_arm(arm_chances(kept))
             # Splits choose their column evenly, so among many columns the treatment would seldom interact.
             copies = np.repeat(study.treated[:, None], max(1, (columns.shape[1] - 1) // 2), axis=1)
             self.outcome_model_ = fit_copy(
                 outcome, Covariates.of(np.hstack([copies, columns])), study.y, rng, None, study.weights
             )
-            sums = np.zeros((2, self.outcome_model_._n_kept))
+            sums, left = np.zeros((2, self.outcome_model_._n_kept)), np.empty(len(study))
             for first in range(0, len(study), _BLOCK_ROWS):
                 rows = slice(first, first + _BLOCK_ROWS)
                 control, treated = self._outcomes(columns[rows])
                 residuals = np.where(study.treated[rows], study.y[rows] - treated, control - study.y[rows])
-                draws = treated - control + residuals / chances[rows]
+                draws, left[rows] = treated - control + residuals / chances[rows], residuals.mean(axis=0)
                 weights = rng.exponential(size=draws.shape) * study.row_weights[rows]
                 sums += np.sum(draws * weights, axis=1), weights.sum(axis=1)
             self.ate_draws_ = sums[0] / sums[1]
             spread = safe_scale(self.ate_draws_) if np.ptp(self.ate_draws_) else 0.0
             effect = Effect(float(self.ate_draws_.mean()), spread, len(study) - 1)
+            if (unchecked := unchecked_shares(columns[:, 0], kept)) is not None:
+                bias = residual_spread(study, left) * study.mean(unchecked.sum(axis=0))
+                effect = with_extrapolation(effect, bias)
             self.ate_ = corrected(
                 effect, Arms(study, arm_representer(study, chances)), study.row_weights / len(study)
             )

@@ -14,7 +14,7 @@ from statblitz.causal._determined import refuse_determined
 from statblitz.causal._nuisance import CrossFitter, arm_chances, as_scores, known_propensity, score_arms
 from statblitz.causal._scored import ScoredEstimator
 from statblitz.causal._stacks import FOLDS, OutOfBag
-from statblitz.causal._study import TOLERATED_SHARE, PositivityWarning, Study, truncate
+from statblitz.causal._study import TOLERATED_SHARE, PositivityWarning, Study
 
 #: As shares of a dose's mean variance: the least that is divided by, and one that counts as none.
 _LEAST_VARIANCE, _NO_VARIANCE = 0.2, 0.02
@@ -83,7 +83,7 @@ class CentredEstimator(ScoredEstimator):
         if not study.arms or name == "instrument":
             refuse_determined(study, 1.0 * study.treatment, study.treatment - propensity, name, self.n_jobs)
         if study.arms:
-            propensity, self.truncation_, self.truncated_share_ = truncate(propensity, self.truncation, study)
+            propensity = self._truncate(propensity, self.truncation)
         else:
             self._fit_variances(centring.stacks, study.treatment - propensity, name)
         self.propensity_ = study.spread(propensity)
@@ -97,6 +97,7 @@ class CentredEstimator(ScoredEstimator):
             self.truncation_ = _LEAST_VARIANCE
         else:
             self.truncation_ = check_float("truncation", self.truncation, 1e-12, below=0.5)
+        self._unchecked = None
         shares, of_forest = stacks.variance(residuals)
         self.truncated_share_ = float(np.mean(shares < self.truncation_))
         self._variances = np.maximum(shares, self.truncation_)

@@ -7,6 +7,7 @@ import numpy as np
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz.causal._effect import Effect, corrected, from_influence
+from statblitz.causal._extrapolation import with_extrapolation
 from statblitz.causal._small_samples import Arms
 from statblitz.causal._study import Study
 
@@ -32,6 +33,8 @@ class Comparison:
     #: Under an instrument, the representer times the treatment's residual. Its mean is 1, but only by chance
     #: if the instrument is weak.
     uptake: FloatArray | None = None
+    #: How far extrapolation may have moved each score.
+    doubts: FloatArray | None = None
 
     @property
     def arms(self) -> Arms | None:
@@ -43,7 +46,9 @@ class Comparison:
         """``influence`` is that of the ``rows``, and ``loads`` are the factors of their scores in it."""
         weights = self.study.row_weights[rows]
         effect, arms = from_influence(estimate, influence, self.study.units[rows], weights), self.arms
-        return corrected(effect, arms, loads * weights / weights.sum(), rows=rows) if arms else effect
+        shares = loads * weights / weights.sum()
+        effect = corrected(effect, arms, shares, rows=rows) if arms else effect
+        return effect if self.doubts is None else with_extrapolation(effect, shares @ self.doubts[rows])
 
     def mean(self, rows: Rows = slice(None)) -> Effect:
         scores = self.scores[rows]
@@ -66,7 +71,7 @@ class Comparison:
         terms = np.array([at, (above - below) / 2, (above + below) / 2 - at])
         terms *= min(1 / at, 2) if at > 0 else 1
         terms[0] = 1
-        constant, slope, curve = terms / max(np.average(uptake, weights=weights), 1e-9) ** 2
+        constant, slope, curve = terms / max(float(np.average(uptake, weights=weights)), 1e-9) ** 2
         return replace(effect, variance_terms=(float(constant), float(slope), float(curve)))
 
     def tilted_mean(self, residuals: FloatArray, tilt: FloatArray, seen: FloatArray, rows: Rows) -> Effect:

@@ -37,8 +37,8 @@ class Effect(Estimates):
     is_ratio : bool
     variance_terms : tuple of three floats, or None
         With an instrument, the variance depends on the effect that is tested. At u standard errors above the
-        estimate it is ``stderr**2`` times this polynomial in u, constant first. The p-value and the limits are
-        then Anderson and Rubin's, which hold however weak the instrument is.
+        estimate it is ``stderr**2`` times this polynomial in u, constant first. The p-value and the limits
+        are then Anderson and Rubin's, which hold however weak the instrument is.
     pvalue : float
         Two-sided, against no effect.
 

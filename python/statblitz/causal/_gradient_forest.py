@@ -164,8 +164,8 @@ class GradientForest(CentredEstimator):
     def predict_interval(self, X: MatrixLike, level: float = 0.95) -> FloatArray:
         """Pointwise confidence limits, by the bootstrap of little bags, along a last axis of length 2.
 
-        They are widened by as much as the forest is found to smooth away. They hold their level on average over
-        the rows: less at a jump of the effect, more where it is flat.
+        They are widened by as much as the forest is found to smooth away. They hold their level on average
+        over the rows: less at a jump of the effect, more where it is flat.
         """
         matrix, quantile = self._read(X), critical_value(level)
         moments = self._moments(matrix)

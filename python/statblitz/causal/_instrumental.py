@@ -221,7 +221,10 @@ class InstrumentalForest(GradientForest):
 
     def _comparison(self, arm: int, base: int) -> Comparison:
         uptake = (arm - base) * self._slope_representer * self._w
-        return replace(super()._comparison(arm, base), uptake=uptake)
+        found = super()._comparison(arm, base)
+        # The doubts are about the instrument's effect on y, of which the treatment's is a multiple.
+        doubts = None if found.doubts is None else found.doubts / abs(self.first_stage_.estimate)
+        return replace(found, uptake=uptake, doubts=doubts)
 
     def best_linear_projection(self, columns: Any = None, *, arm: Any = None) -> CoefficientTable:
         """As in `CausalForest`. A weak instrument shifts all effects alike, so it bears on the intercept.

@@ -270,7 +270,7 @@ class DRLearner(MetaLearner, UnconfoundedEstimator):
                 study, X, self.cv, check_generator(self.random_state), self._treatment_name(treatment)
             )
             raw = fitter.propensity(self.propensity_model, propensity)
-            kept, self.truncation_, self.truncated_share_ = truncate(raw, self.truncation, study)
+            kept = self._truncate(raw, self.truncation)
             self.propensity_ = study.spread(kept)
             means = fitter.means("outcome_model", self.outcome_model, study.y, True)
             self._prognosis = means.mean(axis=0) if propensity is None else None

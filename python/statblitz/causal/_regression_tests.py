@@ -123,7 +123,7 @@ class AdditiveTest:
 
     def _curve(self, column: FloatArray, followers: IntArray) -> FloatArray:
         terms = [column[:, None], curve(column, min(8, len(column) // 15))]
-        jumps = (fit_mean(terms[0], [], self.linear.standard[:, [k]])[1] for k in followers)
+        jumps = (fit_mean(terms[0], [], self.linear.standard[:, [k]]).jumps for k in followers)
         steps = {jump.cut: jump.step for found in jumps for jump in found}
         return standardize(np.hstack([*terms, *steps.values()]))
 

@@ -15,10 +15,11 @@ from statblitz._storage import TrainingData
 from statblitz.causal._comparison import Comparison, arm_representer
 from statblitz.causal._design import Design
 from statblitz.causal._effect import Contrasts, Effect, gather, robust_regression
+from statblitz.causal._extrapolation import residual_spread, unchecked_shares
 from statblitz.causal._marginal import MarginalEffect, marginal
 from statblitz.causal._nuisance import arm_chances
 from statblitz.causal._overlap import BalanceTable, balance, draw_overlap
-from statblitz.causal._study import Study, TreatmentEstimator
+from statblitz.causal._study import Study, TreatmentEstimator, truncate
 from statblitz.causal._targeting import TargetingCurve, held_out_priorities, targeting
 from statblitz.causal._treatment import arm_number, read_numbers
 
@@ -78,8 +79,21 @@ class ScoredEstimator(ComparingEstimator):
     _slope_representer = TrainingData[FloatArray]()
     #: Of a dose or an instrument given the covariates, as shares of their mean.
     _variances = TrainingData[FloatArray]()
+    #: See `unchecked_shares`.
+    _unchecked = TrainingData[FloatArray | None]()
     _corrects_small_samples = True
     _populations: tuple[str, ...] = ("all", "treated", "control", "overlap")
+
+    def _truncate(self, raw: FloatArray, truncation: float | str) -> FloatArray:
+        kept, self.truncation_, self.truncated_share_ = truncate(raw, truncation, self._study)
+        self._unchecked = unchecked_shares(raw, kept)
+        return kept
+
+    def _doubts(self, *arms: int) -> FloatArray | None:
+        """How far extrapolation may have moved each row's outcomes in these arms, together."""
+        if self._unchecked is None:
+            return None
+        return residual_spread(self._study, self._kept_residuals()) * self._unchecked[list(arms)].sum(axis=0)
 
     def _set_scores(self, scores: FloatArray, residuals: FloatArray) -> None:
         self.scores_, self._residuals = self._study.spread(scores), residuals
@@ -102,7 +116,8 @@ class ScoredEstimator(ComparingEstimator):
     def _comparison(self, arm: int, base: int) -> Comparison:
         scores = self._study.own(self.scores_)
         scores = (arm - base) * scores if scores.ndim == 1 else scores[:, arm] - scores[:, base]
-        return Comparison(self._study, scores, self._representer(arm, base), self._corrects_small_samples)
+        representer, doubts = self._representer(arm, base), self._doubts(arm, base)
+        return Comparison(self._study, scores, representer, self._corrects_small_samples, doubts=doubts)
 
     def _subgroup(self, subgroup: ArrayLike | None) -> BoolArray:
         study = self._study

@@ -150,8 +150,8 @@ def share_moved(moved: BoolArray, bound: float, what: str) -> float:
     if (share := float(moved.mean())) > TOLERATED_SHARE:
         warn(
             f"Positivity is in doubt: {share:.1%} of the {what} were truncated at {bound:.3g} from 0 or 1. "
-            "Those rows have almost no counterparts in the other arm, so the estimate extrapolates and its "
-            "interval is too narrow. Restrict the data to where the arms overlap.",
+            "Those rows have almost no counterparts in the other arm, so the estimate rests on the outcome "
+            "model's extrapolation. Restrict the data to where the arms overlap.",
             PositivityWarning,
         )
     return share

@@ -19,11 +19,12 @@ from statblitz._input import check_vector
 from statblitz._storage import TrainingData
 from statblitz.causal._comparison import Comparison
 from statblitz.causal._effect import Contrasts, Effect, corrected, effect_table, from_influence, gather
+from statblitz.causal._extrapolation import with_extrapolation
 from statblitz.causal._matching import matching_effect
 from statblitz.causal._models import check_model
 from statblitz.causal._nuisance import CrossFitter, as_scores, score_arms
 from statblitz.causal._small_samples import Arms
-from statblitz.causal._study import Study, share_moved, truncate
+from statblitz.causal._study import Study, share_moved
 from statblitz.causal._unconfounded import UnconfoundedEstimator
 
 #: Initial fits are kept this far inside the outcome's range, so that they have logits.
@@ -192,7 +193,7 @@ class TMLE(UnconfoundedEstimator):
 
     def _fit_chances(self, fitter: CrossFitter, known: ArrayLike | None) -> None:
         study, raw = self._study, fitter.propensity(self.propensity_model, known)
-        kept, self.truncation_, self.truncated_share_ = truncate(raw, self.truncation, study)
+        kept = self._truncate(raw, self.truncation)
         self.propensity_ = study.spread(kept)
         self._chances = self._arm_chances()
         if not study.observed.all():
@@ -222,6 +223,11 @@ class TMLE(UnconfoundedEstimator):
             found, Arms(study, self._representer(arm, 0)), loads * study.row_weights / len(study)
         )
 
+    def _extrapolated(self, effect: Effect, loads: dict[int, Any]) -> Effect:
+        """``loads`` are the factors of each arm's outcomes in the estimate."""
+        doubts = [(load, self._doubts(arm)) for arm, load in loads.items()]
+        return with_extrapolation(effect, sum(self._study.mean(a * b) for a, b in doubts if b is not None))
+
     def _target(self, initial: FloatArray, low: float, span: float) -> None:
         """``initial`` has a row for each arm, on the scale on which y runs from 0 to 1."""
         study, clever, weights = self._study, self._clever(), self._study.row_weights
@@ -234,7 +240,8 @@ class TMLE(UnconfoundedEstimator):
 
         def mean_of(arm: int) -> Effect:
             found = from_influence(low + span * means[arm], scores[arm], study.units, weights)
-            return corrected(found, Arms(study, clever[arm]), weights / len(y), sides=(1,))
+            found = corrected(found, Arms(study, clever[arm]), weights / len(y), sides=(1,))
+            return self._extrapolated(found, {arm: 1})
 
         def on_own_arm(arm: int) -> Effect:
             # Averaging over the arm's rows themselves solves the propensity's part of the equation.
@@ -243,23 +250,28 @@ class TMLE(UnconfoundedEstimator):
             effects, share = fits[1] - fits[0], study.mean(inside)
             att = study.mean(inside * effects) / share
             influence = (inside * (effects - att) + corrections[1] - corrections[0]) / share
-            return self._effect(arm, span * att, span * influence, chance / share)
+            found = self._effect(arm, span * att, span * influence, chance / share)
+            return self._extrapolated(found, {0: chance / share})
 
         def ratios(values: FloatArray, slopes: FloatArray) -> Any:
             """``slopes`` are those of the values' logarithms in the risks."""
-            return self._contrasts(
-                lambda k: self._effect(
-                    k, values[k] / values[0], slopes[k] * scores[k] - slopes[0] * scores[0], ratio=True
-                )
-            )
+
+            def ratio(k: int) -> Effect:
+                influence = slopes[k] * scores[k] - slopes[0] * scores[0]
+                found = self._effect(k, values[k] / values[0], influence, ratio=True)
+                return self._extrapolated(found, {0: slopes[0], k: slopes[k]})
+
+            return self._contrasts(ratio)
+
+        def difference(k: int) -> Effect:
+            found = self._effect(k, span * (means[k] - means[0]), scores[k] - scores[0])
+            return self._extrapolated(found, {0: 1, k: 1})
 
         fits, corrections, self.epsilon_ = targeted(range(len(initial)))
         scores, means = span * (fits + corrections), np.average(fits, axis=1, weights=study.weights)
         self.scores_ = study.spread(as_scores(scores + low * (len(scores) > 2)))
         self._residuals = span * study.observed * (y - study.of_own_arm(fits))
-        self.ate_ = self._contrasts(
-            lambda k: self._effect(k, span * (means[k] - means[0]), scores[k] - scores[0])
-        )
+        self.ate_ = self._contrasts(difference)
         self.means_, self.att_ = tuple(map(mean_of, range(len(fits)))), self._contrasts(on_own_arm)
 
         self.risk_ratio_ = self.odds_ratio_ = None
@@ -286,7 +298,9 @@ class TMLE(UnconfoundedEstimator):
 
         @cache
         def aipw(arm: int) -> Effect:
-            return Comparison(study, scores[arm] - scores[0], self._representer(arm, 0)).mean()
+            return Comparison(
+                study, scores[arm] - scores[0], self._representer(arm, 0), doubts=self._doubts(arm, 0)
+            ).mean()
 
         def with_bias(arm: int, effect: Effect) -> Effect:
             """A learnt propensity is shrunk, and only the doubly robust estimates are free of that bias."""

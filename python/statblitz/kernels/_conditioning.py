@@ -59,7 +59,7 @@ class Conditioning:
         """Why so small a p-value may only show that Z has not been learnt, if there is a reason."""
         n, freedom = len(self.rows), min(mean.model.freedom for mean in self.means)
         sides = [leading_index(part) for part in self.residuals]
-        strength = max(abs(np.mean(sides[0] * sides[1])), -ndtri(max(pvalue, 1e-300) / 2) / n**0.5)
+        strength = max(abs(float(np.mean(sides[0] * sides[1]))), -ndtri(max(pvalue, 1e-300) / 2) / n**0.5)
         # Penalties leave a part of the mean in both residuals, which grows as the odds of the rows used.
         if freedom > _MOST_USED * n and strength < 1.2 * freedom / (n - freedom):
             return f"the regression on Z uses {freedom:.0f} degrees of freedom of {n} rows"

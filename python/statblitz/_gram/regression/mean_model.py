@@ -1,6 +1,7 @@
 """The conditional mean of some columns given Z, as a sum of terms that each have a learnt ridge penalty.
 
-The terms are lines, curves and products of the columns, kernels, curves of fitted indices, and jumps.
+The terms are lines, curves and products of the columns, surfaces of pairs, kernels, curves of fitted indices,
+and jumps.
 """
 
 import copy
@@ -81,7 +82,7 @@ def _add_surfaces(model: EvidenceRidge, points: FloatArray) -> list[FloatArray]:
     """Adds a product and a kernel for each pair of columns that interact, and returns those terms."""
     pairs: list[tuple[int, int]] = []
     terms: list[FloatArray] = []
-    most = min(len(points) // _ROWS_PER_SURFACE, _MOST_SURFACES) if points.shape[1] > 2 else 0
+    most = min(len(points) // _ROWS_PER_SURFACE, _MOST_SURFACES)
     while len(pairs) < most:
         found = [
             pair for pair in interacting_pairs(points, leading_index(model.residuals)) if pair not in pairs
@@ -101,6 +102,7 @@ class Mean:
     model: EvidenceRidge
     jumps: list[Jump]
     #: The terms that each follow one or two columns, or one linear index. Few rows suffice to learn those.
+    #: Empty if there are only two columns.
     simple_terms: list[FloatArray]
     #: The columns that got terms of their own.
     points: FloatArray
@@ -111,8 +113,9 @@ def fit_mean(points: FloatArray, terms: list[FloatArray], targets: FloatArray) -
     # With a penalty for each of very many columns, the evidence would fit the noise.
     leading = _leading_columns(points, targets, int(np.clip(len(points) // 10, *_CURVED_COLUMNS)))
     terms = terms + _additive_terms(points, leading)
-    simple = EvidenceRidge(terms, targets, 3)
-    terms += _add_surfaces(simple, points[:, _leading_columns(points, targets, _PAIRED_COLUMNS)])
+    simple = EvidenceRidge(terms, targets, 3) if points.shape[1] > 2 else None
+    if simple:
+        terms += _add_surfaces(simple, points[:, _leading_columns(points, targets, _PAIRED_COLUMNS)])
     points = points[:, leading]
     terms += [column[:, None] for column in products(points).T]
     axes = list(points.T)
@@ -142,6 +145,8 @@ def fit_mean(points: FloatArray, terms: list[FloatArray], targets: FloatArray) -
             standardize(1.0 * (jumps[a].step > 0) * (jumps[b].step > 0)) for a, b in pairs if b >= known
         ]
         model.add([jump.step for jump in found] + corners)
+    if not simple:
+        return Mean(model, jumps, [], points)
     lines = [leading_index(points @ np.linalg.lstsq(points, targets)[0]), *axes[points.shape[1] :]]
-    found = [simple.features, *(jump.step for jump in jumps), *map(nonlinear_terms, lines)]
-    return Mean(model, jumps, found, points)
+    simple_terms = [simple.features, *(jump.step for jump in jumps), *map(nonlinear_terms, lines)]
+    return Mean(model, jumps, simple_terms, points)

@@ -36,7 +36,7 @@ def could_explain(x: Mean, y: Mean, strength: float) -> bool:
     difference. The fewer the columns and the more the rows, the less can hide between neighbours.
     """
     n, d = y.points.shape
-    if d < 3:
+    if not y.simple_terms:
         return False
     (first, left), (second, right) = _leading_target(x.model), _leading_target(y.model)
     correlation, rows = np.mean(left * right), spread_rows(n, _MOST_ROWS)
@@ -51,8 +51,9 @@ def could_explain(x: Mean, y: Mean, strength: float) -> bool:
     gains = []
     for sign in np.sign(correlation), -np.sign(correlation):
         model = EvidenceRidge(simple, centred(first + sign * second)[:, None], 6)
-        gains.append([model.gain(term) for term in (*wider, nonlinear_terms(leading_index(model.fitted)))])
-    found = np.maximum(np.subtract(*gains), 0)
+        terms = *wider, nonlinear_terms(leading_index(model.fitted))
+        gains.append(np.array([model.gain(term) for term in terms]))
+    found = np.maximum(gains[0] - gains[1], 0)
     # The first three have much in common, so only the best of them counts.
     evidence, variance = found[found[:3, 0].argmax()] + found[3:].sum(axis=0)
     hidden = variance / 4 * min(_MOST_HIDDEN, 100 * n ** (-2 / d))

@@ -22,7 +22,7 @@ from statblitz.kernels._ridge.ridge import KernelModel
 _MOST_ROWS = 20_000
 #: The search doubles the bandwidth up to this often, and halves it up to twice as often.
 _MOST_STEPS = 6
-#: Neighbours that differ by less than this share of the best error show that a narrower kernel would do better.
+#: If neighbours differ by less than this share of the best error, a narrower kernel would do better.
 _FINER = 0.8
 
 
@@ -154,9 +154,9 @@ class KernelRidgeCV(KernelModel):
             noise = total * neighbour_noise(space_at(first), X, y / unit, roots)
             step, gamma = 2.0**kernel._entry.power, first
             for _ in range(2 * _MOST_STEPS):
-                best, gamma = min(map(least_error, list(errors))), gamma * step
-                if least_error(gamma) > 0.999 * best and (
-                    noise > _FINER * best or reach(space_at(gamma), X) * len(X) < 1
+                least, gamma = min(map(least_error, list(errors))), gamma * step
+                if least_error(gamma) > 0.999 * least and (
+                    noise > _FINER * least or reach(space_at(gamma), X) * len(X) < 1
                 ):
                     break
             gamma = min(errors, key=least_error)

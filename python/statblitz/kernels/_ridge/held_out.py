@@ -89,8 +89,8 @@ def squared_errors(
 ) -> FloatArray:
     """Their sum for each alpha. ``y`` has been multiplied by the ``roots`` of the weights.
 
-    Landmarks cannot follow a local kernel, but exact fits to patches of the rows can. Each does worse than the
-    whole fit would, so the better one stands for it.
+    Landmarks cannot follow a local kernel, but exact fits to patches of the rows can. Each does worse than
+    the whole fit would, so the better one stands for it.
     """
     errors = _errors(space, X, y, roots, alphas, folds)
     if len(X) <= _MOST_EXACT or reach(space, X) > _LOCAL:

@@ -106,6 +106,13 @@ def test_intervals_widen_for_jumps_that_the_forest_blurs_and_not_for_one_that_it
         assert np.diff(limits).mean() < widest
 
 
+def test_pointwise_intervals_allow_for_few_treated_clusters():
+    assert (
+        all_entries()["CausalForest.predict_interval, jumps in three columns"].measure("clusters", 8).errors
+        < 0.12
+    )
+
+
 @pytest.mark.parametrize("design", ["a dose", "three arms"])
 def test_pointwise_intervals_cover(design):
     assert all_entries()[f"CausalForest of {design}: predict_interval"].measure("plain", 4).errors < 0.12

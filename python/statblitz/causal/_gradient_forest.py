@@ -161,13 +161,19 @@ class GradientForest(CentredEstimator):
         stderr = np.hypot(stderr, self._trend.stderr(matrix)) if self._trend else stderr
         return stderr if self._missed is None else with_bias(stderr, self._missed)
 
+    def _quantiles(self, level: float) -> FloatArray:
+        """For each slope. Its errors rest on as few units as its average's does, except in format 1."""
+        effects = self.ate_ if self._layout.n_slopes > 1 else [self.ate_]
+        dfs = [math.inf if self._missed is None or math.isnan(each.df) else each.df for each in effects]
+        return np.array([critical_value(level, df) for df in dfs])
+
     def predict_interval(self, X: MatrixLike, level: float = 0.95) -> FloatArray:
         """Pointwise confidence limits, by the bootstrap of little bags, along a last axis of length 2.
 
         They are widened by as much as the forest is found to smooth away. They hold their level on average
         over the rows: less at a jump of the effect, more where it is flat.
         """
-        matrix, quantile = self._read(X), critical_value(level)
+        matrix, quantile = self._read(X), self._quantiles(level)
         moments = self._moments(matrix)
         effects = self._layout.solve(moments).slopes + (self._trend.at(matrix) if self._trend else 0)
         reach = quantile * self._stderr(matrix, moments, None)
@@ -176,7 +182,7 @@ class GradientForest(CentredEstimator):
     def oob_interval(self, level: float = 0.95) -> FloatArray:
         """As `predict_interval`, around ``oob_prediction_``: from the trees that did not draw each row."""
         check_is_fitted(self)
-        study, quantile = self._study, critical_value(level)
+        study, quantile = self._study, self._quantiles(level)
         if not self._options:
             raise ValueError("This forest was stored without its bags. Fit it again.")
         bags = core.CausalForestOptions(**self._options)

@@ -8,13 +8,14 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.dummy import DummyRegressor
 
 from asv_bench.benchmarks.workloads.causal import dosed, encouraged, sparse_confounders, three_arms
 from statblitz import causal
 from statblitz.causal import TMLE, CausalForest, InstrumentalForest, PartiallyLinearDML, _stacks
 from statblitz.causal._moments import Centred, Moments
+from statblitz.causal._selection import _significant
 from statblitz.linear import LassoCV
 from tests.causal.samples import parametric, share_covered
 from tests.causal.test_forest import grow
@@ -88,16 +89,49 @@ def test_effects_are_found_and_explained(workload):
     assert share_covered(forest.ate_.conf_int(0.99), data.effects.mean(axis=0)) == 1
     limits = forest.oob_interval()
     assert_allclose(limits.mean(axis=-1), forest.oob_prediction_)
-    assert np.diff(limits).mean() == pytest.approx(
-        np.diff(forest.predict_interval(data.X_test)).mean(), rel=0.3
-    )
+    new_limits = forest.predict_interval(data.X_test)
+    assert np.diff(limits).mean() == pytest.approx(np.diff(new_limits).mean(), rel=0.3)
+    assert share_covered(new_limits, data.effects) > 0.88
     shap = forest.shap_values(data.X_test[:3])
     assert_allclose(shap.values.sum(axis=1) + shap.base_values, effects[:3])
+
+
+def test_intervals_widen_for_jumps_that_the_forest_blurs_and_not_for_one_that_it_finds():
+    rng = np.random.default_rng(0)
+    (X, new), treated, noise = rng.normal(size=(2, 1500, 6)), rng.random(1500) < 0.5, rng.normal(size=1500)
+    for count, widest in (4, 2.2), (1, 1.0):
+        y = treated * np.sum(X[:, :count] > 0, axis=1) + noise
+        limits = CausalForest(random_state=0).fit(X, y, treatment=treated).predict_interval(new)
+        assert share_covered(limits, np.sum(new[:, :count] > 0, axis=1)) > 0.88
+        assert np.diff(limits).mean() < widest
+
+
+def test_pointwise_intervals_allow_for_few_treated_clusters():
+    assert (
+        all_entries()["CausalForest.predict_interval, jumps in three columns"].measure("clusters", 8).errors
+        < 0.12
+    )
 
 
 @pytest.mark.parametrize("design", ["a dose", "three arms"])
 def test_pointwise_intervals_cover(design):
     assert all_entries()[f"CausalForest of {design}: predict_interval"].measure("plain", 4).errors < 0.12
+
+
+def test_an_average_allows_for_what_poor_overlap_leaves_to_extrapolation():
+    chances = expit(5 * X[:, 1])
+    treated = np.random.default_rng(1).random(600) < chances
+    outcome = X[:, 1] + treated * np.maximum(X[:, 1], 0) + noise
+    for model in CausalForest(40, random_state=0), TMLE(LINEAR, random_state=0):
+        with pytest.warns(causal.PositivityWarning):
+            model.fit(X, outcome, treatment=treated, propensity=chances)
+        unchecked = np.maximum(1 - np.minimum(chances, 1 - chances) / model.truncation_, 0).mean()
+        allowance = np.sqrt(model.ate_.stderr**2 - stats.sem(model.scores_) ** 2)
+        assert allowance == pytest.approx(unchecked * np.std(model._residuals), rel=0.05)
+        overlapping = np.abs(X[:, 1]) < 0.5
+        assert model.average_effect(overlapping).stderr == pytest.approx(
+            stats.sem(model.scores_[overlapping]), rel=0.03
+        )
 
 
 def test_a_large_study_fits_its_lines_to_a_sample_that_keeps_a_rare_arm(monkeypatch):
@@ -228,12 +262,30 @@ def test_the_partially_linear_model_with_lines_is_least_squares():
 
 def test_the_lasso_serves_more_columns_than_rows():
     lasso, found = LassoCV(eps=0.05, alphas=10, cv=3), []
-    for seed in range(12):
-        data = sparse_confounders(seed, n_rows=300, n_features=400)
+    for seed in range(24):
+        data = sparse_confounders(seed, n_rows=150, n_features=400)
         found.append(
             PartiallyLinearDML(lasso, lasso, random_state=0).fit(data.X, data.y, treatment=data.treated).ate_
         )
-    assert abs(np.mean([(effect.estimate - 1) / effect.stderr for effect in found])) < 0.8
+    assert abs(np.mean([(effect.estimate - 1) / effect.stderr for effect in found])) < 0.5
+    assert share_covered([effect.conf_int() for effect in found], 1) > 0.9
+
+
+def test_backward_elimination_agrees_with_refitting():
+    rng = np.random.default_rng(0)
+    columns, given = rng.normal(size=(2, 60, 12))
+    columns[:, 5] = columns[:, 0] - given[:, 0]
+    target, kept = columns[:, :3].sum(axis=1) / 2 + rng.normal(size=60), [*range(5), *range(6, 12)]
+
+    def squares(chosen):
+        return np.linalg.lstsq(np.c_[given, columns[:, chosen]], target)[1][0]
+
+    while True:
+        rises = [squares([k for k in kept if k != j]) / squares(kept) - 1 for j in kept]
+        if min(rises) * (48 - len(kept)) > 3:
+            break
+        kept.pop(np.argmin(rises))
+    assert _significant(columns, given, target, 3).tolist() == kept
 
 
 def test_a_constant_effect_of_an_instrument_is_two_stage_least_squares():
@@ -247,7 +299,8 @@ def test_a_constant_effect_of_an_instrument_is_two_stage_least_squares():
         assert effect.estimate == pytest.approx(wald, abs=0.2 * stderr)
         assert effect.stderr == pytest.approx(stderr, rel=0.03)
     assert forest.first_stage_.estimate == pytest.approx(z @ w / (z @ z), rel=0.02)
-    for limit in forest.anderson_rubin_interval():
+    assert forest.ate_.conf_int(1 - forest.ate_.pvalue).prod() == pytest.approx(0, abs=1e-3)
+    for limit in (*forest.ate_.conf_int(), *forest.average_effect(population="compliers").conf_int()):
         left = outcome - limit * taken
         assert stats.ttest_ind(left[coin], left[~coin], equal_var=False).pvalue == pytest.approx(
             0.05, abs=0.02
@@ -272,7 +325,8 @@ def test_a_weak_instrument_is_reported():
     with pytest.warns(causal.WeakInstrumentWarning, match="first-stage F is"):
         forest = InstrumentalForest(40, random_state=0).fit(X, y, treatment=dose, instrument=coin)
     assert forest.first_stage_f_ < 4
-    assert_array_equal(forest.anderson_rubin_interval(), [-np.inf, np.inf])
+    assert_array_equal(forest.ate_.conf_int(), [-np.inf, np.inf])
+    assert np.isnan(forest.best_linear_projection().stderr).tolist() == [True] + [False] * 4
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,17 @@ def arms_pointwise(trial):
     return covers(with_arms(causal.CausalForest(), trial).predict_interval(new.X), arm_effects(new))
 
 
+def jumps(sample):
+    return np.sum(sample.latent[:, :3] > 0, axis=1) - 1.0
+
+
+@coverage("CausalForest.predict_interval, jumps in three columns", 12, pointwise=True)
+def jumping_effect(trial):
+    data, new = trial.data, trial.another(300)
+    model = fit(causal.CausalForest(), trial, data.respond(data.treated * jumps(data)), data.treated)
+    return covers(model.predict_interval(new.X), new.mean(jumps(new)) - new.mean())
+
+
 @coverage("TMLE of three arms: ate_, att_", 40)
 def arms_tmle(trial):
     model, rows = with_arms(causal.TMLE(), trial), population(trial.kind)
@@ -120,6 +131,14 @@ def parts(trial):
     return covers([effect.conf_int() for effect in found], partial_effects(trial.kind))
 
 
+@coverage("CausalForest.ate_, half of the propensities truncated", 40, without=INDEPENDENT_ROWS)
+def extrapolated(trial):
+    data = trial.data
+    treated = trial.rng.logistic(size=len(data)) < 5 * data.latent[:, 0]
+    model = fit(causal.CausalForest(200), trial, data.respond(treated * shift(data)), treated)
+    return covers(model.ate_.conf_int(), contrasts(trial.kind)[0])
+
+
 def sampling_weights(sample):
     return 1 + 3 * (sample.latent[:, 0] > 0) + (sample.latent[:, 2] > 1)
 
@@ -137,7 +156,7 @@ def weighted_effect(kind):
     return np.average(effects(population(kind)), weights=sampling_weights(population(kind)))
 
 
-@coverage("sample_weight: CausalForest.ate_", 60)
+@coverage("sample_weight: CausalForest.ate_", 150)
 def weighted_average(trial):
     model = weighted(causal.CausalForest(200), trial, groups=trial.data.groups)
     return covers(model.ate_.conf_int(), weighted_effect(trial.kind))
@@ -185,10 +204,15 @@ def instrumental_pointwise(trial):
     return covers(encouraged(causal.InstrumentalForest(), trial).predict_interval(new.X), effects(new))
 
 
-@coverage("InstrumentalForest.anderson_rubin_interval, weak", 100)
+@coverage("InstrumentalForest, weak: ate_, compliers", 60)
 def weak_instrument(trial):
-    model = encouraged(causal.InstrumentalForest(200), trial, compliers=0.15)
-    return covers(model.anderson_rubin_interval(), contrasts(trial.kind)[0])
+    """The first-stage F is about 15, and the hidden cause far outweighs the noise."""
+    data = trial.data
+    hidden = trial.rng.normal(size=len(data))
+    dose = hidden + data.treated * 8 / len(data) ** 0.5
+    y = dose + 3 * hidden + data.y / data.y.std()
+    model = fit(causal.InstrumentalForest(200), trial, y, dose, instrument=data.treated)
+    return covers([model.ate_.conf_int(), model.average_effect(population="compliers").conf_int()], 1)
 
 
 @coverage("PartiallyLinearDML.ate_", 100)
@@ -205,6 +229,21 @@ def high_dimensional(trial):
     model = causal.PartiallyLinearDML(lasso, lasso, random_state=trial.seed)
     model.fit(X, data.respond(dose * shift(data)), treatment=dose, groups=data.groups)
     return covers(model.ate_.conf_int(), dose_effects(trial.kind)[1])
+
+
+@coverage("PartiallyLinearDML.ate_, Lasso with ten confounders among 400", 40, without=NOT_LINEAR)
+def many_confounders(trial):
+    """With 150 rows, which are barely enough for the Lasso."""
+    data = trial.another(150)
+    numbers, more = data.numbers.to_numpy(), trial.rng.normal(size=(len(data), 400))
+    X, common = (
+        np.column_stack([(numbers - numbers.mean(0)) / numbers.std(0), more]),
+        more[:, :10].sum(axis=1) / 2,
+    )
+    dose, lasso = common + data.treated + trial.rng.normal(size=len(data)), LassoCV(eps=0.03, alphas=15, cv=3)
+    model = causal.PartiallyLinearDML(lasso, lasso, random_state=trial.seed)
+    model.fit(X, dose + common + data.y / data.y.std(), treatment=dose, groups=data.groups)
+    return covers(model.ate_.conf_int(), 1)
 
 
 @functools.cache

@@ -2,19 +2,7 @@
 
 import numpy as np
 
-from statblitz.cluster import (
-    HierarchicalKMeans,
-    KMeans,
-    MiniBatchKMeans,
-    SDPKMeans,
-    StreamingKMeans,
-    certify_kmeans,
-    kmeans_parallel,
-    kmeans_plusplus,
-    kmeans_sharp,
-    scan_kmeans,
-    silhouette_samples,
-)
+from statblitz import cluster
 
 from .workloads import cluster as workloads
 
@@ -25,7 +13,7 @@ class Lloyd:
 
     def setup(self, workload, scale):
         self.X, start = getattr(workloads, workload)(scale=scale)
-        self.model = KMeans(len(start), init=start, max_iter=30, tol=0)
+        self.model = cluster.KMeans(len(start), init=start, max_iter=30, tol=0)
 
     def time_fit(self, workload, scale):
         self.model.fit(self.X)
@@ -41,9 +29,10 @@ class Embeddings:
 
     def setup(self, method, scale):
         self.X, start = workloads.embeddings(scale=scale)
-        self.model = HierarchicalKMeans(len(start), balanced=method == "balanced", random_state=0)
         if method == "flat":
-            self.model = KMeans(len(start), max_iter=10, tol=0, random_state=0)
+            self.model = cluster.KMeans(len(start), max_iter=10, tol=0, random_state=0)
+        else:
+            self.model = cluster.HierarchicalKMeans(len(start), balanced=method == "balanced", random_state=0)
 
     def time_fit(self, method, scale):
         self.model.fit(self.X)
@@ -61,7 +50,7 @@ class StoredTypes:
         self.X = self.X.astype(dtype)
 
     def time_fit(self, dtype, metric):
-        KMeans(512, max_iter=10, tol=0, metric=metric, random_state=0).fit(self.X)
+        cluster.KMeans(512, max_iter=10, tol=0, metric=metric, random_state=0).fit(self.X)
 
     peakmem_fit = time_fit
 
@@ -71,7 +60,7 @@ class ManyCellsInAPlane:
         self.X = workloads.mixture(500_000, 2, 100, 5.0, 0)[0]
 
     def time_fit(self):
-        KMeans(8192, max_iter=30, random_state=0).fit(self.X)
+        cluster.KMeans(8192, max_iter=30, random_state=0).fit(self.X)
 
 
 class MiniBatch:
@@ -80,7 +69,7 @@ class MiniBatch:
 
     def setup(self, workload, scale):
         self.X, start = getattr(workloads, workload)(scale=scale)
-        self.model = MiniBatchKMeans(len(start), random_state=0)
+        self.model = cluster.MiniBatchKMeans(len(start), random_state=0)
 
     def time_fit(self, workload, scale):
         self.model.fit(self.X)
@@ -96,10 +85,10 @@ class Silhouette:
 
     def setup(self, workload, metric, scale):
         self.X, start = getattr(workloads, workload)(scale=scale)
-        self.labels = KMeans(len(start), init=start, max_iter=1).fit_predict(self.X)
+        self.labels = cluster.KMeans(len(start), init=start, max_iter=1).fit_predict(self.X)
 
     def time_samples(self, workload, metric, scale):
-        silhouette_samples(self.X, self.labels, metric=metric)
+        cluster.silhouette_samples(self.X, self.labels, metric=metric)
 
     peakmem_samples = time_samples
 
@@ -109,7 +98,10 @@ class Scan:
         self.X = workloads.few_columns()[0]
 
     def time_scan(self):
-        scan_kmeans(self.X, range(2, 31), random_state=0)
+        cluster.scan_kmeans(self.X, range(2, 31), random_state=0)
+
+    def time_sampled_silhouette(self):
+        cluster.silhouette_score(self.X, self.X[:, 0] > self.X[:, 1], sample_size=5000, random_state=0)
 
 
 class Prediction:
@@ -118,7 +110,7 @@ class Prediction:
 
     def setup(self, workload):
         self.X, start = getattr(workloads, workload)()
-        self.model = KMeans(len(start), init=start, max_iter=2).fit(self.X)
+        self.model = cluster.KMeans(len(start), init=start, max_iter=2).fit(self.X)
 
     def time_predict(self, workload):
         self.model.predict(self.X)
@@ -133,9 +125,11 @@ class Seeding:
 
     def setup(self, method, scale):
         self.X, self.start = workloads.seeding(scale=scale)
-        self.seed = {"k-means++": kmeans_plusplus, "k-means||": kmeans_parallel, "k-means#": kmeans_sharp}[
-            method
-        ]
+        self.seed = {
+            "k-means++": cluster.kmeans_plusplus,
+            "k-means||": cluster.kmeans_parallel,
+            "k-means#": cluster.kmeans_sharp,
+        }[method]
 
     def time_seed(self, method, scale):
         self.seed(self.X, len(self.start), random_state=0)
@@ -148,7 +142,7 @@ class Streaming:
     param_names = ("scale",)
 
     def time_stream(self, scale):
-        rng, model = np.random.default_rng(0), StreamingKMeans(26, random_state=0)
+        rng, model = np.random.default_rng(0), cluster.StreamingKMeans(26, random_state=0)
         for _ in range(100 * scale):
             model.partial_fit(rng.random((10_000, 16), dtype=np.float32))
         return model.cluster_centers_
@@ -164,7 +158,7 @@ class Relaxation:
         self.X = getattr(workloads, workload)(scale=scale)[0]
 
     def time_fit(self, workload, scale):
-        SDPKMeans(4, random_state=0).fit(self.X)
+        cluster.SDPKMeans(4, random_state=0).fit(self.X)
 
     peakmem_fit = time_fit
 
@@ -177,6 +171,6 @@ class Certificate:
         self.X, self.labels = workloads.balls(scale=n / 300)[0], np.arange(n) % 4
 
     def time_certify(self, n):
-        certify_kmeans(self.X, self.labels)
+        cluster.certify_kmeans(self.X, self.labels)
 
     peakmem_certify = time_certify

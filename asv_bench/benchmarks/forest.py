@@ -1,12 +1,6 @@
 import pickle
 
-from statblitz.forest import (
-    CenteredForestRegressor,
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-    RandomSurvivalForest,
-)
+from statblitz import forest
 
 from .workloads import forest as workloads
 
@@ -19,10 +13,12 @@ class Fit:
     def setup(self, task, rows):
         if task == "classify":
             self.X, self.y, _, _ = workloads.classification(n_rows=rows)
-            self.forest = RandomForestClassifier(32, max_features=5, random_state=0)
+            self.forest = forest.RandomForestClassifier(32, max_features=5, random_state=0)
         else:
             self.X, self.y, _, _ = workloads.regression(n_rows=rows)
-            self.forest = RandomForestRegressor(32, max_features=10, min_samples_leaf=5, random_state=0)
+            self.forest = forest.RandomForestRegressor(
+                32, max_features=10, min_samples_leaf=5, random_state=0
+            )
 
     def time_fit(self, task, rows):
         self.forest.fit(self.X, self.y)
@@ -38,7 +34,7 @@ class Predict:
 
     def setup(self, rows):
         X, y, self.X_test, _ = workloads.classification(n_test=rows)
-        self.forest = RandomForestClassifier(32, max_features=5, random_state=0).fit(X, y)
+        self.forest = forest.RandomForestClassifier(32, max_features=5, random_state=0).fit(X, y)
 
     def time_predict(self, rows):
         self.forest.predict(self.X_test)
@@ -54,7 +50,7 @@ class Explain:
     def setup(self, rows):
         self.X, y, X_test, _ = workloads.regression(n_rows=20_000)
         self.rows = X_test[:rows]
-        self.forest = RandomForestRegressor(20, min_samples_leaf=2, random_state=0).fit(self.X, y)
+        self.forest = forest.RandomForestRegressor(20, min_samples_leaf=2, random_state=0).fit(self.X, y)
 
     def time_shap(self, rows):
         self.forest.shap_values(self.rows)
@@ -76,7 +72,7 @@ class Survival:
 
     def setup(self, criterion, rows):
         self.X, self.y, _, _ = workloads.survival(n_rows=rows)
-        self.forest = RandomSurvivalForest(10, criterion=criterion, oob_score=True, random_state=0)
+        self.forest = forest.RandomSurvivalForest(10, criterion=criterion, oob_score=True, random_state=0)
 
     def time_fit(self, criterion, rows):
         self.forest.fit(self.X, self.y)
@@ -85,12 +81,24 @@ class Survival:
         self.forest.fit(self.X, self.y)
 
 
+class SurvivalCurves:
+    def setup(self):
+        X, y, self.X_test, _ = workloads.survival(n_rows=5000)
+        self.forest = forest.RandomSurvivalForest(20, random_state=0).fit(X, y)
+
+    def time_survival_function(self):
+        self.forest.predict_survival_function(self.X_test)
+
+    def time_cumulative_hazard_function(self):
+        self.forest.predict_cumulative_hazard_function(self.X_test)
+
+
 class Variants:
     def setup(self):
         self.X, self.y, _, _ = workloads.regression(n_rows=20_000)
 
     def fit(self, **params):
-        return RandomForestRegressor(32, max_features=10, random_state=0, **params).fit(self.X, self.y)
+        return forest.RandomForestRegressor(32, max_features=10, random_state=0, **params).fit(self.X, self.y)
 
     def time_exact(self):
         self.fit(max_bins=None)
@@ -111,10 +119,13 @@ class Variants:
         self.fit(criterion="absolute_error")
 
     def time_extra_trees(self):
-        ExtraTreesRegressor(32, random_state=0).fit(self.X, self.y)
+        forest.ExtraTreesRegressor(32, random_state=0).fit(self.X, self.y)
+
+    def time_extra_trees_classifier(self):
+        forest.ExtraTreesClassifier(32, random_state=0).fit(self.X, self.y > self.y.mean())
 
     def time_centered(self):
-        CenteredForestRegressor(random_state=0).fit(self.X, self.y)
+        forest.CenteredForestRegressor(random_state=0).fit(self.X, self.y)
 
     def track_pickle_bytes(self):
         return len(pickle.dumps(self.fit()))

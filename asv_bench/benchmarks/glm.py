@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 
 from statblitz import linear
 
@@ -36,3 +37,31 @@ class Fits:
 
     def time_mcp_path(self):
         linear.glm_path(self.times.X, self.times.y, "cox", penalty="mcp", eps=0.01)
+
+
+class Estimators:
+    params = (["PoissonRegressor", "GammaRegressor", "TweedieRegressor", "GLMCV"],)
+    param_names = ("method",)
+
+    def setup(self, method):
+        self.data = workloads.poisson(scale=0.1)
+        self.y = self.data.y + (method == "GammaRegressor")
+        options = {"TweedieRegressor": {"power": 1.5}, "GLMCV": {"family": "poisson"}}.get(method, {})
+        self.model = getattr(linear, method)(**options)
+
+    def time_fit(self, method):
+        self.model.fit(self.data.X, self.y)
+
+
+class Formula:
+    def setup(self):
+        rng = np.random.default_rng(0)
+        self.frame = pd.DataFrame(rng.normal(size=(100_000, 3)), columns=["y", "a", "b"])
+        self.frame["site"] = pd.Categorical(rng.integers(10, size=100_000))
+        self.model = linear.Formula("y ~ a * site + I(b**2)").fit(self.frame)
+
+    def time_fit(self):
+        self.model.fit(self.frame)
+
+    def time_predict(self):
+        self.model.predict(self.frame)

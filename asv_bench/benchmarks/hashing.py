@@ -3,7 +3,7 @@ import itertools
 import pyarrow as pa
 from pyarrow import csv
 
-from statblitz.hashing import FeatureHasher, HashedLogisticRegression, HashingVectorizer
+from statblitz import hashing
 
 from .workloads import hashing as workloads
 
@@ -17,10 +17,10 @@ class Strings:
         self.samples = workloads.token_lists() * (rows // 200_000)
 
     def time_transform(self, rows):
-        FeatureHasher(input_type="string").transform(self.samples)
+        hashing.FeatureHasher(input_type="string").transform(self.samples)
 
     def peakmem_transform(self, rows):
-        FeatureHasher(input_type="string").transform(self.samples)
+        hashing.FeatureHasher(input_type="string").transform(self.samples)
 
 
 class Stream:
@@ -36,7 +36,7 @@ class Stream:
             csv.write_csv(pa.concat_tables([table] * (rows // len(table))), f"{rows}.csv")
 
     def fit(self, rows):
-        HashedLogisticRegression(2**22, interactions="all").fit(csv.open_csv(f"{rows}.csv"), "click")
+        hashing.HashedLogisticRegression(2**22, interactions="all").fit(csv.open_csv(f"{rows}.csv"), "click")
 
     def time_fit(self, rows):
         self.fit(rows)
@@ -54,7 +54,7 @@ class Schemes:
         self.model = self.fit(hash)
 
     def fit(self, hash, **params):
-        return HashedLogisticRegression(interactions="all", hash=hash, random_state=0, **params).fit(
+        return hashing.HashedLogisticRegression(interactions="all", hash=hash, random_state=0, **params).fit(
             self.log, "click"
         )
 
@@ -71,6 +71,15 @@ class Schemes:
         self.model.predict_proba(self.log)
 
 
+class Terms:
+    def setup(self):
+        self.log = pa.table(workloads.click_log(n_rows=20_000))
+        self.model = hashing.HashedLogisticRegression(random_state=0).fit(self.log, "click")
+
+    def time_largest_weights(self):
+        self.model.largest_weights(self.log)
+
+
 class Text:
     params = (30_000, 300_000)
     param_names = ("documents",)
@@ -78,28 +87,30 @@ class Text:
 
     def setup(self, documents):
         self.table = pa.concat_tables([pa.table(workloads.documents())] * (documents // 30_000))
-        self.counts = HashingVectorizer(n_features=2**18).transform(self.table["text"][:30_000])
+        self.counts = hashing.HashingVectorizer(n_features=2**18).transform(self.table["text"][:30_000])
 
     def time_words_and_pairs(self, documents):
-        HashingVectorizer(ngram_range=(1, 2)).transform(self.table["text"])
+        hashing.HashingVectorizer(ngram_range=(1, 2)).transform(self.table["text"])
 
     def peakmem_words_and_pairs(self, documents):
         self.time_words_and_pairs(documents)
 
     def time_idf_of_a_stream(self, documents):
-        vectorizer = HashingVectorizer(use_idf=True)
+        vectorizer = hashing.HashingVectorizer(use_idf=True)
         for batch in self.table.to_batches():
             vectorizer.partial_fit(batch["text"])
 
     def time_twenty_classes(self, documents):
-        HashedLogisticRegression(2**18, text_features=["text"]).fit(self.table.to_reader(2000), "topic")
+        hashing.HashedLogisticRegression(2**18, text_features=["text"]).fit(
+            self.table.to_reader(2000), "topic"
+        )
 
     def peakmem_twenty_classes(self, documents):
         self.time_twenty_classes(documents)
 
     def time_twenty_classes_from_matrices(self, documents):
         batch = self.counts, self.table["topic"][:30_000].to_numpy()
-        HashedLogisticRegression(2**18).fit(itertools.repeat(batch, documents // 30_000))
+        hashing.HashedLogisticRegression(2**18).fit(itertools.repeat(batch, documents // 30_000))
 
 
 class OneDocument:
@@ -114,7 +125,7 @@ class OneDocument:
         self.documents = [text * megabytes]
 
     def time_transform(self, megabytes, analyzer):
-        HashingVectorizer(analyzer=analyzer, ngram_range=(2, 2)).transform(self.documents)
+        hashing.HashingVectorizer(analyzer=analyzer, ngram_range=(2, 2)).transform(self.documents)
 
     def peakmem_transform(self, megabytes, analyzer):
         self.time_transform(megabytes, analyzer)

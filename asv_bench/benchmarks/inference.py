@@ -23,12 +23,34 @@ class Tables:
         linear.GLM(self.data.family).fit(self.data.X, self.data.y, groups=groups).coef_table()
 
 
+class Effects:
+    def setup(self):
+        self.data = workloads.logistic(scale=0.05)
+        self.model = linear.GLM("binomial").fit(self.data.X, self.data.y)
+
+    def time_marginal_effects(self):
+        self.model.marginal_effects(self.data.X)
+
+    def time_intervals(self):
+        self.model.predict_interval(self.data.X)
+
+    def time_ratio_table(self):
+        self.model.ratio_table()
+
+    def time_wald_tests(self):
+        self.model.wald_tests()
+
+
 class Survival:
     def setup(self):
         self.data = glm.cox(scale=0.05)
+        self.model = linear.CoxRegression().fit(self.data.X, self.data.y)
 
     def time_table(self):
         linear.CoxRegression().fit(self.data.X, self.data.y).coef_table()
+
+    def time_survival_function(self):
+        self.model.predict_survival_function(self.data.X)
 
 
 class Selection:

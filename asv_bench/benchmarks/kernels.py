@@ -40,6 +40,14 @@ class Tests:
     peakmem_test = time_test
 
 
+class SeveralSamples:
+    def setup(self):
+        self.samples = [workloads.points(seed, n=1000, d=10) for seed in range(4)]
+
+    def time_test(self):
+        kernels.k_sample_test(self.samples, random_state=0)
+
+
 class ManyRows:
     timeout = 300
 
@@ -86,3 +94,13 @@ class Drift:
 
     def time_blocks(self):
         kernels.mmd_test(self.reference.x0, self.new.x0, block_length=100, random_state=0)
+
+
+class Watch:
+    def setup(self):
+        reference, new = workloads.mixed_frames(n=10_000)
+        self.detector = kernels.DriftDetector().fit(reference)
+        self.batches = [new[start : start + 1000] for start in range(0, 10_000, 1000)]
+
+    def time_watch(self):
+        list(self.detector.watch(self.batches))

@@ -63,6 +63,19 @@ class BayesianGLM:
     peakmem_fit = time_fit
 
 
+class Posterior:
+    def setup(self):
+        self.X, y, self.groups = workloads.multilevel().rows
+        self.model = mcmc.BayesianGLM("binomial", n_chains=2, random_state=0)
+        self.model.fit(self.X, y, groups=self.groups)
+
+    def time_loo(self):
+        self.model.loo()
+
+    def time_predict_draws(self):
+        self.model.predict_draws(self.X, groups=self.groups, random_state=0)
+
+
 class Tempering:
     def setup(self):
         self.density, _ = workloads.compiled_gaussian(workloads.gaussian_precision())

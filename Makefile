@@ -17,6 +17,7 @@ test: build $(VENV)/group-test
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 validate: build $(VENV)/group-test
+	$(if $(ARGS),,$(BIN)/python -m pytest -n auto -m long)
 	$(BIN)/python -m validation $(ARGS)
 
 test-sklearn: build $(VENV)/group-test

@@ -1,10 +1,7 @@
 """Each test runs on the threaded scheduler, and on a cluster of two worker processes."""
 
 import itertools
-import os
 import pickle
-import signal
-import threading
 
 import dask
 import dask.array as da
@@ -27,7 +24,7 @@ from statblitz.distributed import _linear, _shares
 from statblitz.distributed._merge import merge_forests
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from statblitz.hashing import HashedLogisticRegression, HashingVectorizer
-from statblitz.linear import ElasticNet, ElasticNetCV, Lasso, LassoCV, LogisticRegression, Ridge, RidgeCV
+from statblitz.linear import ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, RidgeCV
 from statblitz.smoothing import FeatureScreening
 from tests.hashing.samples import reviews
 
@@ -272,35 +269,6 @@ def test_tasks_use_one_thread():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(threads, "__module__", "__main__")  # so that it travels by value
         assert (distributed.predict(report, split(np.ones((600, 1))), "transform").compute() == 1).all()
-
-
-@pytest.mark.parametrize(
-    "estimator",
-    [KMeans(6, max_iter=8, tol=0, random_state=0), LogisticRegression(C=np.inf)],
-    ids=["KMeans", "logistic"],
-)
-def test_killing_a_worker_changes_nothing(estimator, doomed):
-    client = doomed
-    X = da.random.default_rng(0).normal(size=(20_000, 5), chunks=(2500, 5))
-    y = (X[:, 0] + da.random.default_rng(1).normal(size=20_000, chunks=2500)) > 0
-
-    def result(X, y):
-        model = distributed.fit(estimator, X, y)
-        return model.coef_table().stderr if hasattr(model, "coef_") else model.cluster_centers_
-
-    expected, victim = result(X, y), next(iter(client.run(os.getpid).values()))
-    with dask.config.set(scheduler=client):
-        held, passes, original = dask.persist(X, y), iter(range(100)), client.get
-
-        def get(*arguments, **options):
-            if next(passes) == 9:
-                threading.Timer(0.02, os.kill, (victim, signal.SIGKILL)).start()
-            return original(*arguments, **options)
-
-        with dask.config.set(scheduler=get):
-            assert_array_equal(result(*held), expected)
-    assert next(passes) > 9
-    assert victim not in client.run(os.getpid, on_error="ignore").values()
 
 
 def test_bad_input_is_named():

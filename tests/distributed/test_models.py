@@ -262,7 +262,7 @@ def test_text_through_a_pipeline(parts):
     )
 
 
-def test_causal_forest(monkeypatch):
+def test_causal_forest():
     X, targets = study()
     frame = X.assign(y=targets["gaussian"], treated=np.arange(N) % 2, chance=0.5)
     model, roles = (
@@ -274,9 +274,6 @@ def test_causal_forest(monkeypatch):
         assert_array_equal(
             distributed.fit(model, dd.from_pandas(frame, parts), "y", **roles).predict(frame), expected
         )
-    monkeypatch.setattr(_shares, "task_memory", lambda: 1e4)
-    with pytest.raises(MemoryError, match="one worker"):
-        distributed.fit(model, dd.from_pandas(frame, 2), "y", **roles)
 
 
 def test_pipelines_of_other_steps():

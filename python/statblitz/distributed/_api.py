@@ -30,6 +30,7 @@ def fit(
         They pair with the rows of X by position, and are computed in one graph with it.
     **others
         Likewise: a GLM's ``offset``; a causal forest's ``treatment``, ``propensity`` and ``groups``.
+        Also its ``control``.
 
     Returns
     -------

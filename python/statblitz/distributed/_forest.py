@@ -19,7 +19,6 @@ from statblitz.distributed._partitions import Partitions, shared, task
 #: Enough trees to repay a task's binning of the columns. It is fixed, so threads change no tree.
 _TREES_IN_A_TASK = 8
 _GROWING_BYTES, _LEAF_BYTES, _LEAST_ROWS = 100, 50, 100
-_HONEST_LEAF_BYTES = 4  # for each row and tree
 
 
 def _grow(model: Any, n_trees: int, seed: int, columns: list[Any]) -> Any:
@@ -50,7 +49,7 @@ def fit(model: Any, data: Partitions) -> Any:
     n_rows = sum(data.sizes)
     tree_bytes = _LEAF_BYTES * _leaves_per_row(model, n_rows)
     n_shares = max(
-        _shares.count_shares(data, _GROWING_BYTES + min(n_trees, _TREES_IN_A_TASK) * tree_bytes),
+        _shares.Size.of(data).shares(_GROWING_BYTES + min(n_trees, _TREES_IN_A_TASK) * tree_bytes),
         math.ceil(
             2 * n_trees * n_rows * tree_bytes / memory_limit()
         ),  # the client holds and merges all trees
@@ -70,14 +69,3 @@ def fit(model: Any, data: Partitions) -> Any:
         for forest in compute(*(group for share in batch for group in groups[share]))
     ]
     return merge_forests(forests).set_params(n_estimators=n_trees, random_state=model.random_state)
-
-
-def fit_causal(model: Any, data: Partitions) -> Any:
-    """On one worker: the forest's scores and intervals come from all its rows, which the model keeps."""
-    n_trees = check_int("n_estimators", model.n_estimators, 1)
-    if _shares.count_shares(data, _GROWING_BYTES + _HONEST_LEAF_BYTES * n_trees) > 1:
-        raise MemoryError(
-            "A causal forest and its rows must fit in half the memory of one worker's thread. Use fewer "
-            "trees, workers with more memory for each thread, or a sample of the rows."
-        )
-    return _shares.fit_one_share(model, data, 1, 0, has_y=True)

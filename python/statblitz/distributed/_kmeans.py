@@ -167,7 +167,7 @@ def fit(model: KMeans, data: Partitions) -> KMeans:
 
 def fit_hierarchy(model: HierarchicalKMeans, data: Partitions) -> HierarchicalKMeans:
     """The tree is grown on as many rows as a worker holds. If those are not all, Lloyd's steps follow."""
-    n_shares = _shares.count_shares(data, _ROW_BYTES)
+    n_shares = _shares.Size.of(data).shares(_ROW_BYTES)
     if n_shares > 1 and (model.balanced or is_cosine(model.metric) or data.is_sparse):
         raise ValueError(
             "Sparse rows, balanced=True and metric='cosine' need X to fit in one worker's memory."

@@ -39,7 +39,7 @@ def fit(model: Any, data: Partitions) -> Any:
     n_passes, rng = model._check_parameters(), check_generator(copy.deepcopy(model.random_state))
     # Sparse rows are only copied, which a share allows for.
     row_bytes = 0 if data.is_sparse else _CELL_BYTES * data.width
-    n_shares = _shares.count_shares(data, row_bytes) if model.shuffle else 0
+    n_shares = _shares.Size.of(data).shares(row_bytes) if model.shuffle else 0
     if n_shares == 1:
         return _shares.fit_one_share(model, data, 1, 0, has_y=True)
     options = shared({"classes": data.reduce(_classes, np.union1d)} if is_classifier(model) else {})

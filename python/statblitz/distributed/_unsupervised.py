@@ -56,4 +56,4 @@ def fit_vectorizer(model: HashingVectorizer, data: Partitions) -> HashingVectori
 
 def fit_detector(model: DriftDetector, data: Partitions) -> DriftDetector:
     """The reference is all rows, or as large a random sample as a worker holds."""
-    return _shares.fit_one_share(model, data, _shares.count_shares(data, _CELL_BYTES * data.width), 0)
+    return _shares.fit_one_share(model, data, _shares.Size.of(data).shares(_CELL_BYTES * data.width), 0)

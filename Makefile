@@ -13,6 +13,10 @@ CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' 
 demo: build
 	$(BIN)/python -m statblitz
 
+# Idle threads of PyTorch and OpenBLAS would spin on the cores that the other processes need.
+test test-clang validate: export OMP_WAIT_POLICY = passive
+test test-clang validate: export OPENBLAS_THREAD_TIMEOUT = 4
+
 test: build $(VENV)/group-test
 	$(BIN)/python -m pytest -n auto $(ARGS)
 

@@ -5,7 +5,6 @@ import multiprocessing
 import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,6 +27,7 @@ from statblitz import (
 )
 from tests.contracts.discovery import SUBJECTS
 from tests.contracts.entry_points import EntryPoint, entry_points, numbers_in
+from tests.leaks import leaked_bytes
 from tests.neural.conftest import one_thread_and_seeded_modules  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -121,13 +121,5 @@ ALLOCATING = {
 
 
 @pytest.mark.parametrize("name", ALLOCATING)
-def test_repeated_calls_do_not_grow_the_resident_size(name):
-    statm = Path("/proc/self/statm")
-    if not statm.exists() or "libasan" in Path("/proc/self/maps").read_text():
-        pytest.skip("needs Linux, and an allocator that reuses freed memory")
-    pages = []
-    for _ in range(12):
-        ALLOCATING[name]()
-        pages.append(int(statm.read_text().split()[1]))
-    # A leak adds pages at nearly every call, and the allocator only at a few.
-    assert np.median(np.diff(pages[2:])) <= 1
+def test_repeated_calls_leak_nothing(name):
+    assert leaked_bytes(ALLOCATING[name]) <= 4096

@@ -12,7 +12,8 @@ def client():
         "dashboard_address": "127.0.0.1:0",
     }
     # The others try this long to reach a worker that was killed.
-    with dask.config.set({"distributed.comm.timeouts.connect": "5s"}):
+    config = {"distributed.comm.timeouts.connect": "5s", "distributed.worker.profile.enabled": False}
+    with dask.config.set(config):
         client = Client(cluster := LocalCluster(**options), set_as_default=False)
     with cluster, client:
         yield client

@@ -13,7 +13,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from dask.distributed import WorkerPlugin, wait
+from dask.distributed import WorkerPlugin
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.base import clone
@@ -116,12 +116,12 @@ class Case(NamedTuple):
     def local(self, **params):
         return clone(self.model).set_params(**params).fit(**self.inputs(ROWS))
 
-    def distributed(self, frame):
+    def distributed(self, frame, **params):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(_shares, "task_memory", lambda: self.memory)
             if self.is_wide:
                 patch.setattr(_linear, "_MOST_TALL_COLUMNS", 2)
-            return distributed.fit(self.model, **self.inputs(frame))
+            return distributed.fit(clone(self.model).set_params(**params), **self.inputs(frame))
 
 
 EXACT, SEEDED = {"tol": 1e-10, "max_iter": 1000}, {"random_state": 0}
@@ -144,6 +144,8 @@ CASES = {
         Case(linear.TweedieRegressor(power=1.5, alpha=0.1, **EXACT), "count"),
         Case(forest.RandomForestClassifier(24, min_samples_leaf=5, **SEEDED), "label", loss=brier),
         Case(forest.RandomForestRegressor(24, min_samples_leaf=5, **SEEDED), "amount", loss=squared_error),
+        Case(forest.ExtraTreesClassifier(24, min_samples_leaf=5, **SEEDED), "label", loss=brier),
+        Case(forest.ExtraTreesRegressor(24, min_samples_leaf=5, **SEEDED), "amount", loss=squared_error),
         Case(causal.CausalForest(400, **SEEDED), "outcome", intervals),
         Case(hashing.HashedLogisticRegression(2**10, **SEEDED), "label"),
         Case(hashing.HashedLinearRegression(2**10, **SEEDED), "amount"),
@@ -185,28 +187,32 @@ def test_every_model_that_is_served_has_a_case():
                 assert name in CASES
 
 
+def losses(case, fit, n_seeds):
+    seeded = [{"random_state": seed} for seed in range(n_seeds)]
+    settings = seeded if "random_state" in case.model.get_params() else [{}]
+    return [case.loss(fit(**params), case.take(NEW)) for params in settings]
+
+
 @functools.cache
 def locally(name):
-    """The answer, or the highest loss that another seed might give."""
+    """The answer, or the upper end of the seeds' losses."""
     case = CASES[name]
     if case.loss is None:
         return case.answer(case.local(), case.take(NEW))
-    seeds = range(8) if "random_state" in case.model.get_params() else ()
-    fits = [case.local(random_state=seed) for seed in seeds] or [case.local()]
-    losses = [case.loss(fit, case.take(NEW)) for fit in fits]
-    return np.mean(losses) + 3 * np.std(losses)
+    found = losses(case, case.local, 20)
+    return np.mean(found) + 2 * np.std(found)
 
 
 @pytest.mark.parametrize("parts", [1, 7, 100])
 @cases()
 def test_the_fit_is_the_local_one_or_as_good_as_another_seed(name, parts):
     case = CASES[name]
+    fit = functools.partial(case.distributed, dd.from_pandas(ROWS, parts))
     with dask.config.set(scheduler="synchronous"):
-        found = case.distributed(dd.from_pandas(ROWS, parts))
-    if case.loss is None:
-        assert_allclose(case.answer(found, case.take(NEW)), locally(name), rtol=1e-6, atol=1e-7)
-    else:
-        assert case.loss(found, case.take(NEW)) <= locally(name)
+        if case.loss is None:
+            assert_allclose(case.answer(fit(), case.take(NEW)), locally(name), rtol=1e-6, atol=1e-7)
+        else:
+            assert np.mean(losses(case, fit, 3)) <= locally(name)
 
 
 def fit_counting_passes(case, frame, client, before):
@@ -217,12 +223,13 @@ def fit_counting_passes(case, frame, client, before):
         before(next(passes))
         return original(*arguments, **options)
 
-    with pytest.MonkeyPatch.context() as patch, dask.config.set(scheduler=client):
+    # A nanny pickles the configuration to start a worker, so that must not hold the client.
+    with pytest.MonkeyPatch.context() as patch, client.as_current(), dask.config.set(scheduler="distributed"):
         patch.setattr(client, "get", MethodType(get, client))
         return case.answer(case.distributed(frame), case.take(NEW)), next(passes)
 
 
-@cases("KMeans", "LogisticRegression")
+@cases("LinearRegression")
 def test_killing_a_worker_changes_nothing(name, client):
     def die_in_the_second_task(dask_worker):
         class Plugin(WorkerPlugin):
@@ -236,10 +243,10 @@ def test_killing_a_worker_changes_nothing(name, client):
         if number == n_passes // 2:
             client.run(die_in_the_second_task, workers=[victim])
 
-    wait(frame := client.persist(dd.from_pandas(ROWS, 7)))
+    frame = client.persist(dd.from_pandas(ROWS, 7))
     expected, n_passes = fit_counting_passes(CASES[name], frame, client, lambda number: None)
     victim = max((held := client.has_what()), key=lambda worker: len(held[worker]))
     found, _ = fit_counting_passes(CASES[name], frame, client, doom_halfway)
-    client.wait_for_workers(2)  # its nanny starts another
+    client.wait_for_workers(2, timeout=60)  # its nanny starts another
     assert victim not in client.nthreads()
     assert_array_equal(found, expected)

@@ -19,6 +19,7 @@ from sklearn.preprocessing import FunctionTransformer
 from statblitz import distributed, kernels
 from statblitz._input import Encoded, read_table
 from statblitz._runtime.context import load_blas, thread_count
+from statblitz.causal import CausalForest, PositivityWarning
 from statblitz.cluster import KMeans
 from statblitz.distributed import _linear, _shares
 from statblitz.distributed._merge import merge_forests
@@ -197,6 +198,16 @@ def test_shares_are_sized_by_the_workers_memory(client):
     limit = min(worker["memory_limit"] for worker in client.scheduler_info()["workers"].values())
     with dask.config.set(scheduler=client):
         assert _shares.task_memory() == limit / 2
+
+
+def test_memory_sets_the_shares_and_a_cluster_passes_on_doubts_of_positivity(client, monkeypatch):
+    monkeypatch.setattr(_shares, "task_memory", lambda: 1e6)
+    X = da.random.default_rng(0).normal(size=(1600, 2), chunks=(400, 2))
+    with dask.config.set(scheduler=client), pytest.warns(PositivityWarning):
+        model = distributed.fit(
+            CausalForest(20, random_state=0), X, X[:, 1], treatment=X[:, 0] + X[:, 1] ** 3 / 99 > 0
+        )
+    assert not hasattr(model, "scores_")
 
 
 def test_a_merged_forest_averages_its_parts():

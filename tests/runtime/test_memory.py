@@ -2,7 +2,6 @@
 
 import gc
 import resource
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from statblitz import _statblitz, cluster, forest, hashing, kernels, linear, manifold, semi_supervised
 from statblitz._runtime.context import native_context
+from tests.leaks import leaked_bytes
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(2000, 16))
@@ -55,16 +55,13 @@ def test_returned_arrays_outlive_their_model_and_input(model):
 
 
 @models
-def test_repeated_fits_do_not_grow_the_resident_size(model):
-    statm = Path("/proc/self/statm")
-    if not statm.exists() or "libasan" in Path("/proc/self/maps").read_text():
-        pytest.skip("needs Linux, and an allocator that reuses freed memory")
-    pages = []
-    for _ in range(20):
-        model.fit(X, Y)
-        pages.append(int(statm.read_text().split()[1]))
-    # A leak sets a new peak at nearly every fit. The allocator does so at a few, or goes round in a cycle.
-    assert np.median(np.diff(np.maximum.accumulate(pages[4:]))) <= 1
+def test_repeated_fits_leak_nothing(model):
+    assert leaked_bytes(lambda: model.fit(X, Y)) <= 4096
+
+
+def test_a_leak_of_one_number_a_row_would_be_seen():
+    kept = []
+    assert leaked_bytes(lambda: kept.append(np.empty(len(X)))) > 4096
 
 
 @models

@@ -20,8 +20,8 @@ def fit(
     ----------
     estimator
         ``LinearRegression``; ``Lasso``, ``ElasticNet``, ``Ridge``, ``LogisticRegression``, ``GLM`` or their
-        CV twins; a Poisson, gamma or Tweedie regressor; a random or causal forest; a hashed model with an
-        online solver; ``FeatureScreening``; ``KMeans``, ``HierarchicalKMeans``, ``PCA``,
+        CV twins; a Poisson, gamma or Tweedie regressor; a random, extra-trees or causal forest; a hashed
+        model with an online solver; ``FeatureScreening``; ``KMeans``, ``HierarchicalKMeans``, ``PCA``,
         ``HashingVectorizer`` or ``DriftDetector``. Or a ``Pipeline`` that ends in one, whose other steps are
         stateless, frozen or among those. It is left as it is.
     X : Dask array or data frame
@@ -35,7 +35,8 @@ def fit(
     Returns
     -------
     estimator
-        A fitted clone, which needs no Dask. k-means has no ``labels_``: use `predict`.
+        A fitted clone, which needs no Dask. k-means has no ``labels_``: use `predict`. A causal forest
+        of more rows than one worker holds keeps none of them.
 
     Examples
     --------

@@ -16,11 +16,13 @@ from statblitz._trees.shap import ShapValues
 from statblitz.causal import CausalForest
 
 
-def _weights(effects: FloatArray, shares: FloatArray) -> FloatArray:
-    """The forests, which lie along the first axis, that have no effect at a row leave it to the others."""
-    weights = np.where(np.isnan(effects).T, 0, shares).T
-    total = weights.sum(axis=0)
-    return weights / np.where(total > 0, total, np.nan)
+def _mean(answers: Iterator[FloatArray]) -> FloatArray:
+    """A forest that has no effect at a row leaves it to the others."""
+    total: Any = 0
+    count: Any = 0
+    for answer in answers:
+        total, count = total + np.nan_to_num(answer), count + ~np.isnan(answer)
+    return total / np.where(count, count, np.nan)
 
 
 @stored("distributed.MergedCausalForest")
@@ -28,8 +30,6 @@ class MergedCausalForest(CausalForest):
     """The mean of causal forests on independent shares of the rows, none of which it keeps."""
 
     _forests: Sequence[CausalForest]
-    #: Each forest's part of their rows' weight.
-    _shares: FloatArray
 
     @property
     def _study(self) -> NoReturn:  # type: ignore[override]
@@ -54,26 +54,15 @@ class MergedCausalForest(CausalForest):
         """The shares' forests never saw the columns of the outcome and the treatment."""
         return fitted_columns(self, X).native() if is_frame(X) else X
 
-    def _effects(self, X: MatrixLike) -> tuple[FloatArray, FloatArray]:
-        effects = np.stack([forest.predict(X) for forest in self._each()])
-        return effects, _weights(effects, self._shares)
-
     def predict(self, X: MatrixLike) -> FloatArray:
-        effects, weights = self._effects(self._covariates(X))
-        return np.sum(weights * np.nan_to_num(effects), axis=0)
+        return _mean(forest.predict(self._covariates(X)) for forest in self._each())
 
     def predict_interval(self, X: MatrixLike, level: float = 0.95) -> FloatArray:
-        X = self._covariates(X)
-        effects, weights = (each[..., None] for each in self._effects(X))
-        limits = np.stack([forest.predict_interval(X, level) for forest in self._each()])
-        reach = np.sqrt(np.sum(np.where(weights == 0, 0, weights * (limits - effects)) ** 2, axis=0))
-        return np.sum(weights * np.nan_to_num(effects), axis=0) + reach * [-1, 1]
+        """The forests' mean limits. They share their bias, so narrower ones would not hold their level."""
+        return _mean(forest.predict_interval(self._covariates(X), level) for forest in self._each())
 
     def shap_values(self, X: MatrixLike, background: MatrixLike | None = None) -> ShapValues:
-        tables = self._covariates(X), self._covariates(background)
-        values: Any = 0
-        base: Any = 0
-        for share, forest in zip(self._shares, self._each(), strict=True):
-            own = forest.shap_values(*tables)
-            values, base = values + share * np.atleast_3d(own.values), base + share * own.base_values[:1]
-        return ShapValues._of(self, self._read(X), values, np.ravel(base), own.output_names)
+        parts = [forest.shap_values(*map(self._covariates, (X, background))) for forest in self._each()]
+        values = _mean(np.atleast_3d(part.values) for part in parts)
+        base = _mean(part.base_values[:1].ravel() for part in parts)
+        return ShapValues._of(self, self._read(X), values, base, parts[0].output_names)

@@ -61,9 +61,13 @@ bench: build $(VENV)/group-bench
 	$(BIN)/asv run --config asv_bench/asv.conf.json --python=same --show-stderr \
 		--set-commit-hash $$(git rev-parse HEAD) $(ARGS)
 
+# If BASE lacks a name, its benchmarks fail there, and asv exits with 2 before it compares the others. Then awk fails
+# on a row that is slower, or that failed at HEAD.
+bench-compare: COMPARE := --config asv_bench/asv.conf.json --factor 1.2 --split $(BASE) HEAD
 bench-compare: $(VENV)/group-bench
 	$(BIN)/asv machine --yes --config asv_bench/asv.conf.json
-	$(BIN)/asv continuous --config asv_bench/asv.conf.json --factor 1.2 --split $(ARGS) $(BASE) HEAD
+	$(BIN)/asv continuous $(ARGS) $(COMPARE) || { [ $$? = 2 ] && $(BIN)/asv compare $(COMPARE) \
+		| awk -F'|' '{ print } $$2 ~ /\+/ || $$4 ~ /failed/ { worse = 1 } END { exit worse || !NR }'; }
 
 race: build $(VENV)/group-peers $(VENV)-adelie/group-peers-adelie
 	$(BIN)/python -m asv_bench.peers $(ARGS)

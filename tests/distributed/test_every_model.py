@@ -223,8 +223,10 @@ def fit_counting_passes(case, frame, client, before):
         before(next(passes))
         return original(*arguments, **options)
 
-    # A nanny pickles the configuration to start a worker, so that must not hold the client.
-    with pytest.MonkeyPatch.context() as patch, client.as_current(), dask.config.set(scheduler="distributed"):
+    # A nanny pickles the configuration, which therefore must not hold the client. And the cluster would
+    # close the nanny of a worker that is absent, for a second time, 15 seconds after its first death.
+    config = {"scheduler": "distributed", "distributed.deploy.lost-worker-timeout": "1h"}
+    with pytest.MonkeyPatch.context() as patch, client.as_current(), dask.config.set(config):
         patch.setattr(client, "get", MethodType(get, client))
         return case.answer(case.distributed(frame), case.take(NEW)), next(passes)
 

@@ -96,10 +96,18 @@ def assert_same_fit(model, expected, X):
         assert_allclose(getattr(model, name), getattr(expected, name), rtol=1e-6)
 
 
-@pytest.mark.usefixtures("scheduler")
-@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize(
+    ("scheduler", "wide"),
+    [
+        ("threads", False),
+        ("threads", True),
+        ("cluster", False),
+        pytest.param("cluster", True, marks=pytest.mark.long),
+    ],
+    indirect=["scheduler"],
+)
 @pytest.mark.parametrize("estimator", LINEAR, ids=lambda estimator: type(estimator).__name__)
-def test_linear_models_equal_the_single_machine_fit(estimator, wide, monkeypatch):
+def test_linear_models_equal_the_single_machine_fit(estimator, scheduler, wide, monkeypatch):
     monkeypatch.setattr(_linear, "_MOST_TALL_COLUMNS", 10 if wide else 2000)
     X, y, weights = regression(300)
     parts = dask.persist(split(X), split(y), split(weights))

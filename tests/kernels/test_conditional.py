@@ -39,6 +39,7 @@ def test_true_nulls_stand_where_the_first_bandwidth_uses_most_of_the_rows():
     assert sum(conditional_hsic_test(*confounded(seed, n=200, d=6)).pvalue < 0.01 for seed in range(20)) <= 1
 
 
+@pytest.mark.long
 def test_the_default_finds_a_weak_trend_more_surely_than_the_median_kernels():
     samples = [study.confounded(np.random.default_rng(seed), link=0.25) for seed in range(240)]
     default, median = (

@@ -1,8 +1,11 @@
+import pytest
+
 from asv_bench.benchmarks.workloads import structured as workloads
 from statblitz.structured import CRF, ChainCRF, MulticlassModel, StructuredSVM, chunk_f1
 from tests.shared_data import shared_path
 
 
+@pytest.mark.long
 def test_conll_chunking():
     shared_path("data/sequence/conll2000_train.txt.gz")
     X, y = workloads.conll("test")

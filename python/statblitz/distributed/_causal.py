@@ -138,6 +138,9 @@ def _fit_shares(model: CausalForest, data: Partitions, n_shares: int, control: A
             job = _Job(draw_seed(rng), n_trees, is_kept, _STEP_TREES // len(growers) if k in growers else 0)
             fits.append(task(_fit_share, shares[k], shared(job), common))
         found += [share for batch in _shares.batches(fits) for share in compute(*(fits[k] for k in batch))]
+        if model.truncation == "auto" and found[0].arms:
+            # The bias of truncation adds up too, so the bound falls as it would for all the rows.
+            model = clone(model).set_params(truncation=found[0].truncation / math.sqrt(n_shares))
         if growers:
             steps.append([found[k].step for k in growers])
     return found
@@ -164,7 +167,7 @@ def _merge(model: CausalForest, data: Partitions, parts: list[_Share]) -> Merged
     pooled = tuple(_pooled(own, shares) for own in zip(*effects, strict=True))
     merged.arms_, merged.feature_importances_ = arms[0], shares @ importances
     merged.ate_ = pooled[0] if len(pooled) == 1 else Contrasts(arms[0][0], arms[0][1:], pooled)
-    merged.truncation_, merged.truncated_share_ = max(truncations), float(shares @ truncated)
+    merged.truncation_, merged.truncated_share_ = truncations[-1], float(shares @ truncated)
     merged._forests = [forest for forest in forests if forest is not None]
     return merged
 

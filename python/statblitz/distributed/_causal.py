@@ -142,7 +142,7 @@ def _fit_shares(model: CausalForest, data: Partitions, n_shares: int, control: A
             # The bias of truncation adds up too, so the bound falls as it would for all the rows.
             model = clone(model).set_params(truncation=found[0].truncation / math.sqrt(n_shares))
         if growers:
-            steps.append([found[k].step for k in growers])
+            steps.append([share.step for share in found[wave.start :] if share.step is not None])
     return found
 
 

@@ -205,7 +205,7 @@ def test_a_forest_on_small_partitions_is_as_good_as_on_one_machine():
 def test_shares_are_sized_by_the_workers_memory(client):
     limit = min(worker["memory_limit"] for worker in client.scheduler_info()["workers"].values())
     with dask.config.set(scheduler=client):
-        assert _shares.task_memory() == limit / 2
+        assert _shares.task_memory() == (limit - 250e6) / 2
 
 
 def test_memory_sets_the_shares_and_a_cluster_passes_on_doubts_of_positivity(client, monkeypatch):

@@ -18,6 +18,8 @@ from statblitz.distributed._partitions import Partitions, regroup, shared, task
 
 #: The copies of a share that a task holds: the pieces, their stack, and what the estimator makes of that.
 _COPIES = 4
+#: What a worker holds once it has imported Dask, pandas, scikit-learn and this library.
+_IDLE_BYTES = 250e6
 
 
 def current_client() -> Any:
@@ -32,9 +34,8 @@ def task_memory() -> float:
     workers = client.run_on_scheduler(
         lambda dask_scheduler: [(w.memory_limit, w.nthreads) for w in dask_scheduler.workers.values()]
     )
-    return (
-        float(min((limit or memory_limit()) / threads for limit, threads in workers or [(0, CPU_COUNT)])) / 2
-    )
+    limits = [(limit or memory_limit(), threads) for limit, threads in workers or [(0, CPU_COUNT)]]
+    return float(min(max(limit - _IDLE_BYTES, limit / 4) / threads for limit, threads in limits)) / 2
 
 
 def _size(shard: Shard) -> tuple[int, int]:

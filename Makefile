@@ -13,10 +13,15 @@ CPP_FILES = $(shell find src_cpp examples python -name '*.cpp' -o -name '*.hpp' 
 demo: build
 	$(BIN)/python -m statblitz
 
+# Idle threads of PyTorch and OpenBLAS would spin on the cores that the other processes need.
+test test-clang validate: export OMP_WAIT_POLICY = passive
+test test-clang validate: export OPENBLAS_THREAD_TIMEOUT = 4
+
 test: build $(VENV)/group-test
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 validate: build $(VENV)/group-test
+	$(if $(ARGS),,$(BIN)/python -m pytest -n auto -m long)
 	$(BIN)/python -m validation $(ARGS)
 
 test-sklearn: build $(VENV)/group-test
@@ -56,9 +61,13 @@ bench: build $(VENV)/group-bench
 	$(BIN)/asv run --config asv_bench/asv.conf.json --python=same --show-stderr \
 		--set-commit-hash $$(git rev-parse HEAD) $(ARGS)
 
+# If BASE lacks a name, its benchmarks fail there, and asv exits with 2 before it compares the others. Then awk fails
+# on a row that is slower, or that failed at HEAD.
+bench-compare: COMPARE := --config asv_bench/asv.conf.json --factor 1.2 --split $(BASE) HEAD
 bench-compare: $(VENV)/group-bench
 	$(BIN)/asv machine --yes --config asv_bench/asv.conf.json
-	$(BIN)/asv continuous --config asv_bench/asv.conf.json --factor 1.2 --split $(ARGS) $(BASE) HEAD
+	$(BIN)/asv continuous $(ARGS) $(COMPARE) || { [ $$? = 2 ] && $(BIN)/asv compare $(COMPARE) \
+		| awk -F'|' '{ print } $$2 ~ /\+/ || $$4 ~ /failed/ { worse = 1 } END { exit worse || !NR }'; }
 
 race: build $(VENV)/group-peers $(VENV)-adelie/group-peers-adelie
 	$(BIN)/python -m asv_bench.peers $(ARGS)

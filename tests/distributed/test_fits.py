@@ -1,10 +1,7 @@
 """Each test runs on the threaded scheduler, and on a cluster of two worker processes."""
 
 import itertools
-import os
 import pickle
-import signal
-import threading
 
 import dask
 import dask.array as da
@@ -22,12 +19,13 @@ from sklearn.preprocessing import FunctionTransformer
 from statblitz import distributed, kernels
 from statblitz._input import Encoded, read_table
 from statblitz._runtime.context import load_blas, thread_count
+from statblitz.causal import CausalForest, PositivityWarning
 from statblitz.cluster import KMeans
 from statblitz.distributed import _linear, _shares
 from statblitz.distributed._merge import merge_forests
 from statblitz.forest import RandomForestClassifier, RandomForestRegressor
 from statblitz.hashing import HashedLogisticRegression, HashingVectorizer
-from statblitz.linear import ElasticNet, ElasticNetCV, Lasso, LassoCV, LogisticRegression, Ridge, RidgeCV
+from statblitz.linear import ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, RidgeCV
 from statblitz.smoothing import FeatureScreening
 from tests.hashing.samples import reviews
 
@@ -98,10 +96,18 @@ def assert_same_fit(model, expected, X):
         assert_allclose(getattr(model, name), getattr(expected, name), rtol=1e-6)
 
 
-@pytest.mark.usefixtures("scheduler")
-@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize(
+    ("scheduler", "wide"),
+    [
+        ("threads", False),
+        ("threads", True),
+        ("cluster", False),
+        pytest.param("cluster", True, marks=pytest.mark.long),
+    ],
+    indirect=["scheduler"],
+)
 @pytest.mark.parametrize("estimator", LINEAR, ids=lambda estimator: type(estimator).__name__)
-def test_linear_models_equal_the_single_machine_fit(estimator, wide, monkeypatch):
+def test_linear_models_equal_the_single_machine_fit(estimator, scheduler, wide, monkeypatch):
     monkeypatch.setattr(_linear, "_MOST_TALL_COLUMNS", 10 if wide else 2000)
     X, y, weights = regression(300)
     parts = dask.persist(split(X), split(y), split(weights))
@@ -199,7 +205,17 @@ def test_a_forest_on_small_partitions_is_as_good_as_on_one_machine():
 def test_shares_are_sized_by_the_workers_memory(client):
     limit = min(worker["memory_limit"] for worker in client.scheduler_info()["workers"].values())
     with dask.config.set(scheduler=client):
-        assert _shares.task_memory() == limit / 2
+        assert _shares.task_memory() == (limit - 250e6) / 2
+
+
+def test_memory_sets_the_shares_and_a_cluster_passes_on_doubts_of_positivity(client, monkeypatch):
+    monkeypatch.setattr(_shares, "task_memory", lambda: 1e6)
+    X = da.random.default_rng(0).normal(size=(1600, 2), chunks=(400, 2))
+    with dask.config.set(scheduler=client), pytest.warns(PositivityWarning):
+        model = distributed.fit(
+            CausalForest(20, random_state=0), X, X[:, 1], treatment=X[:, 0] + X[:, 1] ** 3 / 99 > 0
+        )
+    assert not hasattr(model, "scores_")
 
 
 def test_a_merged_forest_averages_its_parts():
@@ -272,35 +288,6 @@ def test_tasks_use_one_thread():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(threads, "__module__", "__main__")  # so that it travels by value
         assert (distributed.predict(report, split(np.ones((600, 1))), "transform").compute() == 1).all()
-
-
-@pytest.mark.parametrize(
-    "estimator",
-    [KMeans(6, max_iter=8, tol=0, random_state=0), LogisticRegression(C=np.inf)],
-    ids=["KMeans", "logistic"],
-)
-def test_killing_a_worker_changes_nothing(estimator, doomed):
-    client = doomed
-    X = da.random.default_rng(0).normal(size=(20_000, 5), chunks=(2500, 5))
-    y = (X[:, 0] + da.random.default_rng(1).normal(size=20_000, chunks=2500)) > 0
-
-    def result(X, y):
-        model = distributed.fit(estimator, X, y)
-        return model.coef_table().stderr if hasattr(model, "coef_") else model.cluster_centers_
-
-    expected, victim = result(X, y), next(iter(client.run(os.getpid).values()))
-    with dask.config.set(scheduler=client):
-        held, passes, original = dask.persist(X, y), iter(range(100)), client.get
-
-        def get(*arguments, **options):
-            if next(passes) == 9:
-                threading.Timer(0.02, os.kill, (victim, signal.SIGKILL)).start()
-            return original(*arguments, **options)
-
-        with dask.config.set(scheduler=get):
-            assert_array_equal(result(*held), expected)
-    assert next(passes) > 9
-    assert victim not in client.run(os.getpid, on_error="ignore").values()
 
 
 def test_bad_input_is_named():

@@ -20,8 +20,8 @@ def fit(
     ----------
     estimator
         ``LinearRegression``; ``Lasso``, ``ElasticNet``, ``Ridge``, ``LogisticRegression``, ``GLM`` or their
-        CV twins; a Poisson, gamma or Tweedie regressor; a random or causal forest; a hashed model with an
-        online solver; ``FeatureScreening``; ``KMeans``, ``HierarchicalKMeans``, ``PCA``,
+        CV twins; a Poisson, gamma or Tweedie regressor; a random, extra-trees or causal forest; a hashed
+        model with an online solver; ``FeatureScreening``; ``KMeans``, ``HierarchicalKMeans``, ``PCA``,
         ``HashingVectorizer`` or ``DriftDetector``. Or a ``Pipeline`` that ends in one, whose other steps are
         stateless, frozen or among those. It is left as it is.
     X : Dask array or data frame
@@ -30,11 +30,13 @@ def fit(
         They pair with the rows of X by position, and are computed in one graph with it.
     **others
         Likewise: a GLM's ``offset``; a causal forest's ``treatment``, ``propensity`` and ``groups``.
+        Also its ``control``.
 
     Returns
     -------
     estimator
-        A fitted clone, which needs no Dask. k-means has no ``labels_``: use `predict`.
+        A fitted clone, which needs no Dask. k-means has no ``labels_``: use `predict`. A causal forest
+        of more rows than one worker holds keeps none of them.
 
     Examples
     --------

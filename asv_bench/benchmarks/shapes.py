@@ -48,30 +48,37 @@ def _counts(make, rng):
     return X, rng.poisson(np.exp(1 + np.tanh(X @ rng.normal(size=X.shape[1]))))
 
 
+# The models are built late, so that a commit that lacks one runs the others.
 FITS = {
-    "PoissonRegressor, text": (linear.PoissonRegressor(alpha=1e-3), partial(_counts, _text)),
-    "PoissonRegressor, wide": (linear.PoissonRegressor(), partial(_counts, partial(_normal, 300, 10_000, 1))),
-    "LogisticRegressionCV, many classes": (linear.LogisticRegressionCV(), partial(_embeddings, n=600, p=100)),
-    "SVC, embeddings": (linear.SVC(), _embeddings),
-    "Ridge, text": (linear.Ridge(), _text),
-    "RidgeCV, text": (linear.RidgeCV(), _text),
-    "Isomap, embeddings": (manifold.Isomap(), _embeddings),
-    "Isomap, few rows": (manifold.Isomap(), partial(_normal, 200, 20, 1)),
-    "SpectralEmbedding, text": (manifold.SpectralEmbedding(random_state=0), _text),
-    "PCA, text": (manifold.PCA(20), _text),
-    "PCA, constant column": (manifold.PCA(), _constant_column),
-    "KernelPCA, text": (manifold.KernelPCA(20, kernel="cosine"), _text),
-    "SVC, text": (linear.SVC(), _text),
-    "LinearSVC, text": (linear.LinearSVC(), _text),
-    "LinearSVM, text": (linear.LinearSVM(), _text),
-    "LabelSpreading, text": (semi_supervised.LabelSpreading(kernel="knn"), _few_labels),
-    "KMeans, repeated text": (cluster.KMeans(20, random_state=0), _repeated_text),
-    "LogisticRegression, many classes": (linear.LogisticRegression(), _embeddings),
-    "LinearRegression, one-hot": (linear.LinearRegression(), _one_hot),
-    "Ridge, wide": (linear.Ridge(0.1), partial(_normal, 1000, 5000, 1)),
-    "Ridge, many targets": (linear.Ridge(), partial(_normal, 5000, 300, 2000)),
-    "RidgeCV, many targets": (linear.RidgeCV(), partial(_normal, 5000, 300, 2000)),
-    "BestSubset, large": (linear.BestSubset(300), partial(_normal, 1000, 5000, 1)),
+    "PoissonRegressor, text": (lambda: linear.PoissonRegressor(alpha=1e-3), partial(_counts, _text)),
+    "PoissonRegressor, wide": (
+        lambda: linear.PoissonRegressor(),
+        partial(_counts, partial(_normal, 300, 10_000, 1)),
+    ),
+    "LogisticRegressionCV, many classes": (
+        lambda: linear.LogisticRegressionCV(),
+        partial(_embeddings, n=600, p=100),
+    ),
+    "SVC, embeddings": (lambda: linear.SVC(), _embeddings),
+    "Ridge, text": (lambda: linear.Ridge(), _text),
+    "RidgeCV, text": (lambda: linear.RidgeCV(), _text),
+    "Isomap, embeddings": (lambda: manifold.Isomap(), _embeddings),
+    "Isomap, few rows": (lambda: manifold.Isomap(), partial(_normal, 200, 20, 1)),
+    "SpectralEmbedding, text": (lambda: manifold.SpectralEmbedding(random_state=0), _text),
+    "PCA, text": (lambda: manifold.PCA(20), _text),
+    "PCA, constant column": (lambda: manifold.PCA(), _constant_column),
+    "KernelPCA, text": (lambda: manifold.KernelPCA(20, kernel="cosine"), _text),
+    "SVC, text": (lambda: linear.SVC(), _text),
+    "LinearSVC, text": (lambda: linear.LinearSVC(), _text),
+    "LinearSVM, text": (lambda: linear.LinearSVM(), _text),
+    "LabelSpreading, text": (lambda: semi_supervised.LabelSpreading(kernel="knn"), _few_labels),
+    "KMeans, repeated text": (lambda: cluster.KMeans(20, random_state=0), _repeated_text),
+    "LogisticRegression, many classes": (lambda: linear.LogisticRegression(), _embeddings),
+    "LinearRegression, one-hot": (lambda: linear.LinearRegression(), _one_hot),
+    "Ridge, wide": (lambda: linear.Ridge(0.1), partial(_normal, 1000, 5000, 1)),
+    "Ridge, many targets": (lambda: linear.Ridge(), partial(_normal, 5000, 300, 2000)),
+    "RidgeCV, many targets": (lambda: linear.RidgeCV(), partial(_normal, 5000, 300, 2000)),
+    "BestSubset, large": (lambda: linear.BestSubset(300), partial(_normal, 1000, 5000, 1)),
 }
 
 
@@ -80,8 +87,8 @@ class Fits:
     param_names = ("case",)
 
     def setup(self, case):
-        self.model, make = FITS[case]
-        self.data = make(np.random.default_rng(0))
+        build, make = FITS[case]
+        self.model, self.data = build(), make(np.random.default_rng(0))
 
     def time_fit(self, case):
         self.model.fit(*self.data)

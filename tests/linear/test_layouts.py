@@ -85,3 +85,13 @@ def test_kernel_rows_in_batches_change_no_step(kernel):
     whole, scant = (SVC(kernel=kernel, tol=1e-8, cache_size=size).fit(X, y) for size in (200, 0.01))
     assert_array_equal(whole.dual_coef_, scant.dual_coef_)
     assert_allclose(whole.dual_coef_, svm.SVC(kernel=kernel, tol=1e-8).fit(X, y).dual_coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize(("n", "levels"), [(294, 2), (500, 3), (2000, 7)])
+def test_leave_one_out_on_a_full_set_of_indicators(n, levels):
+    X = np.eye(levels)[np.arange(n) % levels]
+    y = 2 * X[:, 0] + np.random.default_rng(0).normal(size=n)
+    model = RidgeCV([1.0], store_cv_results=True).fit(X, y)
+    for i in range(4):
+        error = y[i] - linear_model.Ridge().fit(X, y, np.arange(n) != i).predict(X[[i]])[0]
+        assert_allclose(model.cv_results_[i, 0], error**2, rtol=1e-9)

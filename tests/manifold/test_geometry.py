@@ -267,3 +267,11 @@ def test_lanczos_ends_where_the_matrix_s_range_does(rank):
         sp.diags(spectrum).dot, 400, 10, 1e-10, 100, np.random.default_rng(0), width=16
     )
     assert_allclose(found.values, spectrum[:10], rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", [0, 5, 27])
+def test_a_graph_in_many_pieces_but_for_rounding_has_eigenvalues_of_about_zero(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(500, 18)) * 10 ** rng.uniform(-3, 3, 18)
+    weights = without_loops(Similarity("rbf", 1, 1, None, None).fit(X))
+    assert eigenpairs(weights, 10, "random_walk")[0].max() < 2e-11

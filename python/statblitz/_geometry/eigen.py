@@ -256,6 +256,8 @@ def _search(
     solve = factorize(matrix, (1e-15 if factor_first else 1e-11) * bound, shape.width)
     found = _lanczos(solve, rng.random((count + 1, n)) - 0.5, null, count, tol, 60)
     vectors = found.vectors
+    if not found.converged:  # one more solve removes their small parts along the large eigenvalues
+        vectors = _orthonormal(np.hstack([null, solve(vectors)]))[:, null.shape[1] :]
     image = matrix @ vectors
     values = np.einsum("ij,ij->j", vectors, image)
     # Eigenvalues that rounding cannot tell apart never separate, and any mixture of their vectors will do.

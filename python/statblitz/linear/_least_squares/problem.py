@@ -420,5 +420,8 @@ class LeastSquares:
                 return spectrum
         matrix = self.dense()
         left, values, _ = lapack(matrix.size, lambda: np.linalg.svd(matrix, full_matrices=False))
-        rank = min(most, int(np.sum(values > 1e-15 * values.max(initial=0))))
+        # A vector that is only rounding may be the intercept's, which would then count twice.
+        largest, drowned = values.max(initial=0), 1e-7 * np.sqrt(least_alpha / self.unit)
+        noise = max(1e-15 * largest, min(max(matrix.shape) * 2.0**-52 * largest, drowned))
+        rank = min(most, int(np.sum(values > noise)))
         return left[:, :rank], values[:rank] ** 2

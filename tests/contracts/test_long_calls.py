@@ -15,7 +15,7 @@ X = RNG.normal(size=(600, 24))
 Y, TREATED = X[:, 0] + RNG.normal(size=600), RNG.random(600) < 0.5
 
 CALLS = {
-    "least squares": lambda: linear.LinearRegression().fit(X * np.geomspace(1, 1e3, 24), Y),
+    "least squares": lambda: linear.LinearRegression().fit(X * np.geomspace(1, 1e3, 24), Y).singular_,
     "wide least squares": lambda: linear.LinearRegression().fit(X.T, Y[:24]),
     "leave-one-out": lambda: linear.RidgeCV().fit(X, Y),
     "least deviations": lambda: linear.MAPRegression("laplace").fit(X, Y),

@@ -1,6 +1,5 @@
 """Ordinary least squares."""
 
-import contextlib
 import functools
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from statblitz._base.results import Summary
 from statblitz._base.sandwich import NO_ERROR_NOTE, Regression, check_covariance
 from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._numerics.partitions import Shards, add
-from statblitz._runtime.context import native_context, serial_blas
+from statblitz._runtime.context import native_context
 from statblitz.linear._least_squares.inference import Surrogate, fit_statistics, infer
 from statblitz.linear._least_squares.problem import LeastSquares
 from statblitz.linear._partitioned.least_squares import sandwich_sums
@@ -183,7 +182,8 @@ class LinearRegression(LinearRegressor):
 
     def _inferred(self) -> dict[str, Any]:
         if later := self._inference.get("later"):
-            with serial_blas if self.n_features_in_ < 500 else contextlib.nullcontext():
+            with native_context(self.n_jobs, blas=self.n_features_in_ < 500) as context:
+                later.args[0].context = context  # that of the fit has ended
                 self._inference = later()
         return self._inference
 

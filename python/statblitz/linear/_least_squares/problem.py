@@ -50,7 +50,7 @@ class LeastSquares:
         self._shortest = shortest
         #: That of a wide matrix, once `left_spectrum` has found it.
         self._known_spectrum: tuple[FloatArray, FloatArray] | None = None
-        self.data, self.fit_intercept, self._context = data, fit_intercept, context
+        self.data, self.fit_intercept, self.context = data, fit_intercept, context
         X, used = without_empty_columns(data.X)
         self._design, self._width = _core.Design(X, data.weights, fit_intercept, context), X.shape[1]
         self.x_means, squares = np.zeros(data.X.shape[1]), self._design.squared_norms()
@@ -110,16 +110,16 @@ class LeastSquares:
         if len(coefs) < self._width:
             coefs, given = np.zeros(self._width), coefs
             coefs[self._places] = given
-        return self._design.combine(coefs, self._context)
+        return self._design.combine(coefs, self.context)
 
     def correlate(self, vector: FloatArray) -> FloatArray:
-        products = self._design.correlate(vector, self._context)
+        products = self._design.correlate(vector, self.context)
         return products if len(self._places) == self._width else products[self._places]
 
     @functools.cached_property
     def gram(self) -> FloatArray:
         require_memory(24 * len(self.varying) ** 2, "The Gram matrix of X", "Use fewer columns.")
-        return self._design.gram(self._places, self._context)
+        return self._design.gram(self._places, self.context)
 
     def blocks(self, height: int) -> Iterator[tuple[FloatArray, FloatArray]]:
         """The rows that have weight, dense, with their targets."""
@@ -289,7 +289,7 @@ class LeastSquares:
                 self.centered_targets(targets, self.rows) @ left / (squares + alpha) @ left.T
             )
         if not self.is_direct:
-            settings = alpha, self._shortest, tol, max_iter, self._context
+            settings = alpha, self._shortest, tol, max_iter, self.context
             runs = [lsqr(self._design, self.targets[k], *settings) for k in targets]
             self.iterations[targets] = [n_iter for _, n_iter in runs]
             return np.array([coefs for coefs, _ in runs])
@@ -322,7 +322,7 @@ class LeastSquares:
         paths = []
         for target, alpha in zip(self.data.targets, alphas / (self.unit * self.weights.sum()), strict=True):
             single = TrainingData(self.data.X, target[None], self.data.weights, True)
-            paths += solver.solve(single, [Grid(0.0, np.array([alpha]))], self._context)[0].paths
+            paths += solver.solve(single, [Grid(0.0, np.array([alpha]))], self.context)[0].paths
         solver.warn_unless_converged(paths)
         self.iterations = np.concatenate([path.iterations for path in paths])
         return np.concatenate([dense_coefs(path, len(self.x_means)) for path in paths])

@@ -15,7 +15,7 @@ demo: build
 
 # Idle threads of PyTorch and OpenBLAS would spin on the cores that the other processes need.
 test test-clang validate: export OMP_WAIT_POLICY = passive
-test test-clang validate: export OPENBLAS_THREAD_TIMEOUT = 4
+test test-clang validate sweep: export OPENBLAS_THREAD_TIMEOUT = 4
 
 test: build $(VENV)/group-test
 	$(BIN)/python -m pytest -n auto $(ARGS)

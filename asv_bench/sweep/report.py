@@ -23,15 +23,24 @@ class Cell(NamedTuple):
 
     @property
     def ratio(self) -> float:
-        """Their time over ours, or a bound if one timed out. It is 0 if only we raise, and NaN if they do."""
+        """Their time over ours, or a bound if one timed out. It is 0 if only we fail, and NaN if they do."""
+        if self.peer_gave_up:
+            return math.nan
         if self.theirs.failure and (self.ours.failure or self.theirs.failure != "timeout"):
             return math.nan
         return self.theirs.seconds / self.ours.seconds if self.ours.seconds else 0.0
 
     @property
+    def peer_gave_up(self) -> bool:
+        """Whether their model explains nothing where ours explains much. Its time is not that of a fit."""
+        return not self.theirs.failure and abs(self.theirs.quality) < 0.01 and self.ours.quality > 0.25
+
+    @property
     def flags(self) -> list[str]:
         if failures := [f"{who}: {fit.failure}" for who, fit in self._sides() if fit.failure]:
             return failures
+        if self.peer_gave_up:
+            return [f"theirs: a score of 0 against {self.ours.quality:.2f}"]
         is_heavy = self.ours.megabytes > 2 * self.theirs.megabytes + _FREE_MEGABYTES
         shortfall = self.theirs.quality - self.ours.quality
         return ["memory"] * is_heavy + [f"quality {-shortfall:.2f}"] * (shortfall > _QUALITY_SLACK)

@@ -10,7 +10,7 @@ namespace {
 using Doubles = Array<double>;
 
 NamedTuple margin_fit("MarginFit", "coefs", "multipliers", "gap", "iterations", "converged");
-NamedTuple smo_fit("SmoFit", "coefs", "intercept", "iterations", "converged");
+NamedTuple pair_fits("PairFits", "duals", "intercepts", "iterations", "converged");
 
 template <auto solve>
 py::list maximize_margins(const py::object& x, const Doubles& signs, const Doubles& weights,
@@ -29,10 +29,10 @@ py::list maximize_margins(const py::object& x, const Doubles& signs, const Doubl
     return output;
 }
 
-py::list fit_class_pairs(const py::object& points, const std::vector<Array<Index>>& classes,
-                         const Doubles& costs, const std::string& profile, double gamma, double coef0,
-                         int degree, double tol, Index max_iter, double cache_bytes, bool shrinking,
-                         Context& context) {
+py::object fit_class_pairs(const py::object& points, const std::vector<Array<Index>>& classes,
+                           const Doubles& costs, const std::string& profile, double gamma, double coef0,
+                           int degree, double tol, Index max_iter, double cache_bytes, bool shrinking,
+                           Context& context) {
     const bool precomputed = profile == "precomputed";
     const simd::KernelFormula formula{precomputed ? 0 : kernels::profile_named(profile), gamma, coef0,
                                       degree};
@@ -45,14 +45,13 @@ py::list fit_class_pairs(const py::object& points, const std::vector<Array<Index
     };
     auto fits = py::isinstance<py::array>(points) ? solve(matrix_view(Doubles(points)))
                                                   : solve(SparseArrays<double>(points).view());
-    py::list output;
-    for (linear::SmoFit& fit : fits)
-        output.append(smo_fit(to_numpy(std::move(fit.coefs)), fit.intercept, fit.iterations, fit.converged));
-    return output;
+    return pair_fits(to_numpy(std::move(fits.duals), {length(members) - 1, length(view(costs))}),
+                     to_numpy(std::move(fits.intercepts)), to_numpy(std::move(fits.iterations)),
+                     fits.converged);
 }
 
 const Submodule registration("margins", [](py::module_& module) {
-    add_types(module, margin_fit, smo_fit);
+    add_types(module, margin_fit, pair_fits);
     const auto define = [&](const char* name, auto function) {
         module.def(name, function, "X"_a, "signs"_a, py::kw_only(), "weights"_a, "thresholds"_a, "cost"_a,
                    "fit_intercept"_a, "tol"_a, "max_iter"_a, "squared"_a = false, "l1"_a = false,

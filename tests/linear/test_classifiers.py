@@ -86,6 +86,31 @@ def test_separation_warns(n, classes, noise):
         linear.LogisticRegression(penalty=None).fit(np.column_stack([X, dummy]), y)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_rounding_does_not_steer_a_separated_fit():
+    y = np.array([0, 0, 0, 0, 0, 1, 1, 2, 2])
+    for seed in range(300):
+        X = np.random.default_rng(seed).standard_t(3, size=(9, 4))
+        X[:, 3] = np.arange(9) < 2
+        free, held = (linear.LogisticRegression(C=C).fit(X, y) for C in (np.inf, 1e4))
+        chances = [model.predict_proba(X)[np.arange(9), y].prod() for model in (free, held)]
+        assert chances[0] >= chances[1]
+        assert np.abs(free.coef_).max() < 1e10
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+def test_many_small_classes_share_one_kernel_matrix(kernel):
+    X, y, weights = problem(150, 20, 9)
+    weights[::7] = 0
+    kept, options = (
+        weights > 0,
+        {"kernel": kernel, "gamma": 0.1, "tol": 1e-9, "decision_function_shape": "ovo"},
+    )
+    ours = linear.SVC(**options).fit(X + 1, y, weights)
+    theirs = sklearn.svm.SVC(**options).fit(X[kept] + 1, y[kept], weights[kept])
+    assert_allclose(ours.decision_function(X + 1), theirs.decision_function(X + 1), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     "model",
     [linear.LogisticRegression(), linear.LogisticRegressionCV(Cs=[1]), linear.LinearSVM(), linear.SVC()],

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn import linear_model
 from sklearn.preprocessing import OneHotEncoder
 
@@ -15,7 +15,7 @@ from tests.sparse_text import documents
 
 
 @pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, sp.csr_matrix])
-@pytest.mark.parametrize(("n_classes", "decay"), [(2, 0), (2, 1), (13, 0), (13, 1)])
+@pytest.mark.parametrize(("n_classes", "decay"), [(2, 0), (2, 1), (13, 0), (13, 1), (37, 1)])
 def test_the_gradient_vanishes_under_every_preconditioner(form, n_classes, decay, simd_level):
     rng = np.random.default_rng(0)
     y = (n_classes * rng.random(403) ** 3).astype(int)
@@ -25,6 +25,18 @@ def test_the_gradient_vanishes_under_every_preconditioner(form, n_classes, decay
     scores = X @ model.coef_.T + model.intercept_
     errors = softmax(np.c_[np.zeros((403, int(n_classes == 2))), scores], axis=1) - np.eye(n_classes)[y]
     assert_allclose(errors[:, -len(model.coef_) :].T @ X, -model.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("outlier", [1, 1e9])
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray])
+def test_steps_over_rounded_rows_reach_the_optimum(form, outlier, simd_level):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 1003)) + rng.normal(size=(700, 3)) @ rng.normal(size=(3, 1003)) + 5
+    y, weights = X[:, 0] > 5, rng.integers(3, size=700)
+    X[np.flatnonzero(y * weights)[0], 0] *= outlier
+    model = linear.LogisticRegression(C=10, tol=1e-8).fit(form(X), y, weights)
+    errors = weights * (expit(model.decision_function(X)) - y)
+    assert_allclose(10 * errors @ X[:, 1:], -model.coef_[0, 1:], atol=1e-4)
 
 
 def indicators(income):

@@ -11,10 +11,10 @@ class MarginFit(NamedTuple):
     iterations: int
     converged: bool
 
-class SmoFit(NamedTuple):
-    coefs: FloatArray
-    intercept: float
-    iterations: int
+class PairFits(NamedTuple):
+    duals: FloatArray
+    intercepts: FloatArray
+    iterations: IntArray
     converged: bool
 
 def maximize_margins(
@@ -45,6 +45,6 @@ def fit_class_pairs(
     cache_bytes: float,
     shrinking: bool,
     context: Context,
-) -> list[SmoFit]: ...
+) -> PairFits: ...
 
 ascend_dual_margins = maximize_margins

@@ -20,12 +20,26 @@ bool cholesky(MatrixView<double> a, Index n, double tolerance, Context* context)
     return definite;
 }
 
+/// Forward substitution through four columns, on the first `n` entries of `x`.
+void UpdatableCholesky::solve_lower_four(double* x, Index first, Index n) const {
+    const double* tails[4];
+    double factors[4];
+    for (Index c = 0; c < 4; ++c) {
+        const double* column = columns_[first + c].data();
+        factors[c] = -(x[first + c] /= column[0]);
+        for (Index i = c + 1; i < 4; ++i) x[first + i] += factors[c] * column[i - c];
+        tails[c] = column + 4 - c;
+    }
+    simd::basic_kernels().float64.add_four(tails, factors, x + first + 4, n - first - 4);
+}
+
 void UpdatableCholesky::solve_lower(double* x, Index first) const {
-    const auto& kernels = simd::basic_kernels().float64;
-    for (Index j = first; j < size(); ++j) {
-        if (x[j] == 0) continue;
+    Index j = first;
+    while (j < size() && x[j] == 0) ++j;
+    for (; j + 4 <= size(); j += 4) solve_lower_four(x, j, size());
+    for (; j < size(); ++j) {
         x[j] /= columns_[j][0];
-        kernels.add_scaled(columns_[j].data() + 1, -x[j], x + j + 1, size() - j - 1);
+        for (Index i = j + 1; i < size(); ++i) x[i] -= x[j] * columns_[j][i - j];
     }
 }
 
@@ -38,7 +52,6 @@ void UpdatableCholesky::append(MatrixView<double> rows, std::span<const double> 
                                Context& context) {
     if (size() == 0 && rows.rows >= 48) return factor_in_blocks(rows, least_pivots, context);
     constexpr Index batch = 16, band = 32;
-    const auto& kernels = simd::basic_kernels().float64;
     for (Index first = 0; first < rows.rows; first += batch) {
         const Index old_size = size(), count = std::min(batch, rows.rows - first);
         // A band of the factor's columns stays in the cache while every row passes it, four columns at a
@@ -46,18 +59,8 @@ void UpdatableCholesky::append(MatrixView<double> rows, std::span<const double> 
         const Index fours = old_size / 4 * 4;
         for (Index begin = 0; begin < fours; begin += band) {
             for (Index a = first; a < first + count; ++a) {
-                double* x = rows.row(a);
-                for (Index j = begin; j < std::min(fours, begin + band); j += 4) {
-                    const double* tails[4];
-                    double factors[4];
-                    for (Index c = 0; c < 4; ++c) {
-                        const double* column = columns_[j + c].data();
-                        factors[c] = -(x[j + c] /= column[0]);
-                        for (Index i = c + 1; i < 4; ++i) x[j + i] += factors[c] * column[i - c];
-                        tails[c] = column + 4 - c;
-                    }
-                    kernels.add_four(tails, factors, x + j + 4, old_size - j - 4);
-                }
+                for (Index j = begin; j < std::min(fours, begin + band); j += 4)
+                    solve_lower_four(rows.row(a), j, old_size);
             }
         }
         for (Index a = first; a < first + count; ++a) {
@@ -144,13 +147,38 @@ void UpdatableCholesky::remove(Index position) {
     }
 }
 
+// Back substitution takes four products that do not wait for each other, and then their triangle.
 void UpdatableCholesky::solve(std::span<double> x) const {
     solve_lower(x.data());
     const auto& kernels = simd::basic_kernels().float64;
-    for (Index j = size() - 1; j >= 0; --j) {
-        x[j] =
-            (x[j] - kernels.dot(columns_[j].data() + 1, x.data() + j + 1, size() - j - 1)) / columns_[j][0];
+    for (Index end = size(); end > 0; end -= 4) {
+        const Index first = std::max<Index>(0, end - 4);
+        for (Index j = first; j < end; ++j)
+            x[j] -= kernels.dot(columns_[j].data() + (end - j), x.data() + end, size() - end);
+        for (Index j = end - 1; j >= first; --j) {
+            for (Index i = j + 1; i < end; ++i) x[j] -= columns_[j][i - j] * x[i];
+            x[j] /= columns_[j][0];
+        }
     }
+}
+
+void UpdatableCholesky::solve(MatrixView<double> x) const {
+    const auto& kernels = simd::basic_kernels().float64;
+    // Row i less entry(k) times each row k in begin .. end, over the diagonal of L.
+    const auto substitute = [&](Index i, Index begin, Index end, auto entry) {
+        Index k = begin;
+        for (; k + 4 <= end; k += 4) {
+            const double* rows[4] = {x.row(k), x.row(k + 1), x.row(k + 2), x.row(k + 3)};
+            const double factors[4] = {-entry(k), -entry(k + 1), -entry(k + 2), -entry(k + 3)};
+            kernels.add_four(rows, factors, x.row(i), x.cols);
+        }
+        for (; k < end; ++k) kernels.add_scaled(x.row(k), -entry(k), x.row(i), x.cols);
+        const double inverse = 1 / columns_[i][0];
+        for (double& value : x.row_span(i)) value *= inverse;
+    };
+    for (Index i = 0; i < size(); ++i) substitute(i, 0, i, [&](Index k) { return columns_[k][i - k]; });
+    for (Index i = size() - 1; i >= 0; --i)
+        substitute(i, i + 1, size(), [&](Index k) { return columns_[i][k - i]; });
 }
 
 }  // namespace statblitz::linalg

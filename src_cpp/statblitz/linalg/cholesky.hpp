@@ -30,9 +30,12 @@ public:
 
     /// x = inverse(A) x
     void solve(std::span<double> x) const;
+    /// As that for each column of `x`. It is quicker from about 16 columns.
+    void solve(MatrixView<double> x) const;
 
 private:
     void factor_in_blocks(MatrixView<double> a, std::span<const double> least_pivots, Context& context);
+    void solve_lower_four(double* x, Index first, Index n) const;
     void solve_lower(double* x, Index first = 0) const;
     double finish_row(std::span<double> row, double least_pivot);
 

@@ -173,32 +173,39 @@ public:
         });
     }
 
-    // A band of rows is read again while it is still in the cache.
     bool curve(const double* coefs, double intercept, const double* h, double* scores, double* out,
                Context& context) const override {
         if (column_major_ || cols() > 4096 || rows() * cols() < 1 << 16) return false;
-        const Index height = std::clamp<Index>(round_up(4096 / cols(), 8), 8, 64);
+        const simd::DesignBlock<T> block{storage_.data,   rows(), cols(),
+                                         storage_.stride, false,  means().data()};
         SlabSums sums({out, 1, cols()}, rows(), std::min<Index>(64, rows() * cols() >> 18));
         context.parallel_for(sums.count(), [&](Index slab, int) {
-            double *sum = sums.start(slab, 0, 0, 1, cols()).data, weighted[64];
-            const double* input = weighted;
-            for (Index row = sums.begin(slab), band = 1; row < sums.end(slab); row += height, ++band) {
-                const simd::DesignBlock<T> block{address(row, 0), std::min(height, sums.end(slab) - row),
-                                                 cols(),          storage_.stride,
-                                                 false,           means().data()};
-                double* own = scores + row;
-                kernels_.combine(block, &coefs, 1, &own);
-                for (Index i = 0; i < block.rows; ++i) {
-                    const double root = scale_at(row + i);
-                    own[i] = (root > 0 ? own[i] * root : 0) + intercept;
-                    weighted[i] = own[i] * h[row + i] * root;
+            double* sum = sums.start(slab, 0, 0, 1, cols()).data;
+            for (Index row = sums.begin(slab); row < sums.end(slab); row += block_rows) {
+                Index kept[block_rows], count = 0;
+                for (Index i = row; i < std::min(row + block_rows, sums.end(slab)); ++i) {
+                    scores[i] = intercept, kept[count] = i;
+                    count += scale_at(i) > 0;
                 }
-                kernels_.correlate(block, &input, 1, &sum);
-                if (band % 64 == 0) context.checkpoint();
+                if (count > 0) kernels_.curve(block, kept, count, coefs, intercept, h, scale(), scores, sum);
+                context.checkpoint();
             }
         });
         sums.merge_row(0, cols());
         return true;
+    }
+
+    std::unique_ptr<RoundedRows> rounded_rows(Context& context) const override {
+        std::vector<Index> kept = weighted_rows([](Index) { return true; });
+        const double entries = double(length(kept)) * cols();
+        if (cols() < 64 || entries < 1 << 16 || sizeof(float) * entries > least_spare_bytes) return nullptr;
+        const auto read = [&](Index i, const double* factors, float* out) {
+            const T* x = address(i, 0);
+            const double *centers = means().data(), root = scale_at(i);
+            for (Index j = 0, n = cols(), step = column_major_ ? storage_.stride : 1; j < n; ++j)
+                out[j] = static_cast<float>((x[j * step] - centers[j]) * factors[j] * root);
+        };
+        return std::make_unique<RoundedRows>(rows(), std::move(kept), squared_norms(), read, context);
     }
 
     void correlate(std::span<const Index> columns, const Residual& residual, double* out,

@@ -8,6 +8,7 @@
 
 #include "statblitz/core/context.hpp"
 #include "statblitz/core/sparse.hpp"
+#include "statblitz/linalg/rounded_rows.hpp"
 
 namespace statblitz::linalg {
 
@@ -97,6 +98,8 @@ public:
                        double* /*out*/, Context& /*context*/) const {
         return false;
     }
+    /// Null unless such a copy is quicker and small.
+    virtual std::unique_ptr<RoundedRows> rounded_rows(Context& /*context*/) const { return nullptr; }
     /// As dot() and add() on several columns, in parallel. They need not be loaded, and nothing more is left
     /// pending.
     virtual void correlate(std::span<const Index> columns, const Residual& residual, double* out,

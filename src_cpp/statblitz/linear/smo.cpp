@@ -3,7 +3,9 @@
 #include "statblitz/linear/smo.hpp"
 
 #include <array>
+#include <atomic>
 #include <cmath>
+#include <numeric>
 #include <optional>
 #include <queue>
 #include <utility>
@@ -36,6 +38,7 @@ public:
           slots_(n_, -1),
           diagonal_(padded_),
           is_unused_(n_) {
+        owners_.reserve(capacity_), last_uses_.reserve(capacity_);
         if (sparse_) {
             require(profile().measure != simd::Measure::cityblock, "this kernel takes no sparse rows");
             pairs_.emplace(*sparse_, members);
@@ -76,6 +79,15 @@ public:
             targets[a] = &storage_[slot * padded_];
         }
         fill(rows, targets);
+    }
+
+    /// The whole matrix, which must fit in a new cache.
+    MatrixView<const double> load_all() {
+        std::vector<Index> rows(n_);
+        std::iota(rows.begin(), rows.end(), 0);
+        for (Index first = 0; first < n_; first += most_at_once)
+            load(std::span(rows).subspan(first, std::min(most_at_once, n_ - first)));
+        return {storage_.data(), n_, n_, padded_};
     }
 
     /// Lets a new row take the place of this one, unless it is used again before.
@@ -148,6 +160,13 @@ private:
     std::vector<char> is_unused_;  // whether a row was computed ahead, and not yet asked for
 };
 
+struct SmoFit {
+    std::vector<double> coefs;
+    double intercept = 0;
+    Index iterations = 0;
+    bool converged = false;
+};
+
 class Smo {
 public:
     Smo(RowCache& cache, std::span<const double> signed_costs, const SmoOptions& options, Context& context)
@@ -159,6 +178,7 @@ public:
           coefs_(n_),
           settled_coefs_(n_),
           reached_cost_(n_) {
+        active_.reserve(n_), settled_gradients_.reserve(n_);
         for (const double bound : bounds_) settled_gradients_.push_back(bound > 0 ? 1 : -1);
     }
 
@@ -326,41 +346,71 @@ private:
     const double *raised_ = nullptr, *lowered_ = nullptr;
 };
 
-}  // namespace
-
-std::vector<SmoFit> fit_class_pairs(const SmoPoints& points, std::span<const std::span<const Index>> classes,
-                                    std::span<const double> costs, const SmoOptions& options,
-                                    Context& context) {
-    const auto* dense = std::get_if<0>(&points);
-    const Index n = dense ? dense->rows : std::get<1>(points).lines();
-    require(length(costs) == n && (!dense || dense->cols > 0) &&
-                (!options.precomputed || (dense && dense->cols == n)),
-            "the points and costs do not fit together");
+/// Machine (a, b) writes only its own entries of the result.
+PairFits fit_pairs(const SmoPoints& points, Index n_columns, std::span<const std::span<const Index>> classes,
+                   std::span<const Index> places, std::span<const double> costs, const SmoOptions& options,
+                   Context& context) {
     std::vector<std::array<Index, 2>> pairs;
     for (Index a = 0; a < length(classes); ++a) {
-        require(
-            !classes[a].empty() && std::ranges::all_of(classes[a], [&](Index i) { return i >= 0 && i < n; }),
-            "a class is empty or has a row out of range");
         for (Index b = a + 1; b < length(classes); ++b) pairs.push_back({a, b});
     }
-    std::vector<SmoFit> fits(pairs.size());
+    PairFits fits{std::vector<double>((length(classes) - 1) * n_columns), std::vector<double>(pairs.size()),
+                  std::vector<Index>(pairs.size())};
+    std::atomic<bool> converged = true;
     context.plan(length(pairs));
-    const auto fit = [&](Index k, int) {
-        std::vector<Index> members;
-        std::vector<double> signed_costs;
-        for (const Index label : pairs[k]) {
-            for (const Index i : classes[label]) {
-                members.push_back(i);
-                signed_costs.push_back(label == pairs[k][0] ? costs[i] : -costs[i]);
-            }
+    context.parallel_for(length(pairs), [&](Index k, int) {
+        const auto [a, b] = pairs[k];
+        fits.intercepts[k] = classes[a].empty() ? -1 : 1;
+        if (classes[a].empty() || classes[b].empty()) return context.advance();
+        const Index n_first = length(classes[a]), n = n_first + length(classes[b]);
+        const auto row = [&](Index m) {
+            return m < n_first ? classes[pairs[k][0]][m] : classes[pairs[k][1]][m - n_first];
+        };
+        std::vector<Index> members(n);
+        std::vector<double> signed_costs(n);
+        for (Index m = 0; m < n; ++m) {
+            members[m] = places.empty() ? row(m) : places[row(m)];
+            signed_costs[m] = m < n_first ? costs[row(m)] : -costs[row(m)];
         }
         RowCache cache(points, members, options,
                        options.cache_bytes / std::min<Index>(length(pairs), context.n_threads()), context);
-        fits[k] = Smo(cache, signed_costs, options, context).solve();
+        const SmoFit fit = Smo(cache, signed_costs, options, context).solve();
+        for (Index m = 0; m < n; ++m)
+            fits.duals[(m < n_first ? b - 1 : a) * n_columns + row(m)] = fit.coefs[m];
+        fits.intercepts[k] = fit.intercept, fits.iterations[k] = fit.iterations;
+        if (!fit.converged) converged = false;
         context.advance();
-    };
-    context.parallel_for(length(pairs), fit);
+    });
+    fits.converged = converged;
     return fits;
+}
+
+}  // namespace
+
+PairFits fit_class_pairs(const SmoPoints& points, std::span<const std::span<const Index>> classes,
+                         std::span<const double> costs, const SmoOptions& options, Context& context) {
+    const auto* dense = std::get_if<0>(&points);
+    const Index n = dense ? dense->rows : std::get<1>(points).lines();
+    require(length(costs) == n && !classes.empty() && (!dense || dense->cols > 0) &&
+                (!options.precomputed || (dense && dense->cols == n)),
+            "the points and costs do not fit together");
+    std::vector<Index> used, places(n);
+    for (const auto rows : classes) {
+        for (const Index i : rows) {
+            require(i >= 0 && i < n, "a class has a row out of range");
+            places[i] = length(used), used.push_back(i);
+        }
+    }
+    // Pairs of small classes need nearly all their rows, and would each compute their classes' blocks again.
+    const double bytes = 8.0 * length(used) * round_up(length(used), tile_size);
+    if (!dense || options.precomputed || length(classes) < 4 || length(used) < 2 ||
+        length(used) > tile_size * length(classes) || bytes > std::min(options.cache_bytes, 32e6)) {
+        return fit_pairs(points, n, classes, {}, costs, options, context);
+    }
+    RowCache whole(points, used, options, bytes, context);
+    SmoOptions shared = options;
+    shared.precomputed = true;
+    return fit_pairs(whole.load_all(), n, classes, places, costs, shared, context);
 }
 
 }  // namespace statblitz::linear

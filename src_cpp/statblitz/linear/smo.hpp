@@ -21,17 +21,18 @@ struct SmoOptions {
     bool shrinking = true;
 };
 
-struct SmoFit {
-    std::vector<double> coefs;  // signed, for the rows of the first class and then those of the second
-    double intercept = 0;
-    Index iterations = 0;
-    bool converged = false;
+struct PairFits {
+    /// Signed, and laid out as in LIBSVM: a row for each other class, and a column for each point.
+    std::vector<double> duals;
+    std::vector<double> intercepts;
+    std::vector<Index> iterations;
+    bool converged = true;
 };
 
 /// One machine for each pair of classes (0, 1), (0, 2), ..., with the first as the positive one. `classes`
-/// lists each one's rows; `costs` bounds each row's multiplier, and is positive on those rows.
-std::vector<SmoFit> fit_class_pairs(const SmoPoints& points, std::span<const std::span<const Index>> classes,
-                                    std::span<const double> costs, const SmoOptions& options,
-                                    Context& context);
+/// lists each one's rows, and an empty class loses every vote. `costs` bounds each row's multiplier, and is
+/// positive on those rows.
+PairFits fit_class_pairs(const SmoPoints& points, std::span<const std::span<const Index>> classes,
+                         std::span<const double> costs, const SmoOptions& options, Context& context);
 
 }  // namespace statblitz::linear

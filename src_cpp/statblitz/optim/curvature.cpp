@@ -72,11 +72,17 @@ CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double>
     for (Index a = 0; a < q; ++a) {
         const Index j = columns_[a];
         double squares = weighted ? unit * weighted->squared_norms()[j] : 0;
-        if (squares == 0 && l2[j] == 0) squares = total_ * whole.squared_norms()[j] / whole.total_weight();
+        // Far below that of even weights, a curvature would only magnify the rounding of the gradient.
+        const double even = total_ * whole.squared_norms()[j] / whole.total_weight();
+        if (l2[j] == 0) squares = squares == 0 ? even : std::max(squares, 1e-28 * even);
         if (weighted) shifts_[a] = weighted->means()[j] - whole.means()[j];
         diagonal[a] = std::max(squares + l2[j], 1e-300);
     }
     if (!factored) {
+        // With few rows many eigenvalues equal the penalty. Scaling columns that are alike only scatters
+        // them.
+        if (n_curved < 2 * q && std::ranges::max(diagonal) < 16 * std::ranges::min(diagonal))
+            std::ranges::fill(diagonal, std::reduce(diagonal.begin(), diagonal.end()) / q);
         diagonal_ = std::move(diagonal);
         return;
     }
@@ -92,18 +98,39 @@ CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double>
     factor_.append(gram, diagonal, context);
 }
 
-void CurvatureModel::solve(const double* gradient, double* out, const double* own_sums) const {
-    const double intercept_gradient = intercept_ ? gradient[n_cols_] : 0,
-                 total = own_sums ? own_sums[n_cols_] : total_;
-    std::vector<double> step(columns_.size()), own_shifts(own_sums ? step.size() : 0);
-    for (Index a = 0; a < length(own_shifts); ++a) own_shifts[a] = own_sums[columns_[a]] / total;
-    const std::vector<double>& shifts = own_sums ? own_shifts : shifts_;
-    for (Index a = 0; a < length(step); ++a) step[a] = gradient[columns_[a]] - shifts[a] * intercept_gradient;
-    for (Index a = 0; a < length(diagonal_); ++a) step[a] /= diagonal_[a];
-    if (!is_diagonal()) factor_.solve(step);
-    std::fill_n(out, n_cols_, 0.0);
-    for (Index a = 0; a < length(step); ++a) out[columns_[a]] = step[a];
-    out[n_cols_] = intercept_gradient / total - linalg::dot(shifts.data(), step.data(), length(step));
+void CurvatureModel::solve(MatrixView<const double> gradient, MatrixView<double> out,
+                           std::span<const Index> outputs, MatrixView<const double> own_sums) const {
+    const Index q = length(columns_), count = length(outputs);
+    const bool has_own = own_sums.rows > 0, together = !is_diagonal() && count >= 16;
+    // An output's step is a column of `steps` if all are solved together, and otherwise a row.
+    const Index across = together ? round_up(count, 8) : 1, between = together ? 1 : q;
+    Buffer<double> steps(q * (together ? across : count), 0);
+    const auto total_of = [&](Index k) { return has_own ? own_sums(k, n_cols_) : total_; };
+    const auto intercept_gradient = [&](Index k) { return intercept_ ? gradient(k, n_cols_) : 0; };
+    const auto shift = [&](Index k, Index a, double inverse_total) {
+        return has_own ? own_sums(k, columns_[a]) * inverse_total : shifts_[a];
+    };
+    for (Index b = 0; b < count; ++b) {
+        const Index k = outputs[b];
+        const double inverse_total = 1 / total_of(k), slope = intercept_gradient(k);
+        double* step = steps.data() + b * between;
+        for (Index a = 0; a < q; ++a)
+            step[a * across] = gradient(k, columns_[a]) - shift(k, a, inverse_total) * slope;
+        for (Index a = 0; a < length(diagonal_); ++a) step[a] /= diagonal_[a];
+        if (!is_diagonal() && !together) factor_.solve({step, step + q});
+    }
+    if (together) factor_.solve(steps.matrix(q, across));
+    for (Index b = 0; b < count; ++b) {
+        const Index k = outputs[b];
+        const double inverse_total = 1 / total_of(k), *step = steps.data() + b * between;
+        std::fill_n(out.row(k), n_cols_, 0.0);
+        double moved = 0;
+        for (Index a = 0; a < q; ++a) {
+            out(k, columns_[a]) = step[a * across];
+            moved += shift(k, a, inverse_total) * step[a * across];
+        }
+        out(k, n_cols_) = intercept_gradient(k) / total_of(k) - moved;
+    }
 }
 
 }  // namespace statblitz::optim

@@ -32,9 +32,11 @@ public:
     bool is_exact() const { return !sampled_ && diagonal_.empty(); }
     bool is_diagonal() const { return !diagonal_.empty(); }
 
-    /// out = inverse(model) gradient, both with an entry for each column and then the intercept. The other
-    /// columns get 0. An output that shares the model may give its `own_sums` [X 1]' h, which centre it.
-    void solve(const double* gradient, double* out, const double* own_sums = nullptr) const;
+    /// out = inverse(model) gradient for the rows `outputs`, each with an entry for each column and then the
+    /// intercept. The other columns get 0. Outputs that share the model may give their `own_sums` [X 1]' h,
+    /// which centre it.
+    void solve(MatrixView<const double> gradient, MatrixView<double> out, std::span<const Index> outputs,
+               MatrixView<const double> own_sums) const;
 
 private:
     std::vector<Index> columns_;

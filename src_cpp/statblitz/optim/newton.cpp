@@ -133,7 +133,10 @@ NewtonSolver::Outcome NewtonSolver::minimize(double l2, double tolerance, double
         const double predicted = step(enough, fast_progress);
         const bool at_rounding =
             predicted <= 100 * rounding * size && previous <= 100 * rounding * size && predicted >= previous;
-        if (predicted <= enough || at_rounding || loss_.is_near_overflow()) return {iteration, true};
+        // No step can gain more than the objective, which is not negative.
+        const bool is_spent = loss_.can_separate() && objective_ <= enough;
+        if (predicted <= enough || at_rounding || is_spent || loss_.is_near_overflow())
+            return {iteration, true};
         fast_progress = predicted < 0.5 * previous;
         previous = predicted;
     }
@@ -181,6 +184,37 @@ NewtonSolver::Vector NewtonSolver::precondition(Vector residual) const {
     return result;
 }
 
+/// Sets the scores of a search direction. Returns the loss's Hessian times it, if that is found on the way.
+NewtonSolver::Vector NewtonSolver::follow(const Vector& search, Scores& scores, bool wants_product,
+                                          bool is_rounded) const {
+    if (wants_product && n_outputs_ == 1 && loss_.is_diagonal()) {
+        Vector product(width_);
+        const double* h = loss_.curvatures[0].values.data();
+        double* own = scores[0].values.data();
+        if (is_rounded) rounded_->curve(search.data(), search[n_cols_], h, own, product.data(), context_);
+        if (is_rounded || design_.curve(search.data(), search[n_cols_], h, own, product.data(), context_)) {
+            product[n_cols_] = data_.intercept ? dot(loss_.curvatures, scores) : 0;
+            return product;
+        }
+    }
+    apply(search, scores);
+    return {};
+}
+
+/// Replaces change_, which came from rounded rows, by the direction's true scores. False if they differ
+/// much, as when an outlier's share of the mean has swamped the rest of its column.
+bool NewtonSolver::restore_digits(const Vector& direction) {
+    moved_ = change_;
+    apply(direction, change_);
+    const Vector &h = loss_.curvatures[0].values, &rough = moved_[0].values, &exact = change_[0].values;
+    double error = 0, size = 0;
+    for (Index i = 0; i < length(h); ++i) {
+        error += h[i] * (rough[i] - exact[i]) * (rough[i] - exact[i]);
+        size += h[i] * exact[i] * exact[i];
+    }
+    return error <= 1e-6 * size;
+}
+
 /// Truncated, preconditioned conjugate gradients. Also sets change_ to the direction's scores, which the line
 /// search needs. It works on the scores as well as the coefficients to save a pass over X in each step, so it
 /// is not a general solver.
@@ -200,20 +234,13 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
     Vector search = precondition(residual);
     const bool is_exact = model.is_exact() && loss_.is_diagonal(),
                may_fit = fast_progress && loss_.is_diagonal() && (model.is_close() || took_one_step_);
-    // Sets the scores of the search direction. It may also find the Hessian's product on the way.
-    Vector curved;
-    const auto follow = [&](Scores& scores, bool wants_product) {
-        curved.assign(width_, 0);
-        if (wants_product && n_outputs_ == 1 && loss_.is_diagonal() &&
-            design_.curve(search.data(), search[n_cols_], loss_.curvatures[0].values.data(),
-                          scores[0].values.data(), curved.data(), context_)) {
-            curved[n_cols_] = data_.intercept ? dot(loss_.curvatures, scores) : 0;
-            return;
-        }
-        curved.clear();
-        apply(search, scores);
-    };
-    follow(change_, !is_exact && !may_fit);
+    // A dozen steps pay for a rounded copy. Where a factor is needed, the matrix may need all its digits.
+    if (!rounded_ && n_plain_steps_ >= 12 && n_outputs_ == 1 && loss_.is_diagonal()) {
+        rounded_ = design_.rounded_rows(context_);
+        n_plain_steps_ = std::numeric_limits<Index>::min();
+    }
+    const bool is_rounded = rounded_ && !model.is_close() && !may_fit;
+    Vector curved = follow(search, change_, !is_exact && !may_fit, is_rounded);
     if (is_exact) return search;
 
     Scores &moved = moved_ = change_, &hessian_moved = hessian_moved_;
@@ -228,8 +255,9 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
         const bool flat = !(step > 0 && step < 1e10);
         // A step near 1 shows that the model is good enough, without another pass to check it.
         const bool fits = may_fit && std::abs(step - 1) < 0.15 && energy > 2 * enough;
-        if (i == 0 && (flat || fits)) return search;
-        if (flat) break;
+        if (i == 0 && (flat || fits)) direction = search;
+        if (flat || (i == 0 && fits)) break;
+        n_plain_steps_ += !model.is_close();
         add(search, step, direction);
         add(moved, i == 0 ? step - 1 : step, change_);
         gained += step * energy / 2;
@@ -247,7 +275,11 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
         add(search, next_energy / energy, next);
         search = std::move(next);
         energy = next_energy;
-        follow(moved, true);
+        curved = follow(search, moved, true, is_rounded);
+    }
+    if (is_rounded && !restore_digits(direction)) {
+        rounded_.reset();
+        return newton_direction(gradient, enough, fast_progress);
     }
     secants_.insert(secants_.end(), secants.begin(), secants.end());
     if (length(secants_) > 2 * most_secants)
@@ -260,14 +292,19 @@ void NewtonSolver::search_line(const Vector& direction, double slope) {
     Vector ridge(direction.size());
     add_ridge(direction, ridge);
     const double ridge_slope = dot(ridge, coefs_), ridge_curvature = dot(ridge, direction);
-    double low = 0, low_slope = slope, high = infinity, high_slope = 0, step = 1;
+    double low = 0, low_slope = slope, high = infinity, high_slope = 0;
+    // Separated rows have hardly any curvature, so rounding can ask for a step that would drown all else.
+    const double reach = 1e4 * (dot(scores_, scores_) + n_outputs_ * design_.rows()),
+                 longest = loss_.has_log_link() ? std::sqrt(reach / dot(change_, change_)) : infinity;
+    double step = std::min(1.0, longest);
     const bool unresolved = -slope < 1e-6 * rounding * objective_;
     for (int trial = 0; trial < 60; ++trial) {
         const double objective = objective_at(step, direction);
         const double there = objective < infinity
                                  ? dot(loss_.slopes, change_) + ridge_slope + step * ridge_curvature
                                  : infinity;
-        if ((unresolved || std::abs(there) <= -0.1 * slope) && objective <= objective_ * (1 + rounding))
+        const bool is_flat = std::abs(there) <= -0.1 * slope, at_limit = step == longest && there < 0;
+        if ((unresolved || is_flat || at_limit) && objective <= objective_ * (1 + rounding))
             return advance(step, direction, objective);
         if (there < 0 && objective <= objective_ * (1 + rounding)) {
             low = step, low_slope = there;
@@ -275,7 +312,7 @@ void NewtonSolver::search_line(const Vector& direction, double slope) {
             high = step, high_slope = there;
         }
         if (high == infinity) {
-            step *= there > slope ? std::min(slope / (slope - there), 4.0) : 4;
+            step = std::min(step * (there > slope ? std::min(slope / (slope - there), 4.0) : 4), longest);
         } else {
             const double share = high_slope > 0 ? low_slope / (low_slope - high_slope) : 0.5;
             step = low +

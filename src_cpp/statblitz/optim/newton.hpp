@@ -63,6 +63,8 @@ private:
     /// Takes one step, and returns the decrease that its quadratic model predicted.
     double step(double enough, bool fast_progress);
     Vector newton_direction(const Vector& gradient, double enough, bool fast_progress);
+    Vector follow(const Vector& search, Scores& scores, bool wants_product, bool is_rounded) const;
+    bool restore_digits(const Vector& direction);
     void search_line(const Vector& direction, double slope);
 
     const CenteredData& data_;
@@ -80,6 +82,8 @@ private:
     Vector earlier_coefs_;  // of a path
     Scores earlier_scores_;
     std::optional<Preconditioner> model_;
+    std::unique_ptr<linalg::RoundedRows> rounded_;
+    Index n_plain_steps_ = 0;      // of conjugate gradients under a diagonal model
     std::vector<Secant> secants_;  // of the last directions
 };
 

@@ -64,6 +64,15 @@ Preconditioner::Preconditioner(const CenteredData& data, std::span<const linalg:
     if (!is_close_ && (factored || !is_sparse)) model_of_ = groups;
 
     models_.resize(std::ranges::max(model_of_) + 1);
+    for (Index m = 0; m < length(models_); ++m) {
+        const Index count = std::ranges::count(model_of_, m),
+                    size = count < 16 ? 1 : ceil_div(count, ceil_div(count, 64));
+        for (Index k = 0, seen = 0; k < n_outputs; ++k) {
+            if (model_of_[k] != m) continue;
+            if (seen++ % size == 0) batches_.emplace_back();
+            batches_.back().push_back(k);
+        }
+    }
     context.parallel_for(length(models_), [&](Index m, int) {
         const Index first = std::ranges::find(model_of_, m) - model_of_.begin(),
                     count = std::ranges::count(model_of_, m);
@@ -103,12 +112,12 @@ bool Preconditioner::still_suits(std::span<const linalg::Residual> curvatures, d
 
 void Preconditioner::solve(MatrixView<const double> gradient, MatrixView<double> out,
                            Context& context) const {
-    context.parallel_chunks(
-        out.rows, chunk_size(static_cast<Index>(solve_cost_) + 1, 1 << 16), [&](Index begin, Index end, int) {
-            for (Index k = begin; k < end; ++k)
-                models_[model_of_[k]]->solve(gradient.row(k), out.row(k),
-                                             own_sums_.empty() ? nullptr : &own_sums_[k * out.cols]);
-        });
+    const MatrixView<const double> own_sums(own_sums_.data(), own_sums_.empty() ? 0 : out.rows, out.cols);
+    const Index cost = static_cast<Index>(solve_cost_) * length(batches_[0]) + 1;
+    context.parallel_chunks(length(batches_), chunk_size(cost, 1 << 16), [&](Index begin, Index end, int) {
+        for (Index b = begin; b < end; ++b)
+            models_[model_of_[batches_[b][0]]]->solve(gradient, out, batches_[b], own_sums);
+    });
 }
 
 }  // namespace statblitz::optim

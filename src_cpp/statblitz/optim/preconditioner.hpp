@@ -31,7 +31,8 @@ public:
 
 private:
     std::vector<std::optional<CurvatureModel>> models_;
-    std::vector<Index> model_of_;  // by output
+    std::vector<Index> model_of_;              // by output
+    std::vector<std::vector<Index>> batches_;  // of outputs that one model solves together
     std::vector<linalg::Residual> curvatures_;
     std::vector<double> own_sums_;  // by output, if outputs share models
     bool is_close_ = false;

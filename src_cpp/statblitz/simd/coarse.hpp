@@ -1,4 +1,5 @@
-// Kernels on columns that are rounded to 16 bits, in strips that are stored row by row.
+// Kernels on rounded copies of a design: columns of 16 bits in strips that are stored row by row, and rows of
+// float32.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +10,9 @@ namespace statblitz::simd {
 
 /// A strip's columns, the rows that share a scale, and the vectors that one pass serves.
 constexpr Index coarse_width = 16, coarse_height = 256, coarse_batch = 8;
+
+/// The rounded rows that are read together.
+constexpr Index rounded_group = 8;
 
 /// One strip, or two that follow each other.
 struct CoarseStrips {
@@ -22,6 +26,9 @@ struct CoarseKernels {
     void (*round)(const double* panels, Index rows, std::int16_t* out, double* steps);
     /// out[k * 2 * coarse_width + c] = sum_i (column c)[i] u[i * coarse_batch + k], for k < count.
     void (*correlate)(CoarseStrips strips, const float* u, int count, float* out);
+    /// scores = X coefs + intercept, and out += X' (h * scores), for whole groups of rows of whole strips.
+    void (*curve)(const float* x, Index rows, Index cols, const float* coefs, float intercept, const float* h,
+                  float* scores, float* out);
 };
 
 STATBLITZ_DECLARE_KERNELS(CoarseKernels, coarse_kernels)

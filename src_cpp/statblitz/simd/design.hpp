@@ -62,6 +62,10 @@ struct DesignKernels {
     void (*correlate)(DesignBlock<T> block, const double* const* u, int count, double* const* out);
     /// out[k][i] = sum_j (x_ij - center_j) coefs[k][j], for k < count.
     void (*combine)(DesignBlock<T> block, const double* const* coefs, int count, double* const* out);
+    /// For the listed rows i of a row-major block, with d_i = x_i - centers:
+    /// scores[i] = d_i . coefs * scale[i] + intercept, and out += d_i * scores[i] h[i] scale[i].
+    void (*curve)(DesignBlock<T> block, const Index* rows, Index count, const double* coefs, double intercept,
+                  const double* h, const double* scale, double* scores, double* out);
     /// out[j] += sum_i (x_ij - center_j) u[i]
     void (*correlate_columns)(DesignColumns<T> columns, const double* u, double* out);
     /// out[i] += sum_j (x_ij - center_j) coefs[j]

@@ -1,7 +1,6 @@
 """The kernel support vector machine."""
 
 import copy
-import itertools
 from typing import Any, Self
 
 import numpy as np
@@ -49,10 +48,13 @@ def _points(X: Matrix) -> FloatArray:
     return np.ascontiguousarray(X.toarray() if sp.issparse(X) else X, np.float64)
 
 
-def _sparse_planes(points: Matrix, members: list[Any], duals: FloatArray) -> Matrix:
+def _planes(points: Matrix, members: list[Any], duals: FloatArray) -> Matrix:
     """A row for each pair of classes."""
-    parts = [sp.csr_array(duals[:, rows]) @ points[rows] for rows in members]
-    stacked, (first, second) = sp.vstack(parts, format="csr"), np.triu_indices(len(members), 1)
+    if sp.issparse(points):
+        stacked = sp.vstack([sp.csr_array(duals[:, rows]) @ points[rows] for rows in members], format="csr")
+    else:
+        stacked = np.vstack([duals[:, rows] @ points[rows] for rows in members])
+    first, second = np.triu_indices(len(members), 1)
     return stacked[first * len(duals) + second - 1] + stacked[second * len(duals) + first]
 
 
@@ -212,7 +214,7 @@ class SVC(TermInput, ClassifierMixin, Estimator):
         with native_context(progress=progress_label(self.verbose, "Pairs of classes")) as context:
             fits = _core.fit_class_pairs(
                 points if origin is None else points - origin,
-                [rows for rows in members if len(rows)],
+                members,
                 costs,
                 *self._arguments(),
                 tol=check_float("tol", self.tol, above=0),
@@ -222,7 +224,7 @@ class SVC(TermInput, ClassifierMixin, Estimator):
                 context=context,
             )
         self._store(points, members, fits, origin)
-        self.fit_status_ = int(not all(fit.converged for fit in fits))
+        self.fit_status_ = int(not fits.converged)
         if self.fit_status_:
             message = f"SMO did not converge in {limit} steps. Standardise X, lower C, or raise max_iter."
             warn(message, ConvergenceWarning)
@@ -273,25 +275,9 @@ class SVC(TermInput, ClassifierMixin, Estimator):
         return name, *kernel._parameters(gamma)
 
     def _store(
-        self, points: Matrix, members: list[Any], fits: list[_core.SmoFit], origin: FloatArray | None
+        self, points: Matrix, members: list[Any], fits: _core.PairFits, origin: FloatArray | None
     ) -> None:
-        pairs = list(itertools.combinations(range(len(members)), 2))
-        duals = np.zeros((len(members) - 1, points.shape[0]))
-        intercepts, self.n_iter_ = np.zeros(len(pairs)), np.zeros(len(pairs), np.int32)
-        planes, remaining = np.zeros((len(pairs), 0 if origin is None else len(origin))), iter(fits)
-        for k, (a, b) in enumerate(pairs):
-            if not (len(members[a]) and len(members[b])):  # a class without weight loses every vote
-                intercepts[k] = 1 if len(members[a]) else -1
-                continue
-            fit = next(remaining)
-            coefs, intercepts[k], self.n_iter_[k] = fit.coefs, fit.intercept, fit.iterations
-            duals[b - 1, members[a]], duals[a, members[b]] = (
-                coefs[: len(members[a])],
-                coefs[len(members[a]) :],
-            )
-            if origin is not None:
-                planes[k] = coefs @ (points[np.concatenate([members[a], members[b]])] - origin)
-                intercepts[k] -= planes[k] @ origin
+        duals, self.n_iter_ = fits.duals, fits.iterations.astype(np.int32)
         supports = [rows[duals[:, rows].any(axis=0)] for rows in members]
         self.support_ = np.concatenate(supports).astype(np.int32)
         self.n_support_ = np.array(list(map(len, supports)), np.int32)
@@ -299,12 +285,12 @@ class SVC(TermInput, ClassifierMixin, Estimator):
             np.empty((0, 0)) if self._formula[0] == "precomputed" else points[self.support_]
         )
         sign = -1 if len(members) == 2 else 1  # of two classes, the second is the positive one
-        self.dual_coef_, self.intercept_ = sign * duals[:, self.support_], sign * intercepts
+        self.dual_coef_, self.intercept_ = sign * duals[:, self.support_], sign * fits.intercepts
         self.__dict__.pop("coef_", None)
+        if self._formula[0] == "linear":
+            self.coef_ = sign * _planes(points if origin is None else points - origin, members, duals)
         if origin is not None:
-            self.coef_ = sign * planes
-        elif self._formula[0] == "linear":
-            self.coef_ = sign * _sparse_planes(points, members, duals)
+            self.intercept_ -= self.coef_ @ origin
 
     def _against_fit(self, X: Matrix) -> Matrix:
         """The rows, or their kernel values with the fitted rows if the kernel is a function."""

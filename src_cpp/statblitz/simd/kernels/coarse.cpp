@@ -77,8 +77,35 @@ void correlate(CoarseStrips strips, const float* u, int count, float* out) {
     if (first < strips.count * coarse_width) correlate_vectors<K, 1>(strips, first, u, out);
 }
 
+// As the design's kernel of this name, one loop scores a group of rows and adds up the group before it.
+void curve(const float* x, Index rows, Index cols, const float* coefs, float intercept, const float* h,
+           float* scores, float* out) {
+    constexpr int R = vector_registers < 32 ? rounded_group / 2 : rounded_group;
+    float factors[R] = {};
+    for (Index i = 0; i <= rows; i += R) {
+        const float *next = x + min(i, rows - R) * cols, *last = x + max<Index>(i - R, 0) * cols;
+        Vec<float> sums[R] = {};
+        for (Index j = 0; j < cols; j += lanes<float>) {
+            const Vec<float> own = load(coefs + j);
+            Vec<float> total = load(out + j);
+#pragma GCC unroll 8
+            for (int r = 0; r < R; ++r) {
+                sums[r] += load(next + r * cols + j) * own;
+                total += load(last + r * cols + j) * factors[r];
+            }
+            store(out + j, total);
+        }
+        if (i == rows) return;
+#pragma GCC unroll 8
+        for (int r = 0; r < R; ++r) {
+            scores[i + r] = sum_lanes<float>(sums[r]) + intercept;
+            factors[r] = scores[i + r] * h[i + r];
+        }
+    }
+}
+
 }  // namespace
 
-STATBLITZ_DEFINE_KERNELS(CoarseKernels, coarse_kernels) = {round_panels, correlate<>};
+STATBLITZ_DEFINE_KERNELS(CoarseKernels, coarse_kernels) = {round_panels, correlate<>, curve};
 
 }  // namespace statblitz::simd

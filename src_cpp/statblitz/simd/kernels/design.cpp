@@ -295,6 +295,46 @@ void combine(DesignBlock<T> block, const double* const* coefs, int count, double
     if (count > K) combine<T>(block, coefs + K, count - K, out + K);
 }
 
+// One loop scores a group of rows and adds up the group before it, which is in the cache. So the second
+// product is done while the first waits for memory.
+template <class T>
+void curve(DesignBlock<T> block, const Index* rows, Index count, const double* coefs, double intercept,
+           const double* h, const double* scale, double* scores, double* out) {
+    constexpr int R = max(width, vector_registers / 4);
+    const T *next[R], *last[R];
+    double factors[R] = {};
+    for (int r = 0; r < R; ++r) last[r] = block.data + rows[0] * block.stride;
+    for (Index first = 0; first < count + R; first += R) {
+        for (int r = 0; r < R; ++r) next[r] = block.data + rows[min(first + r, count - 1)] * block.stride;
+        V sums[R] = {};
+        const auto add = [&]<bool Partial>(Index j) __attribute__((always_inline)) {
+            const Index left = block.cols - j;
+            const V centers = load_part<Partial>(block.centers + j, left),
+                    own = load_part<Partial>(coefs + j, left);
+            V total = load_part<Partial>(out + j, left);
+#pragma GCC unroll 8
+            for (int r = 0; r < R; ++r) {
+                sums[r] += (load_part<Partial>(next[r] + j, left) - centers) * own;
+                total += (load_part<Partial>(last[r] + j, left) - centers) * factors[r];
+            }
+            store_part<Partial>(out + j, total, left);
+        };
+        Index j = 0;
+        for (; j + width <= block.cols; j += width) add.template operator()<false>(j);
+        if (j < block.cols) add.template operator()<true>(j);
+        double totals[R];
+#pragma GCC unroll 8
+        for (int at = 0; at < R; at += width) store(totals + at, sum_each(sums + at, count_lanes<width>()));
+        for (int r = 0; r < R; ++r) {
+            last[r] = next[r], factors[r] = 0;
+            if (first + r >= count) continue;
+            const Index i = rows[first + r];
+            scores[i] = totals[r] * scale_at(scale, i) + intercept;
+            factors[r] = scores[i] * h[i] * scale_at(scale, i);
+        }
+    }
+}
+
 /// Calls body(x, centers, j) for C columns from column j, and then for those left one by one.
 template <class T, int C = 4, class Body>
 inline void for_column_runs(const DesignColumns<T>& columns, Body body, Index j = 0) {
@@ -468,6 +508,7 @@ constexpr DesignKernels<T> table = {dot<T>,
                                     moments<T>,
                                     correlate<T>,
                                     combine<T>,
+                                    curve<T>,
                                     correlate_columns<T>,
                                     add_columns<T>,
                                     {pack<T, double>, add_gram<double>},

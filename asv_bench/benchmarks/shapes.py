@@ -35,6 +35,11 @@ def _embeddings(rng, n=3000, p=768):
     return rng.normal(size=(n, p)) + 0.15 * rng.normal(size=(30, p))[y], y
 
 
+def _square(rng):
+    X = rng.normal(size=(1000, 1000)) + rng.normal(size=(1000, 5)) @ rng.normal(size=(5, 1000)) / 3
+    return X, X[:, :20].sum(axis=1) > 4 * rng.normal(size=1000)
+
+
 def _normal(n, p, n_targets, rng):
     return rng.normal(size=(n, p)), rng.normal(size=(n, n_targets))
 
@@ -59,6 +64,8 @@ FITS = {
         lambda: linear.LogisticRegressionCV(),
         partial(_embeddings, n=600, p=100),
     ),
+    "LogisticRegressionCV, square": (lambda: linear.LogisticRegressionCV(), _square),
+    "SVC, many small classes": (lambda: linear.SVC(), partial(_embeddings, n=300, p=100)),
     "SVC, embeddings": (lambda: linear.SVC(), _embeddings),
     "Ridge, text": (lambda: linear.Ridge(), _text),
     "RidgeCV, text": (lambda: linear.RidgeCV(), _text),

@@ -1,5 +1,6 @@
 """What the linear regressors share: their input, their fitted attributes and prediction."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -28,6 +29,8 @@ from statblitz._input.arrays import SparseFormat
 #: How many entries of X are widened or centred at a time.
 BLOCK_ENTRIES = 2**18
 MANY_TARGETS = 8
+#: The most numbers that a model copies, so that the caller may change X before asking for its table.
+LARGEST_COPY = 2**20
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,8 @@ class TrainingData:
         return cls(with_a_column(X), targets, weights, target.ndim == 1)
 
     def copy(self) -> "TrainingData":
-        X, weights = self.X.copy() if sp.issparse(self.X) else self.X.copy("K"), self.weights
-        return TrainingData(
-            X, self.targets.copy("K"), None if weights is None else weights.copy(), self.y_is_vector
-        )
+        weights = None if self.weights is None else self.weights.copy()
+        return TrainingData(copy.deepcopy(self.X), self.targets.copy("K"), weights, self.y_is_vector)
 
 
 def per_target(values: list[Any]) -> Any:

@@ -3,23 +3,16 @@
 #include <cmath>
 #include <numeric>
 
+#include "statblitz/linalg/sparse_transpose.hpp"
+
 namespace statblitz::geometry {
 namespace {
 
 /// Its indices come out sorted.
 SparseMatrix transposed(const SparseView<double>& matrix) {
     const Index total = matrix.starts.back();
-    SparseMatrix result{std::vector<double>(total), std::vector<std::int32_t>(total),
-                        std::vector<Index>(matrix.lines() + 2)};
-    for (Index e = 0; e < total; ++e) ++result.starts[matrix.indices[e] + 2];
-    std::partial_sum(result.starts.begin(), result.starts.end(), result.starts.begin());
-    for (std::int32_t i = 0; i < matrix.lines(); ++i) {
-        for (Index e = matrix.starts[i]; e < matrix.starts[i + 1]; ++e) {
-            const Index at = result.starts[matrix.indices[e] + 1]++;
-            result.indices[at] = i, result.values[at] = matrix.values[e];
-        }
-    }
-    result.starts.pop_back();
+    SparseMatrix result{std::vector<double>(total), std::vector<std::int32_t>(total), {}};
+    result.starts = linalg::transpose(matrix, result.values.data(), result.indices.data());
     return result;
 }
 

@@ -6,6 +6,7 @@
 
 #include "statblitz/linalg/design.hpp"
 #include "statblitz/linalg/sparse_rows.hpp"
+#include "statblitz/linalg/sparse_transpose.hpp"
 #include "statblitz/linalg/vectors.hpp"
 
 namespace statblitz::linalg {
@@ -26,18 +27,9 @@ template <Real T>
 const SparseView<T>& RowSource<T>::columns() const {
     Transpose& t = *transpose_;
     std::call_once(t.made, [&] {
-        t.starts.assign(rows.line_length + 2, 0);
-        for (Index e = 0; e < rows.starts.back(); ++e) ++t.starts[rows.indices[e] + 2];
-        std::partial_sum(t.starts.begin(), t.starts.end(), t.starts.begin());
         t.indices = Buffer<std::int32_t>(rows.starts.back());
         t.values = Buffer<T>(rows.starts.back());
-        for (Index i = 0; i < rows.lines(); ++i) {
-            for (Index e = rows.starts[i]; e < rows.starts[i + 1]; ++e) {
-                const Index at = t.starts[rows.indices[e] + 1]++;
-                t.indices[at] = static_cast<std::int32_t>(i), t.values[at] = rows.values[e];
-            }
-        }
-        t.starts.pop_back();
+        t.starts = transpose(rows, t.values.data(), t.indices.data());
         t.view = {t.values, t.indices, t.starts, rows.lines()};
     });
     return t.view;

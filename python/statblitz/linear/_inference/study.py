@@ -1,5 +1,6 @@
 """The training rows of an unpenalised fit, which wait until its table is wanted, and what they then give."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from statblitz._base.linear import wide_product
+from statblitz._base.linear import LARGEST_COPY, wide_product
 from statblitz._base.parameters import check_bool, check_choice
 from statblitz._base.sandwich import check_covariance, method_name
 from statblitz._base.typing import FloatArray, IntArray, Matrix
@@ -22,8 +23,6 @@ from statblitz.linear._inference.measures import DISPERSED, RowSums
 from statblitz.linear._inference.optimum import Factor, Optimum, maximize, uncentred
 
 MOST_COEFFICIENTS = 1000
-#: A smaller X is copied, so that the caller may change it before asking for the table.
-_LARGEST_COPY = 2**20
 
 _DEPENDENT = "NaN: the term depends on other columns."
 _SEPARATED = (
@@ -130,9 +129,8 @@ class Study:
     def fitted(self, coefs: FloatArray) -> Self:
         """``coefs`` has a row for each of the model's outputs, which ends with its intercept."""
         start = free_outputs(coefs).copy()
-        if sp.issparse(self.X) or self.X.size <= _LARGEST_COPY:
-            X = self.X.copy() if sp.issparse(self.X) else self.X.copy("K")
-            return replace(self, X=X, start=start)
+        if sp.issparse(self.X) or self.X.size <= LARGEST_COPY:
+            return replace(self, X=copy.deepcopy(self.X), start=start)
         return replace(self, start=start, fingerprint=self._fingerprint())
 
     def _ridge(self, X: Matrix, alpha: float, tol: float, context: Context) -> FloatArray:

@@ -7,7 +7,12 @@ import scipy.linalg
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._numerics.lapack import lapack
-from statblitz._numerics.triangles import cholesky_triangle, conditioned_cholesky, triangle_inverse
+from statblitz._numerics.triangles import (
+    cholesky_solver,
+    cholesky_triangle,
+    conditioned_cholesky,
+    triangle_inverse,
+)
 
 
 class Decomposition(NamedTuple):
@@ -59,7 +64,7 @@ class GramFactor(NamedTuple):
         return found and cls(found[0], scales, found[1], null)
 
     def solve(self, rows: FloatArray) -> FloatArray:
-        return scipy.linalg.lapack.dpotrs(self.triangle, (rows / self.scales).T)[0].T / self.scales
+        return cholesky_solver(self.triangle)((rows / self.scales).T).T / self.scales
 
     def inverse_root(self) -> FloatArray:
         return triangle_inverse(self.triangle) / self.scales[:, None]
@@ -77,7 +82,7 @@ def near_null_space(correlations: FloatArray) -> FloatArray | None:
     null = np.zeros((p, len(dependent)))
     null[dependent, np.arange(len(dependent))] = 1
     for _ in range(3):  # inverse iteration
-        null = np.linalg.qr(scipy.linalg.cho_solve((triangle, False), null, check_finite=False))[0]
+        null = np.linalg.qr(cholesky_solver(triangle)(null))[0]
     null[np.linalg.norm(null, axis=1) < 1e-9] = 0
     return null
 

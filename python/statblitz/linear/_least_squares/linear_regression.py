@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.coefficients import CoefficientTable, tabulate
-from statblitz._base.linear import LinearRegressor, TrainingData
+from statblitz._base.linear import LARGEST_COPY, LinearRegressor, TrainingData
 from statblitz._base.parameters import check_bool, check_float, check_int
 from statblitz._base.results import Summary
 from statblitz._base.sandwich import NO_ERROR_NOTE, Regression, check_covariance
@@ -19,7 +19,6 @@ from statblitz.linear._least_squares.inference import Surrogate, fit_statistics,
 from statblitz.linear._least_squares.problem import LeastSquares
 from statblitz.linear._partitioned.least_squares import sandwich_sums
 
-_LARGEST_COPY = 2**20
 _NO_TABLE = "There are no standard errors with positive=True, or for a sparse X of over 1,000 columns."
 
 
@@ -109,7 +108,7 @@ class LinearRegression(LinearRegressor):
             # The errors can cost several fits. Those of a small table wait until they are wanted, with a
             # copy.
             n, p = data.X.shape
-            if waits := n > p and data.X.size + data.targets.size <= _LARGEST_COPY:
+            if waits := n > p and data.X.size + data.targets.size <= LARGEST_COPY:
                 data = data.copy()
                 counts = None if counts is None else data.weights
             for stale in ("rank_", "singular_", "_inference"):

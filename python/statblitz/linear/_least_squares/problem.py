@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 from scipy.linalg.blas import dgemm
 
@@ -16,7 +15,7 @@ from statblitz._numerics.chunks import chunks
 from statblitz._numerics.empty_columns import without_empty_columns
 from statblitz._numerics.lapack import lapack
 from statblitz._numerics.penalized import Grid, Penalty, Solver, dense_coefs
-from statblitz._numerics.triangles import conditioned_cholesky, qr_triangle
+from statblitz._numerics.triangles import cholesky_solver, conditioned_cholesky, qr_triangle
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
 from statblitz._statblitz import design as _core
@@ -309,7 +308,7 @@ class LeastSquares:
         left = values = self.centered_targets(targets, self.rows)
         coefs, shares = np.zeros((len(values), len(self.varying))), np.zeros(values.shape)
         for refinements in reversed(range(1 if condition > _CLEAR_OF_ROUNDING else 3)):
-            step = scipy.linalg.cho_solve((triangle, False), left.T, check_finite=False).T
+            step = cholesky_solver(triangle)(left.T).T
             coefs, shares = coefs + self._combine_rows(step), shares + step
             if refinements:
                 left = values - np.array([self.times(own)[self.rows] for own in coefs]) - alpha * shares

@@ -105,10 +105,9 @@ class LinearRegression(LinearRegressor):
             tol, positive = check_float("tol", self.tol, 0), check_bool("positive", self.positive)
             classical, clusters = check_covariance(self.covariance_type, groups, data.X.shape[0])
             counts = data.weights if check_bool("frequency_weights", self.frequency_weights) else None
-            # The errors can cost several fits. Those of a small table wait until they are wanted, with a
-            # copy.
+            # The errors cost several fits, far more than a copy. So up to 32 MB they wait until wanted.
             n, p = data.X.shape
-            if waits := n > p and data.X.size + data.targets.size <= LARGEST_COPY:
+            if waits := n > p and data.X.size + data.targets.size <= 4 * LARGEST_COPY:
                 data = data.copy()
                 counts = None if counts is None else data.weights
             for stale in ("rank_", "singular_", "_inference"):

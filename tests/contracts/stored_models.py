@@ -9,7 +9,9 @@ import gzip
 import pickle
 from operator import attrgetter, methodcaller
 from pathlib import Path
+from unittest import mock
 
+import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -19,6 +21,7 @@ from statblitz import (
     causal,
     choice,
     datasets,
+    distributed,
     graphical,
     hashing,
     kernels,
@@ -193,6 +196,15 @@ def _arms():
     yield "arms.CausalForest", model, methodcaller("predict_interval", X[:5])
 
 
+def _shares():
+    X, y = (values[:240] for values in online_rows())
+    model = causal.CausalForest(200, min_samples_leaf=20, random_state=0)
+    X_parts, y_parts, treated = (da.from_array(values, 80) for values in (X, y, np.arange(240) % 2))
+    with mock.patch("statblitz.distributed._causal._count_shares", return_value=2):
+        model = distributed.fit(model, X_parts, y_parts, treatment=treated)
+    yield "shares.CausalForest", model, methodcaller("predict_interval", X[:5])
+
+
 def _hashed_text_and_matrices():
     model = hashing.HashedLogisticRegression(64, text_features={0: {"stop_words": ["the"]}}, random_state=0)
     yield (
@@ -217,7 +229,8 @@ def main():
     plain = [
         (type(model).__name__, model, *calls) for model, *calls in [*map(_estimator, SUBJECTS), *_others()]
     ]
-    for name, model, *calls in [*plain, *_online(), *_multilevel(), *_arms(), *_hashed_text_and_matrices()]:
+    variants = [*_online(), *_multilevel(), *_arms(), *_shares(), *_hashed_text_and_matrices()]
+    for name, model, *calls in plain + variants:
         if not (path := folder / f"{name}.pickle.gz").exists():
             path.write_bytes(gzip.compress(pickle.dumps((model, calls, apply(calls, model)), 4), mtime=0))
         # From the pickle, so that the two hold the same fit.

@@ -237,7 +237,7 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
     // A dozen steps pay for a rounded copy. Where a factor is needed, the matrix may need all its digits.
     if (!rounded_ && n_plain_steps_ >= 12 && n_outputs_ == 1 && loss_.is_diagonal()) {
         rounded_ = design_.rounded_rows(context_);
-        n_plain_steps_ = std::numeric_limits<Index>::min();
+        n_plain_steps_ = std::numeric_limits<Index>::min();  // it is tried once
     }
     const bool is_rounded = rounded_ && !model.is_close() && !may_fit;
     Vector curved = follow(search, change_, !is_exact && !may_fit, is_rounded);

@@ -30,6 +30,16 @@ def test_the_fit_is_measured_against_the_constants_alone_or_equal_shares(constan
     assert_allclose(found["lr_pvalue"], stats.chi2.sf(2 * (model.log_likelihood_ - null), 2), 1e-6)
 
 
+def test_choices_that_the_model_wrongly_takes_as_independent_have_no_likelihood_ratio_test():
+    def has_test(model, **roles):
+        return "lr_pvalue" in model.fit(X, y, situation=situation, **roles).summary().statistics
+
+    assert not has_test(MultinomialLogit(), person=person)
+    assert not has_test(MultinomialLogit(), cluster=person)
+    assert has_test(MultinomialLogit(covariance_type="hessian"), person=person)
+    assert has_test(MixedLogit({0: "normal"}, n_draws=32, random_state=0), person=person)
+
+
 def test_sampling_weights_have_no_likelihood_ratio_test():
     model = MultinomialLogit().fit(X, y, situation=situation, sample_weight=1.0 + situation % 3)
     assert "lr_pvalue" not in model.summary().statistics

@@ -52,7 +52,7 @@ class ChoiceModel(TermInput, Estimator):
     coef_: FloatArray
     _reuses_labels: bool
     log_likelihood_: float
-    _selects_terms = _has_ratio_test = False
+    _selects_terms = _models_people = _has_ratio_test = False
 
     def _fit(self, choices: Choices, design: FloatArray, clusters: IntArray | None) -> None:
         """``design`` holds differences from the chosen alternative over ``_scales``."""
@@ -224,9 +224,12 @@ class ChoiceModel(TermInput, Estimator):
             self._fit(choices, design / self._scales, clusters)
             n_constants = len(self._alternatives) - 1 if self.constants else 0
             self._null = null_log_likelihood(choices, values[:, values.shape[1] - n_constants :]), n_constants
-            # Sampling weights, and the selection of terms, take the ratio's chi-squared law away.
+            # Sampling weights, the selection of terms, and dependence that the likelihood leaves out take the
+            # ratio's chi-squared law away.
+            n_units = len(choices.person_starts if self._models_people else choices.situation_starts) - 1
+            is_clustered = clusters is not None and 1 < len(np.unique(clusters)) < n_units
             is_weighted = not self.frequency_weights and bool(np.ptp(choices.weights))
-            self._has_ratio_test = not (is_weighted or self._selects_terms)
+            self._has_ratio_test = not (is_weighted or is_clustered or self._selects_terms)
         return self
 
     def _identified_scales(self, choices: Choices, design: FloatArray) -> FloatArray:

@@ -12,12 +12,12 @@ NamedTuple simulation("Simulation", "log_likelihoods", "scores", "tastes", "prob
 
 py::tuple simulate(const Values& fixed, const Values& random, const Array<Index>& situation_starts,
                    const Array<Index>& person_starts, const Values& common, const Values& means,
-                   const Values& factor, const Array<bool>& exponential, const Values& sets, Index n_draws,
-                   bool conditional, Context& context) {
+                   const Values& factor, const Array<bool>& exponential, const Values& sets,
+                   const Values& log_weights, Index n_draws, bool conditional, Context& context) {
     const choice::Choices choices{matrix_view(fixed), matrix_view(random), view(situation_starts),
                                   view(person_starts)};
     const choice::Population population{view(common), view(means), view(factor), view(exponential)};
-    const choice::Draws draws{matrix_view(sets), n_draws};
+    const choice::Draws draws{matrix_view(sets), view(log_weights), n_draws};
     auto result =
         without_gil([&] { return choice::simulate(choices, population, draws, conditional, context); });
     const Index people = result.log_likelihoods.size(), width = result.scores.size() / people;

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from asv_bench.benchmarks.workloads.choice import electricity
 from statblitz.choice import MixedLogit, SparseMixedLogit, _mixing
+from statblitz.choice._centred_draws import CentredDraws
 from statblitz.choice._data import Choices
 from statblitz.datasets import make_choices
 from tests.interruption import assert_interruptible
@@ -127,6 +128,28 @@ def test_the_simulation_error_is_what_other_seeds_show(draws):
     assert_allclose(np.std([model.params_ for model in fits], axis=0), noise, rtol=0.5)
     corrected = fit(clone(fits[0]).set_params(bias_correction=True), data)
     assert corrected.log_likelihood_ == fits[0].log_likelihood_ - fits[0].simulation_bias_
+
+
+def test_centred_draws_give_the_likelihood_and_scores_of_very_many_plain_ones(simd_level):
+    X, y, situation, person = make_choices([1, -1, 0.5, 0.5], np.eye(4) / 4, n_people=4, random_state=0)
+    choices = Choices.of(len(y), {"y": y, "situation": situation, "person": person})
+    mixing = _mixing.Mixing(4, (0, 1, 3), ("normal", "negative-lognormal", "uniform"), True)
+    data, params = (mixing, choices, choices.differences(X[choices.rows])), np.r_[1, 0, 0.5, 0.5, [0.6] * 4]
+    expected = _mixing.Simulator(*data, mixing.draw("sobol", 4, 2**15, [0]), 2**15)(params)
+    found = CentredDraws.at(*data, params).simulator("sobol", 1003, [0])(params)
+    assert_allclose(found.log_likelihoods, expected.log_likelihoods, atol=0.02)
+    assert_allclose(found.scores, expected.scores, atol=0.05)
+
+
+def test_long_panels_of_many_tastes_are_not_shrunk_by_the_default_draws():
+    means = np.resize([1, -1], 8)
+    data = make_choices(means, np.eye(8), n_people=40, n_choices=50, n_alternatives=3, random_state=0)
+    model = fit(MixedLogit(dict.fromkeys(range(8), "normal"), random_state=0), data)
+    assert_allclose([np.mean(model.coef_ * means), model.sd_.mean()], 1, atol=0.15)
+    assert model.simulation_bias_ > -0.1
+    assert "centred" in model.summary()
+    tastes = model.posterior_tastes(data[0], data[1], situation=data[2], person=data[3])
+    assert_allclose(tastes.mean(axis=0), model.coef_, atol=0.03)
 
 
 def test_too_few_draws_and_too_few_steps_warn():

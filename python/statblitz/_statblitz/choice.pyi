@@ -21,6 +21,7 @@ def simulate(
     factor: FloatArray,
     exponential: BoolArray,
     sets: FloatArray,
+    log_weights: FloatArray,
     n_draws: int,
     conditional: bool,
     context: Context,

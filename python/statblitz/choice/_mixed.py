@@ -1,7 +1,8 @@
 """The mixed logit."""
 
 import dataclasses
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,24 @@ from statblitz._base.results import Summary
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
 from statblitz.choice._base import ChoiceModel
+from statblitz.choice._centred_draws import CentredDraws
 from statblitz.choice._data import Choices, PerRow
-from statblitz.choice._mixing import VARIANCES, Mixing, Simulator
+from statblitz.choice._mixing import VARIANCES, Mixing, Simulation, Simulator
 from statblitz.choice._optimize import Likelihood, Optimum
 
 _SCRAMBLES = 3
 #: The draws are too few if they move an estimate by this many standard errors, or lower the log-likelihood by
 #: this much for each person.
 _MOST_NOISE, _MOST_BIAS = 1.0, 0.05
+_USUAL_DRAWS, _FEWEST_CENTRED_DRAWS, _MOST_CENTRED_VALUES, _MOST_CENTRINGS = 1000, 200, 2**24, 20
+#: The estimates' bias, in standard errors, is of the order of the log-likelihood's over the root of the
+#: number of people. Beyond this the draws are centred.
+_NEGLIGIBLE_BIAS = 0.2
+
+
+def _bias(runs: list[Simulation], weights: FloatArray) -> float:
+    """A simulated probability is unbiased, so its logarithm is low by half its variance."""
+    return -float(weights @ np.var([run.log_likelihoods for run in runs], axis=0, ddof=1)) / 2
 
 
 class MixedLogit(ChoiceModel):
@@ -42,8 +53,9 @@ class MixedLogit(ChoiceModel):
         Maps a column's name or position, or a constant's name, to the distribution of its taste: "normal";
         "lognormal" or "negative-lognormal", the signed exponential of the latent taste; or "uniform" or
         "triangular", with z between -1 and 1.
-    n_draws : int, default=1000
-        For each person.
+    n_draws : int, optional
+        For each person, from the population. By default 1,000; and if those would bias the estimates, they
+        are drawn from near each person's own tastes, and weighted.
     correlated : bool, default=False
         Estimate the whole lower triangle of L among the normal and lognormal tastes, in the order of the
         terms.
@@ -85,11 +97,13 @@ class MixedLogit(ChoiceModel):
     (['x0', 'x1', 'sd.x1'], array([-1.,  2.,  1.]))
     """
 
+    _models_people, _is_centred = True, False
+
     def __init__(
         self,
         random: Mapping[int | str, str] | None = None,
         *,
-        n_draws: int = 1000,
+        n_draws: int | None = None,
         correlated: bool = False,
         draws: str = "sobol",
         bias_correction: bool = False,
@@ -134,12 +148,24 @@ class MixedLogit(ChoiceModel):
             check_bool("correlated", self.correlated),
         )
 
-    def _draw(self, choices: Choices, scramble: int) -> FloatArray:
-        method, n_draws, seed = self._drawing
-        return Mixing(*self._mixing).draw(method, len(choices.person_starts) - 1, n_draws, [seed, scramble])
+    def _simulators(
+        self, choices: Choices, design: FloatArray, around: FloatArray | None = None, first: int = 0
+    ) -> Iterator[Simulator]:
+        """With independent draws. A centred fit's follow the choices, under the parameters ``around``."""
+        mixing, (method, n_draws, seed) = Mixing(*self._mixing), self._drawing
+        centred = None
+        if self._is_centred and around is not None:
+            centred = CentredDraws.at(mixing, choices, design, around)
+        for scramble in itertools.count(first):
+            if centred:
+                yield centred.simulator(method, n_draws, [seed, scramble])
+            else:
+                sets = mixing.draw(method, len(choices.person_starts) - 1, n_draws, [seed, scramble])
+                yield Simulator(mixing, choices, design, sets, n_draws)
 
-    def _simulator(self, choices: Choices, design: FloatArray) -> Simulator:
-        return Simulator(Mixing(*self._mixing), choices, design, self._draw(choices, 0), self._drawing[1])
+    def _repeats(self, choices: Choices, design: FloatArray, params: FloatArray) -> list[Simulation]:
+        simulators = self._simulators(choices, design, params, first=1)
+        return [next(simulators)(params) for _ in range(_SCRAMBLES)]
 
     def _fit(self, choices: Choices, design: FloatArray, clusters: IntArray | None) -> None:
         mixing = self._check_mixing()
@@ -147,10 +173,12 @@ class MixedLogit(ChoiceModel):
         tol, max_iter = check_float("tol", self.tol, above=0), check_int("max_iter", self.max_iter, 1)
         method = check_choice("draws", self.draws, ["sobol", "halton", "random"])
         self._mixing = mixing.n_terms, mixing.random, mixing.distributions, mixing.correlated
-        self._drawing = method, check_int("n_draws", self.n_draws, 2, 10**6), draw_seed(self.random_state)
+        count = _USUAL_DRAWS if self.n_draws is None else check_int("n_draws", self.n_draws, 2, 10**6)
+        self._drawing = method, count, draw_seed(self.random_state)
+        self.__dict__.pop("_is_centred", None)
         weights = choices.per_person(choices.weights, "sample_weight")
         clusters = None if clusters is None else choices.per_person(clusters, "cluster")
-        likelihood = Likelihood(self._simulator(choices, design), weights, tol, max_iter)
+        likelihood = Likelihood(next(self._simulators(choices, design)), weights, tol, max_iter)
 
         plain, random = self._fit_logit(choices, design, 1e-10, 100), list(mixing.random)
         means, errors = plain.coefs, np.sqrt(np.linalg.pinv(plain.information, hermitian=True).diagonal())
@@ -166,11 +194,32 @@ class MixedLogit(ChoiceModel):
         full = likelihood.maximize(start, ~mixing.off_diagonal)
         if self.correlated:
             full = likelihood.maximize(full.params, np.ones(len(start), bool))
+        repeats = self._repeats(choices, design, full.params)
+        if self.n_draws is None and -_bias(repeats, weights) > _NEGLIGIBLE_BIAS * weights.sum() ** 0.5:
+            likelihood, full = self._centre_draws(likelihood, choices, design, full)
+            repeats = self._repeats(choices, design, full.params)
         optimum = self._select(likelihood, full)
         if not optimum.converged:
             message = f"BFGS stopped after {optimum.n_iter} steps without converging. Raise max_iter or tol."
             warn(message, ConvergenceWarning)
-        self._report(likelihood, optimum, full.params, choices, clusters)
+        self._report(likelihood, optimum, full.params, repeats, clusters)
+
+    def _centre_draws(
+        self, likelihood: Likelihood, choices: Choices, design: FloatArray, full: Optimum
+    ) -> tuple[Likelihood, Optimum]:
+        """The draws follow the estimate, and the estimate the draws, until it gains little."""
+        (method, count, seed), weights = self._drawing, likelihood.weights
+        affordable = _MOST_CENTRED_VALUES // (len(weights) * len(likelihood.simulator.mixing.random))
+        self._drawing = method, min(count, max(affordable, _FEWEST_CENTRED_DRAWS)), seed
+        self._is_centred = True
+        for _ in range(_MOST_CENTRINGS):
+            simulator = next(self._simulators(choices, design, full.params))
+            likelihood = dataclasses.replace(likelihood, simulator=simulator)
+            before = weights @ simulator(full.params).log_likelihoods
+            full = likelihood.maximize(full.params, np.ones(len(full.params), bool))
+            if full.log_likelihood < before + 0.1:
+                break
+        return likelihood, full
 
     def _select(self, likelihood: Likelihood, full: Optimum) -> Optimum:
         """The final estimate, from the one in which every parameter is free."""
@@ -181,7 +230,7 @@ class MixedLogit(ChoiceModel):
         likelihood: Likelihood,
         optimum: Optimum,
         full: FloatArray,
-        choices: Choices,
+        repeats: list[Simulation],
         clusters: IntArray | None,
     ) -> None:
         mixing, params, weights = likelihood.simulator.mixing, optimum.params, likelihood.weights
@@ -190,7 +239,7 @@ class MixedLogit(ChoiceModel):
         inverse = directions / np.abs(curvatures) @ directions.T
         scores = (at if full is params else likelihood.simulator(full)).scores
         covariance = self._covariance(inverse, scores, weights, clusters)
-        noise = self._simulation_error(likelihood, choices, full, inverse, covariance.diagonal())
+        noise = self._simulation_error(likelihood, repeats, inverse, covariance.diagonal())
         if self.covariance_type == "auto":
             covariance = covariance + np.diag(noise**2)
         if curvatures[0] < 1e-7 * curvatures[-1]:
@@ -224,38 +273,32 @@ class MixedLogit(ChoiceModel):
         self.sd_ = np.sqrt(self.covariance_.diagonal())
 
     def _simulation_error(
-        self,
-        likelihood: Likelihood,
-        choices: Choices,
-        params: FloatArray,
-        inverse: FloatArray,
-        variances: FloatArray,
+        self, likelihood: Likelihood, runs: list[Simulation], inverse: FloatArray, variances: FloatArray
     ) -> FloatArray:
         """Sets the log-likelihood's error and bias, and returns the error of each parameter.
 
         A few repeats suffice, because every person, or set of draws, adds an estimate of its own variance.
         """
         weights, n_sets = likelihood.weights, len(likelihood.simulator.sets)
-        runs = [likelihood.simulator(params, sets=self._draw(choices, 1 + s)) for s in range(_SCRAMBLES)]
         values = np.array([np.column_stack([run.log_likelihoods, run.scores @ inverse]) for run in runs])
         totals = np.zeros((n_sets, _SCRAMBLES, values.shape[2]))
         np.add.at(totals, np.arange(len(weights)) % n_sets, (values * weights[:, None]).swapaxes(0, 1))
         errors = np.sqrt(totals.var(axis=1, ddof=1).sum(axis=0))
-        self.simulation_stderr_ = float(errors[0])
-        # A simulated probability is unbiased, so its logarithm is low by half its variance.
-        self.simulation_bias_ = -float(weights @ values[:, :, 0].var(axis=0, ddof=1)) / 2
+        self.simulation_stderr_, self.simulation_bias_ = float(errors[0]), _bias(runs, weights)
         ratio = np.max(errors[1:] / np.sqrt(np.maximum(variances, 1e-300)))
         if ratio > _MOST_NOISE or -self.simulation_bias_ > _MOST_BIAS * weights.sum():
+            cure = "Use fewer random tastes." if self._is_centred else "Raise n_draws, or leave it out."
             warn(
-                f"n_draws={self.n_draws} is too few: the log-likelihood is low by about "
+                f"n_draws={self._drawing[1]} is too few: the log-likelihood is low by about "
                 f"{-self.simulation_bias_:.1f}, and other draws would move the estimates by up to "
-                f"{ratio:.1f} standard errors. Raise n_draws.",
+                f"{ratio:.1f} standard errors. {cure}",
                 ConvergenceWarning,
             )
         return errors[1:]
 
     def _predict(self, choices: Choices, design: FloatArray, observed: bool) -> FloatArray:
-        result = self._simulator(choices, design)(self._params, conditional=observed)
+        simulator = next(self._simulators(choices, design, self._params if observed else None))
+        result = simulator(self._params, conditional=observed)
         if observed:
             return choices.per_person(choices.weights, "sample_weight") * result.log_likelihoods
         return result.probabilities
@@ -279,7 +322,7 @@ class MixedLogit(ChoiceModel):
             In the sorted order of the people's labels. A lognormal taste is given itself, not its logarithm.
         """
         choices, values, _ = self._observe_roles(X, roles, False, y=y)
-        simulator = self._simulator(choices, choices.differences(values) / self._scales)
+        simulator = next(self._simulators(choices, choices.differences(values) / self._scales, self._params))
         tastes, random = (
             np.tile(self.coef_, (len(choices.person_starts) - 1, 1)),
             list(simulator.mixing.random),
@@ -297,6 +340,7 @@ class MixedLogit(ChoiceModel):
     def summary(self) -> Summary:
         """The table of parameters, the measures of fit and the simulation error, as text."""
         summary, (kind, count, *_) = super().summary(), self._drawing
+        kind += " centred" * self._is_centred
         line = (
             f"{count} {kind} draws: the log-likelihood has standard error {self.simulation_stderr_:.2f} and "
             f"bias {self.simulation_bias_:.2f}"

@@ -94,12 +94,12 @@ class Mixing:
             )
             values = np.zeros((len(batch), padded * core.draw_group, size))
             for k, name in enumerate(self.distributions):
-                values[:, :n_draws, k] = _quantiles(name, points[:, k]).reshape(len(batch), n_draws)
+                values[:, :n_draws, k] = quantiles(name, points[:, k]).reshape(len(batch), n_draws)
             batch[:] = values.reshape(len(batch), padded, core.draw_group, size).swapaxes(2, 3)
         return sets.reshape(n_sets, -1)
 
 
-def _quantiles(distribution: str, levels: FloatArray) -> FloatArray:
+def quantiles(distribution: str, levels: FloatArray) -> FloatArray:
     if distribution == "uniform":
         return 2 * levels - 1
     if distribution == "triangular":
@@ -118,8 +118,15 @@ class Simulator:
     """The simulated likelihood of some choices under fixed draws."""
 
     def __init__(
-        self, mixing: Mixing, choices: Choices, design: FloatArray, sets: FloatArray, n_draws: int
+        self,
+        mixing: Mixing,
+        choices: Choices,
+        design: FloatArray,
+        sets: FloatArray,
+        n_draws: int,
+        log_weights: FloatArray | None = None,
     ) -> None:
+        self._log_weights: FloatArray = np.empty(0) if log_weights is None else log_weights
         self.mixing, self.sets, self._n_draws, self._choices = mixing, sets, n_draws, choices
         self._signs = np.where(mixing.signs < 0, -1.0, 1.0)
         self._fixed = np.ascontiguousarray(design[:, mixing.fixed])
@@ -127,9 +134,7 @@ class Simulator:
         in_factor = np.ravel_multi_index(mixing.entries, (len(mixing.random),) * 2)
         self._order = np.r_[np.argsort(np.r_[mixing.fixed, mixing.random]), mixing.n_terms + in_factor]
 
-    def __call__(
-        self, params: FloatArray, *, conditional: bool = True, sets: FloatArray | None = None
-    ) -> Simulation:
+    def __call__(self, params: FloatArray, *, conditional: bool = True) -> Simulation:
         mixing, choices = self.mixing, self._choices
         with native_context() as context:
             found = core.simulate(
@@ -140,7 +145,11 @@ class Simulator:
                     mixing.factor(params),
                     mixing.signs != 0,
                 ),
-                *(self.sets if sets is None else sets, self._n_draws, conditional, context),
+                self.sets,
+                self._log_weights,
+                self._n_draws,
+                conditional,
+                context,
             )
         return Simulation(
             found.log_likelihoods,

@@ -102,7 +102,7 @@ class SparseMixedLogit(MixedLogit):
         cv: int = 5,
         n_lams: int = 25,
         correlated: bool = True,
-        n_draws: int = 1000,
+        n_draws: int | None = None,
         draws: str = "sobol",
         bias_correction: bool = False,
         constants: bool = False,

@@ -18,13 +18,14 @@ Simulation simulate(const Choices& choices, const Population& population, const 
                     bool conditional, Context& context) {
     const Index n_rows = choices.fixed.rows, common = choices.fixed.cols, size = choices.random.cols;
     const Index people = length(choices.person_starts) - 1, width = common + size + size * size;
+    const Index padded = round_up(draws.count, simd::draw_group);
     require(choices.random.rows == n_rows && partitions(choices.situation_starts, n_rows) &&
                 partitions(choices.person_starts, length(choices.situation_starts) - 1) && people > 0,
             "the choices are not grouped by person and situation");
     require(length(population.fixed) == common && length(population.means) == size &&
                 length(population.factor) == size * size && length(population.exponential) == size &&
-                draws.count > 0 && draws.sets.rows > 0 &&
-                draws.sets.cols == round_up(draws.count, simd::draw_group) * size,
+                draws.count > 0 && draws.sets.rows > 0 && draws.sets.cols == padded * size &&
+                (draws.log_weights.empty() || length(draws.log_weights) == draws.sets.rows * padded),
             "the model is damaged: its arrays do not fit together");
 
     using Values = Buffer<double>;
@@ -46,12 +47,15 @@ Simulation simulate(const Choices& choices, const Population& population, const 
                 utilities[row] = std::inner_product(population.fixed.begin(), population.fixed.end(),
                                                     choices.fixed.row(first + row), 0.0);
             }
+            const Index set = person % draws.sets.rows;
+            const double* log_weights =
+                draws.log_weights.empty() ? nullptr : &draws.log_weights[set * padded];
             double* score = result.scores.data() + person * width;
             double* probabilities = &result.probabilities[first];
             result.log_likelihoods[person] = simd::choice_kernels().simulate(
                 tastes,
-                {situations, starts, choices.random.row(first), utilities.data(),
-                 draws.sets.row(person % draws.sets.rows), draws.count},
+                {situations, starts, choices.random.row(first), utilities.data(), draws.sets.row(set),
+                 log_weights, draws.count},
                 conditional,
                 {probabilities, result.tastes.data() + person * size, score + common, score + common + size},
                 scratch.data());

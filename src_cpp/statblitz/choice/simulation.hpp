@@ -22,6 +22,8 @@ struct Population {
 /// Person i uses set i modulo their number. A set is groups x tastes x simd::draw_group.
 struct Draws {
     MatrixView<const double> sets;
+    /// Empty, or for each set the log of the standard law over that of its draws, padded like them.
+    std::span<const double> log_weights;
     Index count;
 };
 

@@ -18,10 +18,11 @@ struct Tastes {
 
 struct Panel {
     Index situations;
-    const Index* starts;       // situations + 1; subtract the first to number the rows below
-    const double* attributes;  // rows x tastes; the chosen alternative's are 0
-    const double* utilities;   // rows: the part that is the same in all draws; the chosen alternative's is 0
-    const double* draws;       // groups x tastes x draw_group
+    const Index* starts;        // situations + 1; subtract the first to number the rows below
+    const double* attributes;   // rows x tastes; the chosen alternative's are 0
+    const double* utilities;    // rows: the part that is the same in all draws; the chosen alternative's is 0
+    const double* draws;        // groups x tastes x draw_group
+    const double* log_weights;  // groups x draw_group, or null; for importance sampling
     Index n_draws;
 };
 

@@ -89,6 +89,7 @@ double simulate(const Tastes& model, const Panel& panel, bool conditional, const
         for (; row < rows; ++row) add_tastes<1>(panel, row, size, tastes, values);
         Likelihood likelihood = softmax(panel, values);
         if (!conditional) likelihood = {Lanes{}, broadcast(1.0)};
+        if (panel.log_weights) likelihood.log_part += load(panel.log_weights + first);
 
         const auto real = index < double(panel.n_draws);
         const Lanes higher = real ? max(level, likelihood.log_part) : level, kept = share(level - higher);

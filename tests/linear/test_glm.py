@@ -251,6 +251,28 @@ def test_theta_and_delta_are_estimated_as_in_mass():
     assert_allclose([*parameters(model), model.delta_], [*R["rlm"]["coefs"], R["rlm"]["delta"]], atol=1e-6)
 
 
+@pytest.mark.parametrize(("family", "name"), [("negative_binomial", "theta"), ("huber", "delta")])
+def test_theta_and_delta_do_not_take_a_penalised_signal_for_spread(family, name):
+    ratios = []
+    for rng in map(np.random.default_rng, range(5)):
+        X = rng.normal(size=(400, 500))
+        signal = X[:, :5].sum(axis=1)
+        y = rng.negative_binomial(5, 5 / (5 + np.exp(1.5 + 0.4 * signal)))
+        y = 3 * signal + rng.normal(size=400) + 15 * (np.arange(400) < 40) if family == "huber" else y
+        found = getattr(GLM(family, alpha=0.5).fit(X, y), f"{name}_")
+        ratios.append(found / getattr(GLM(family).fit(X[:, :5], y), f"{name}_"))
+    assert np.abs(np.log(ratios)).mean() < 0.05
+    assert getattr(GLMCV(family, alphas=3, eps=0.3).fit(X, y), f"{name}_") == pytest.approx(found)
+    assert getattr(glm_path(X, y, family, alphas=2, eps=0.5), name) == pytest.approx(found)
+
+
+def test_delta_under_a_ridge_allows_for_many_small_effects():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 40))
+    model = GLM("huber", alpha=1, l1_ratio=0).fit(X, X.sum(axis=1) + rng.normal(size=400))
+    assert model.delta_ == pytest.approx(1.345, rel=0.15)
+
+
 def test_counts_without_overdispersion_give_poissons_fit():
     X = sample("poisson")[0]
     y = np.round(np.exp(1 + 0.3 * X[:, 0]))

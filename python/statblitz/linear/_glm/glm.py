@@ -111,7 +111,7 @@ class GLM(MeanModel, TabulatedModel):
         For "tweedie": the variance is proportional to this power of the mean.
     theta : float, optional
         For "negative_binomial": the variance is ``mean + mean^2 / theta``. By default it maximises the
-        likelihood in the model of the unpenalised columns, which are all of them if ``alpha`` is 0.
+        likelihood: with all columns, or under a penalty on many, with those that stand out from the noise.
     delta : float, optional
         For "huber": the residual beyond which the loss is linear. By default 1.345 robust standard deviations
         of the residuals of that same model.

@@ -6,19 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.parameters import check_float
 from statblitz._base.typing import FloatArray, Matrix
 from statblitz._base.warnings import warn
-from statblitz._numerics.penalized import TOP, Grid, Loss, Solver, check_grid
+from statblitz._numerics.penalized import TOP, Grid, Loss, Penalty, Solver, check_grid
 from statblitz._statblitz import Context
 from statblitz._statblitz.penalized import Fit, Path
-from statblitz.linear._glm.dispersion import ESTIMATES
+from statblitz.linear._glm.dispersion import DISPERSIONS
 from statblitz.linear._penalized.solutions import Solutions
 
 #: A path ends where it leaves less than this share of the null deviance.
 SATURATION = 1e-3
+_MOST_PLAIN_COLUMNS = 1000
 _UNPENALIZED = Grid(0.0, np.zeros(1))
 
 
@@ -62,22 +64,47 @@ class Problem:
         return float(self.fit([TOP], context)[0].paths[0].alphas[0])
 
     def with_dispersion(self, is_penalized: bool, context: Context) -> Self:
-        """Estimates a missing theta or delta, by turns with the model of the unpenalised columns."""
+        """Estimates a missing theta or delta, by turns with a model of the mean.
+
+        A penalised fit would count what it shrinks as spread, or at a small alpha leave no residuals. So the
+        model is a plain fit: of all columns if they are few, or else of those that the scaled Lasso selects.
+        """
         if not np.isnan(self.loss.parameter):
             return self
         y, offsets = self.loss.y[0], 0 if self.loss.offsets is None else self.loss.offsets[0]
         weights = np.ones(len(y)) if self.loss.weights is None else self.loss.weights
-        rows, estimate = np.flatnonzero(weights), ESTIMATES[self.loss.family]
+        rows, family = np.flatnonzero(weights), DISPERSIONS[self.loss.family]
         parameter = (
             1.0 if self.loss.family == "negative_binomial" else float(np.std((y - offsets)[rows])) or 1.0
         )
-        for _ in range(100):
-            problem = replace(self, loss=self.loss._replace(parameter=parameter))
-            ((x_means, (path,)),) = problem.fit([TOP if is_penalized else _UNPENALIZED], context)
-            scores = next(Solutions.of(path, x_means).scores(self.X, np.arange(len(y))))[0, 0] + offsets
-            before, parameter = parameter, estimate(y[rows], scores[rows], weights[rows])
-            if abs(parameter / before - 1) < 1e-7:
+        width, solver, used = self.X.shape[1], self.solver, 0.0
+        selects = is_penalized and width > min(len(rows) / 3, _MOST_PLAIN_COLUMNS)
+        if is_penalized:
+            solver = replace(solver, penalty=Penalty(standardize=True), tol=1e-4, max_iter=50)
+            used = width / len(rows)
+        grid = TOP if selects else _UNPENALIZED
+        for turn in range(20 if is_penalized else 100):
+            problem = replace(self, loss=self.loss._replace(parameter=parameter), solver=solver)
+            ((x_means, (path,)),) = problem.fit([grid], context)
+            solution = shrunk = Solutions.of(path, x_means)
+            if selects:
+                if (used := len(shrunk.columns) / len(rows)) > 0.5:
+                    break
+                solution = problem.refitted(shrunk, self.loss.weights, context)
+            scores = (next(solution.scores(self.X, np.arange(len(y))))[0, 0] + offsets)[rows]
+            before, parameter = parameter, family.estimate(y[rows], scores, weights[rows], used)
+            if turn and abs(parameter / before - 1) < (0.01 if is_penalized else 1e-7):
                 break
+            if selects:
+                # One fit in five has a noise column that passes this alpha. Clear effects lose their penalty,
+                # or more noise would enter to make up for their shrinkage.
+                slopes = weights[rows] / weights.sum() * family.slopes(y[rows], scores, parameter)
+                grid, factors = (
+                    Grid(1.0, np.array([-ndtri(0.1 / width) * np.linalg.norm(slopes)])),
+                    np.ones(width),
+                )
+                factors[shrunk.columns] = np.abs(shrunk.coefs[0, 0]) < np.abs(solution.coefs[0, 0]) / 4
+                solver = replace(solver, penalty=Penalty(factors, standardize=True))
         return replace(self, loss=self.loss._replace(parameter=parameter))
 
     def refitted(self, solutions: Solutions, weights: FloatArray | None, context: Context) -> Solutions:

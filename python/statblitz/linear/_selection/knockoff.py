@@ -118,7 +118,7 @@ class KnockoffSelector(Selector):
             fdr = check_float("fdr", self.fdr, above=0, below=1)
             # A stream of its own: X may have been simulated from the same seed, and would be its own noise.
             rng = np.random.default_rng(draw_seed(self.random_state))
-            problem = self._problem(X, y, None, None).stopping_early().with_dispersion(True, context)
+            problem = self._problem(X, y, None, None).stopping_early()
             if (n_rows := problem.X.shape[0]) < 2 * _N_FOLDS:
                 raise ValueError(
                     f"Knockoffs need at least {2 * _N_FOLDS} rows, but X has {n_rows} sample(s)."
@@ -133,7 +133,8 @@ class KnockoffSelector(Selector):
                 # The solver favours the earlier of two close columns, so their order is random.
                 order, sizes = rng.permutation(both.shape[1]), np.empty(both.shape[1])
                 solver = replace(problem.solver, penalty=Penalty(standardize=True))
-                sizes[order] = _lasso_sizes(replace(problem, X=both.T[order].T, solver=solver), rng, context)
+                problem = replace(problem, X=both.T[order].T, solver=solver).with_dispersion(True, context)
+                sizes[order] = _lasso_sizes(problem, rng, context)
                 differences[varying] = np.subtract(*sizes.reshape(2, -1))
             owners = term_columns(self._schema)
             self.statistics_ = np.bincount(owners, differences, self.n_features_in_).astype(np.float64)

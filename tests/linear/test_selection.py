@@ -177,22 +177,41 @@ def test_a_covariance_must_be_one():
             KnockoffSelector(covariance=bad).fit(X, rng.normal(size=40))
 
 
-def test_frequencies_count_the_first_columns_of_each_half():
+def test_frequencies_count_what_backward_elimination_leaves_of_each_halfs_path():
     X, _, rng = chain(80, 40)
     y = X[:, 3] - X[:, 20] + rng.normal(size=80)
     selector = StabilitySelector(n_pairs=10, random_state=np.random.default_rng(1)).fit(X, y)
     rng, counts = np.random.default_rng(1), np.zeros(40)
     for _ in range(10):
         for half in _halves(np.arange(80), np.zeros(80), rng):
-            coefs = lars_path(
-                (X[half] - X[half].mean(axis=0)) / X[half].std(axis=0), y[half], method="lasso"
-            )[2]
-            counts[np.argsort(np.where(coefs.any(axis=1), (coefs != 0).argmax(axis=1), 999))[:4]] += 1
+            Z, centred = (X[half] - X[half].mean(axis=0)) / X[half].std(axis=0), y[half] - y[half].mean()
+            alphas, _, coefs = lars_path(Z, centred, method="lasso")
+            # The last step of the grid before an eleventh column has entered.
+            grid = alphas[0] * 10 ** (-np.arange(240) / 60)
+            path = np.array([np.interp(-grid, -alphas, each) for each in coefs])
+            entries = np.sort(np.where(path.any(axis=1), (path != 0).argmax(axis=1), 999))
+            kept = np.flatnonzero(path[:, entries[10] - 1])
+            while len(kept) > 4:
+                losses = [np.linalg.lstsq(Z[:, np.delete(kept, k)], centred)[1] for k in range(len(kept))]
+                kept = np.delete(kept, np.argmin(losses))
+            counts[kept] += 1
     assert (selector.n_picked_, selector.error_bound_) == (4, 0.8)
-    # Columns that enter in one step of the grid are left out together.
-    assert (20 * selector.frequencies_ <= counts + 1e-9).all()
-    assert 20 * selector.frequencies_.sum() >= 0.85 * counts.sum()
+    assert_allclose(20 * selector.frequencies_, counts)
     assert selector.get_support(indices=True).tolist() == [3, 20]
+
+
+@pytest.mark.parametrize("kind", ["totals", "factors"])
+def test_columns_that_resemble_several_real_ones_are_not_stable(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 200))
+    if kind == "totals":
+        X[:, 6:11] += np.column_stack([X[:, k : k + 3].sum(axis=1) for k in (0, 1, 2, 3, 3)])
+    else:
+        X += rng.normal(size=(1000, 3)) @ rng.normal(size=(3, 200))
+    X /= X.std(axis=0)
+    selector = StabilitySelector(n_pairs=10, random_state=0)
+    selector.fit(X, 0.6 * X[:, :6].sum(axis=1) + rng.normal(size=1000))
+    assert selector.get_support(indices=True).tolist() == list(range(6))
 
 
 def test_halves_keep_groups_whole_and_share_the_rare_class():

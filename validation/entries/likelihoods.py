@@ -170,6 +170,21 @@ for name, ratio in {"tall": 0.25, "wide": 1.05}.items():
         )
 
 
+@share_wrong("KnockoffSelector(0.2), 40 factors", 0.2, 30, INDEPENDENT_ROWS)
+def factor_knockoffs(trial: Trial) -> float:
+    """Chained columns are cut into two or four unequally common levels."""
+    X, is_new = wide(trial, 42 / len(trial.data))
+    codes = np.column_stack(
+        [np.digitize(x, [0.3, 1, 1.6][: 1 + j % 2 * 2]) for j, x in enumerate(X.T[is_new][:40])]
+    )
+    is_real, noise = trial.rng.permutation(40) < 12, trial.another().y
+    y = 0.6 * codes[:, is_real].sum(axis=1) + noise / (noise.std() or 1)
+    frame = pd.DataFrame(np.char.add("level", codes.astype(str))).add_prefix("x")
+    return false_share(
+        KnockoffSelector(0.2, random_state=trial.rng, n_jobs=1).fit(frame, y).support_, is_real
+    )
+
+
 @share_wrong("StabilitySelector: false selections over their bound", 1.0, 20)
 def stability(trial: Trial) -> float:
     X, y, is_real = planted(trial, 1.05)

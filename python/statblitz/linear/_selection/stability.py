@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,18 +12,23 @@ from statblitz._base.estimator import constructor_arguments
 from statblitz._base.parameters import check_float, check_generator, check_int
 from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._input import number_groups, term_columns
+from statblitz._numerics.lapack import lapack
+from statblitz._numerics.large_squares import row_products
 from statblitz._numerics.penalized import Grid
 from statblitz._runtime.context import native_context, thread_count
 from statblitz._statblitz import Context
 from statblitz._statblitz.penalized import Path
 from statblitz.linear._glm.families import require_information
 from statblitz.linear._glm.problem import Problem
+from statblitz.linear._penalized.solutions import Solutions
 from statblitz.linear._selection.base import Selector
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _STEPS_PER_DECADE, _MOST_DECADES = 60, 4
+#: A half chooses its picks among this many times as many columns of its path.
+_CANDIDATES = 3
 
 
 def _grid(n_decades: float) -> Grid:
@@ -37,10 +43,50 @@ def _halves(units: IntArray, kinds: FloatArray, rng: np.random.Generator) -> lis
     return [sides[units] == side for side in (0, 1)]
 
 
-class StabilitySelector(Selector):
-    """Keeps the columns that the Lasso picks early in most halves of the rows.
+def _entries(path: Path, owners: IntArray, width: int) -> FloatArray:
+    """The step at which each column enters."""
+    steps, when = np.full(width, np.inf), np.arange(len(path.alphas)).repeat(np.diff(path.starts))
+    np.minimum.at(steps, owners[path.columns % len(owners)], when)
+    return steps
 
-    Each half picks at most q of the p columns. The expected number of false selections is then at most
+
+def _needed(
+    problem: Problem, solution: Solutions, fold: FloatArray, owners: IntArray, count: int, context: Context
+) -> IntArray:
+    """The ``count`` columns of a solution that are left by backward elimination in its refit.
+
+    A column that resembles several real ones enters the Lasso before them, but is not needed beside them.
+    """
+    is_active = solution.coefs[0].any(axis=0)
+    terms = solution.columns[is_active]
+    if len(np.unique(owners[terms])) <= count:
+        return np.unique(owners[terms])
+    coefs = problem.refitted(solution, fold, context).coefs[0][:, is_active]
+    # The curvature is taken as even over the rows, which is enough for a ranking.
+    X = problem.X[:, terms][fold > 0].astype(np.float64)
+    if sp.issparse(X):
+        means = np.asarray(X.mean(axis=0)).ravel()
+        gram = (X.T @ X).toarray() - X.shape[0] * np.outer(means, means)
+    else:
+        gram = row_products((X - X.mean(axis=0)).T)
+    scales = np.sqrt(gram.diagonal().clip(1e-300))
+    ridged = gram / scales / scales[:, None] + 1e-9 * np.eye(len(terms))
+    coefs, variances = coefs * scales, lapack(ridged.size, lambda: np.linalg.inv(ridged))
+    is_left = np.ones(len(terms), bool)
+    while len(kept := np.unique(owners[terms[is_left]])) > count:
+        left = np.flatnonzero(is_left)
+        j = left[np.argmin(np.sum(coefs[:, left] ** 2, axis=0) / variances[left, left])]
+        shifts, is_left[j] = variances[j] / variances[j, j], False
+        coefs -= np.outer(coefs[:, j], shifts)
+        variances -= np.outer(variances[j], shifts)
+    return kept
+
+
+class StabilitySelector(Selector):
+    """Keeps the columns that most halves of the rows pick.
+
+    Each half takes the first 3 q of the p columns on its Lasso path, refits them, and drops the least needed
+    until q are left. The expected number of false selections is then at most
     ``q**2 / ((2 * threshold - 1) * p)``, if the noise columns are equally likely to be picked and no more so
     than at random (Meinshausen and Bühlmann; with complementary halves, Shah and Samworth).
 
@@ -134,31 +180,30 @@ class StabilitySelector(Selector):
     ) -> tuple[FloatArray, float]:
         """How many folds pick each column, and the decades of alpha that this took.
 
-        A path goes deeper until it has more columns than it may pick.
+        A path goes deeper until it has more columns than it may offer as candidates.
         """
-        counts = np.zeros(self.n_features_in_)
+        counts, owners = np.zeros(self.n_features_in_), term_columns(self._schema)
         while True:
             grid, unfinished = _grid(depth), []
-            for fold, (_, (path,)) in zip(folds, problem.fit([grid], context, folds), strict=True):
-                steps = self._entries(path)
-                limit = np.sort(np.append(steps, np.inf))[self.n_picked_]
+            for fold, (x_means, (path,)) in zip(folds, problem.fit([grid], context, folds), strict=True):
+                most = max(
+                    self.n_picked_, min(_CANDIDATES * self.n_picked_, int(np.count_nonzero(fold)) // 4)
+                )
+                steps = _entries(path, owners, len(counts))
+                limit = np.sort(np.append(steps, np.inf))[min(most, len(counts))]
                 has_ended = (
                     len(path.alphas) < len(grid.alphas) or depth >= _MOST_DECADES or np.isfinite(steps).all()
                 )
                 if np.isfinite(limit) or has_ended:
-                    counts += steps < limit
+                    end = int(min(limit, len(path.alphas)))
+                    if end:
+                        solution = Solutions.of(path, x_means).take(slice(end - 1, end))
+                        counts[_needed(problem, solution, fold, owners, self.n_picked_, context)] += 1
                 else:
                     unfinished.append(fold)
             if not unfinished:
                 return counts, depth
             folds, depth = unfinished, min(depth + max(0.25, depth // 0.5 / 4), _MOST_DECADES)
-
-    def _entries(self, path: Path) -> FloatArray:
-        """The step at which each column enters. Those that share the step that passes q are all left out."""
-        owners, steps = term_columns(self._schema), np.full(self.n_features_in_, np.inf)
-        when = np.arange(len(path.alphas)).repeat(np.diff(path.starts))
-        np.minimum.at(steps, owners[path.columns % len(owners)], when)
-        return steps
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the frequencies of the columns that were picked most, and the threshold."""

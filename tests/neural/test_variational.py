@@ -143,6 +143,15 @@ def test_the_evidence_counts_tails_that_q_lacks():
     assert abs(evidence.estimate) < 3 * evidence.stderr < 0.03
 
 
+@pytest.mark.parametrize(("degrees", "size"), [(1, 5), (3, 20)])
+def test_the_evidence_counts_heavy_tails_in_every_coordinate(degrees, size):
+    def density(z):
+        return torch.distributions.StudentT(degrees).log_prob(z).sum(1)
+
+    evidence = fit(density, np.zeros(size), n_steps=150).evidence(density)
+    assert abs(evidence.estimate) < 3 * evidence.stderr < 0.15
+
+
 @pytest.mark.parametrize("shape", [-0.3, 0.3, 0.9])
 def test_pareto_shape(shape):
     weights = stats.genpareto(shape).rvs(400_000, random_state=0)
@@ -154,7 +163,7 @@ def test_a_narrow_approximation_is_flagged():
         return -(z[:, 0] ** 2 + 400 * (z[:, 0] - z[:, 1]) ** 2) / 2
 
     with pytest.warns(ConvergenceWarning, match="heavy tail"):
-        fit(ridge, [0, 0], "diagonal").evidence(ridge)
+        assert np.isnan(fit(ridge, [0, 0], "diagonal").evidence(ridge).stderr)
 
 
 def test_an_unfinished_or_improper_fit_warns():

@@ -12,6 +12,8 @@ from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray
 from statblitz._base.warnings import warn
 
+_HEAVIEST_TAIL = 0.7
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Evidence(Result):
@@ -34,7 +36,7 @@ class Evidence(Result):
     kl_divergence: float
     #: (sum of the weights)^2 / sum of their squares.
     effective_sample_size: float
-    #: The shape of the weights' tail. Above 0.7, with few effective draws, ``estimate`` is unsafe.
+    #: The shape of the weights' tail. Above 0.7, with few effective draws, ``stderr`` is NaN.
     pareto_k: float
 
     def _table(self) -> ResultTable:
@@ -66,11 +68,15 @@ def estimate_evidence(log_ratios: FloatArray, strata: list[FloatArray]) -> Evide
     estimate, elbo = float(top + np.log(weights.mean())), float(log_ratios.mean())
     stderr = math.sqrt(sum(len(part) * part.var(ddof=1) for part in parts)) / float(weights.sum())
     shape, effective = pareto_shape(weights), float(weights.sum() ** 2 / (weights @ weights))
+    # A sample seldom shows the whole variance of skewed weights.
+    stderr /= math.sqrt(1 - min(max(shape, 0), _HEAVIEST_TAIL))
     # Weights that are nearly equal can have any shape, and do no harm.
-    if shape > 0.7 and effective < 0.5 * len(weights):
+    if shape > _HEAVIEST_TAIL and effective < 0.5 * len(weights):
+        stderr = math.nan
         warn(
-            f"The importance weights have a heavy tail (Pareto k = {shape:.2f}), so the evidence is probably "
-            "too low. Fit a richer family.",
+            f"The importance weights have a heavy tail (Pareto k = {shape:.2f}), so the estimate is only a "
+            "lower bound on average, and has no stderr. Fit a richer family, or write a funnel's effects as "
+            "their spread times standard normals.",
             ConvergenceWarning,
         )
     return Evidence(estimate, stderr, elbo, estimate - elbo, effective, shape)

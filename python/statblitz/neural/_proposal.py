@@ -14,7 +14,9 @@ from statblitz.neural._elbo import LogDensity, checked, find_frame
 from statblitz.neural._families import Gaussian
 
 _STARTS, _CLIMBS, _MOST_MODES, _PILOT, _BLOCK = 256, 60, 16, 256, 256
-_DEGREES, _DEFENCE, _LEAST_SHARE = 3, 0.15, 0.02
+_DEFENCE, _LEAST_SHARE = 0.15, 0.02
+#: The degrees of freedom of further tails around q, whether they are joint, and the share of each.
+_TAILS, _TAIL_SHARE = ((1, True), (3, False), (1, False)), 0.08
 
 
 class Part(Protocol):
@@ -24,21 +26,26 @@ class Part(Protocol):
 
 
 class _Student:
-    """Student's t in the coordinates of a Gaussian."""
+    """Student's t in the coordinates of a Gaussian: of all of them together, or of each by itself."""
 
-    def __init__(self, frame: Gaussian) -> None:
-        self._frame = frame
+    def __init__(self, frame: Gaussian, degrees: int = 3, is_joint: bool = True) -> None:
+        self._frame, self._degrees = frame, degrees
+        self._block = len(frame.mean) if is_joint else 1
 
     def draw(self, count: int, backend: Backend) -> tuple[Tensor, Tensor]:
-        spread = backend.normal(count, _DEGREES).square().mean(1, keepdim=True).sqrt()
-        z = self._frame(backend.normal(count, len(self._frame.mean)) / spread)
+        size = len(self._frame.mean)
+        spread = backend.normal(count, size // self._block, self._degrees).square().mean(2).sqrt()
+        z = self._frame(backend.normal(count, size) / spread)
         return z, self.log_density(z)
 
     def log_density(self, z: Tensor) -> Tensor:
-        size = z.shape[1]
-        power, squares = (_DEGREES + size) / 2, self._frame.inverse(z).square().sum(1)
-        constant = math.lgamma(power) - math.lgamma(_DEGREES / 2) - size / 2 * math.log(_DEGREES * math.pi)
-        return constant - self._frame.log_scale.sum() - power * torch.log1p(squares / _DEGREES)
+        block, degrees = self._block, self._degrees
+        power, squares = (
+            (degrees + block) / 2,
+            self._frame.inverse(z).square().reshape(len(z), -1, block).sum(2),
+        )
+        constant = math.lgamma(power) - math.lgamma(degrees / 2) - block / 2 * math.log(degrees * math.pi)
+        return (constant - power * torch.log1p(squares / degrees)).sum(1) - self._frame.log_scale.sum()
 
 
 def _tolerant(log_density: Any) -> LogDensity:
@@ -125,6 +132,9 @@ def log_weights(
         peaks, heights = _peaks(log_density, frame, differentiable, backend)
         # A peak is neglected if the parts, at their masses, leave most of its height unexplained.
         is_open = heights > tolerant(q.draw(_PILOT, backend)[0]).median() - 10 - 3 * len(frame.mean)
+        # A climb that has not finished in a heavy tail is no peak: all the way from it to q is higher.
+        passes = torch.stack([tolerant(peaks.lerp(frame.mean, share)) for share in (0.1, 0.25, 0.5, 0.75)])
+        is_open &= passes.amin(0) <= heights
         for _ in range(_MOST_MODES):
             is_open &= heights - _mixture_density(parts, torch.stack(masses), peaks) > 3
             if not is_open.any():
@@ -139,12 +149,12 @@ def log_weights(
         if len(kept) == 1 and own.std() < 0.01:  # q is all but exact
             return to_numpy(own), [to_numpy(own)]
         parts = [parts[k] for k in kept] + [_Student(frames[k]) for k in kept]
+        parts += [_Student(frame, *each) for each in _TAILS]
         shares = shares[kept].clamp(min=_LEAST_SHARE)
-        sizes = (
-            (count * torch.cat([(1 - _DEFENCE) * shares, _DEFENCE * shares]) / shares.sum())
-            .round()
-            .clamp(min=2)
+        shares = torch.cat(
+            [(1 - _DEFENCE) * shares, _DEFENCE * shares, _TAIL_SHARE * shares[:1].repeat(len(_TAILS))]
         )
+        sizes = (count * shares / shares.sum()).round().clamp(min=2)
         log_shares, strata = (sizes / sizes.sum()).log(), []
         for part, size in zip(parts, sizes, strict=True):
             blocks = (z for z, _ in _blocks(part, int(size), backend))

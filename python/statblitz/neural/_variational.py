@@ -208,9 +208,10 @@ class VariationalInference(Estimator):
 
     @with_gradients()
     def evidence(self, log_density: Callable[[Any], Any], *, n_draws: int = 10_000) -> Evidence:
-        """The log of the integral of exp(``log_density``), by importance sampling; warns if unreliable.
+        """The log of the integral of exp(``log_density``), by importance sampling.
 
         It searches for modes that q has missed, and draws from those too, and from tails heavier than q's.
+        Where a few draws still carry the estimate, as in a funnel, it warns and the ``stderr`` is NaN.
         """
         from statblitz.neural._families import Gaussian
         from statblitz.neural._proposal import log_weights

@@ -7,11 +7,12 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
 
-from statblitz.causal import TMLE, CausalForest, DRLearner, InstrumentalForest, PartiallyLinearDML
+from statblitz.causal import TMLE, CausalForest, DRLearner, InstrumentalForest, PartiallyLinearDML, PolicyTree
 from statblitz.causal._comparison import Comparison
 from statblitz.causal._targeting import targeting
 from tests.causal.samples import linear_study, parametric
 from tests.shared_data import read_table
+from validation.entry import all_entries
 
 LINEAR, LOGISTIC = parametric()
 X, y, treated = linear_study(n=2000)
@@ -188,3 +189,44 @@ def test_star_agrees_with_grf():
         24.43,
         5.194,
     )
+
+
+def test_a_benchmarks_limits_reach_as_far_as_its_bounds_vary():
+    def lower_bound_and_limit(seed):
+        seen, hidden, *noise = np.random.default_rng(seed).normal(size=(4, 1000))
+        dose = 0.7 * (seen + hidden) + noise[0]
+        model = PartiallyLinearDML(LINEAR, LINEAR, cv=2, random_state=0)
+        model.fit(seen[:, None], dose + 0.7 * (seen + hidden) + noise[1], treatment=dose)
+        found = model.sensitivity(0, random_state=0)
+        return found.bounds[1, 0], found.limits[1, 0]
+
+    bounds, limits = np.transpose([lower_bound_and_limit(seed) for seed in range(30)])
+    assert 1 < np.mean(bounds - limits) / (1.96 * bounds.std(ddof=1)) < 1.5
+
+
+@pytest.mark.long
+def test_a_benchmarks_limits_hold_an_effect_that_lies_on_the_bound():
+    entry = all_entries()["sensitivity: a confounder as strong as the benchmark"]
+    assert entry.measure("plain", 250).errors <= 0.1
+
+
+@pytest.mark.filterwarnings("ignore:The instrument is weak")
+@pytest.mark.parametrize("push", [0, 0.4])
+def test_a_weak_instrument_widens_the_errors_of_levels_and_not_of_contrasts(push):
+    rng = np.random.default_rng(0)
+    X, invited, hidden = rng.normal(size=(600, 2)), rng.random(600) < 0.5, rng.normal(size=600)
+    X[:, 1], came = 1, hidden + push * invited > 0
+    model = InstrumentalForest(100, random_state=0)
+    model.fit(X, came + 4 * (hidden > 0) + rng.normal(size=600), treatment=came, instrument=invited)
+    curve, reach = (
+        model.targeting_curve(X[:, 0], shares=[0.5, 1]),
+        np.abs(model.ate_.conf_int() - model.ate_.estimate).max(),
+    )
+    assert np.isfinite(reach) == bool(push)
+    expected = reach if push else np.nan
+    # Each of these is the mean of all rows.
+    assert_allclose(np.diff(model.marginal_effect(1).conf_int()) / 2, expected, rtol=0.02)
+    assert_allclose(np.diff(curve.conf_int(curve="qini")[1]) / 2, expected, rtol=0.02)
+    tree = PolicyTree(1, costs=-100, random_state=0).fit(X, scores=model)
+    assert tree.value_.stderr > reach / 1.96 if push else np.isnan(tree.value_.stderr)
+    assert np.isfinite([curve.autoc.stderr, curve.qini.stderr, curve.toc_stderr[0]]).all()

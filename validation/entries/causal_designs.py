@@ -8,7 +8,7 @@ import functools
 import numpy as np
 
 from statblitz import causal
-from statblitz.linear import LassoCV, LogisticRegression
+from statblitz.linear import LassoCV, LinearRegression, LogisticRegression
 from validation.entries.causal import bart, effects, forest, population, shift
 from validation.entry import INDEPENDENT_ROWS, coverage, covers, level
 
@@ -215,6 +215,23 @@ def weak_instrument(trial):
     return covers([model.ate_.conf_int(), model.average_effect(population="compliers").conf_int()], 1)
 
 
+@coverage("InstrumentalForest, weak: marginal_effect, gain, PolicyTree.value_", 40)
+def weak_decisions(trial):
+    """The first-stage F is about 15, and the hidden cause far outweighs the noise."""
+    data = trial.data
+    hidden = trial.rng.normal(size=len(data))
+    taken = hidden + data.treated * 10 / len(data) ** 0.5 > 0
+    y = taken + 4 * (hidden > 0) + data.y / (data.y.std() or 1) / 2
+    model = fit(causal.InstrumentalForest(100), trial, y, taken, instrument=data.treated)
+    tree = causal.PolicyTree(1, random_state=trial.seed).fit(data.X, scores=model)
+    limits = [
+        model.marginal_effect("b", [data.X.b.median()]).conf_int()[0],
+        model.targeting_curve("b", shares=0.8).conf_int(curve="qini")[0],
+        tree.value_.conf_int(),
+    ]
+    return covers(limits, [1, 0.8, tree.predict(trial.another(2000).X).mean()])
+
+
 @coverage("PartiallyLinearDML.ate_", 100)
 def partially_linear(trial):
     return covers(dosed(causal.PartiallyLinearDML(), trial).ate_.conf_int(), dose_effects(trial.kind)[1])
@@ -261,6 +278,18 @@ def bias_bounds(kind):
 def sensitivity(trial):
     limits = dosed(causal.PartiallyLinearDML(), trial).sensitivity(strength=(0.1, 0.1)).limits[1]
     return covers(limits, bias_bounds(trial.kind)).min()
+
+
+@coverage("sensitivity: a confounder as strong as the benchmark", 60)
+def benchmark(trial):
+    """The effect then lies on the bound."""
+    data = trial.data
+    seen, hidden = 0.7 * trial.rng.normal(size=(2, len(data)))
+    dose = seen + hidden + trial.rng.normal(size=len(data))
+    y = dose + seen + hidden + data.y / (data.y.std() or 1)
+    model = causal.PartiallyLinearDML(LinearRegression(), LinearRegression(), random_state=trial.seed)
+    model.fit(data.X.assign(seen=seen), y, treatment=dose, groups=data.groups)
+    return covers(model.sensitivity("seen", random_state=trial.seed).limits[1], 1)
 
 
 @functools.cache

@@ -1,10 +1,12 @@
 """One arm against another, or one more unit of a dose: the rows' scores, and their averages."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from statblitz._base.coefficients import critical_value
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz.causal._effect import Effect, corrected, from_influence
 from statblitz.causal._extrapolation import with_extrapolation
@@ -35,10 +37,25 @@ class Comparison:
     uptake: FloatArray | None = None
     #: How far extrapolation may have moved each score.
     doubts: FloatArray | None = None
+    #: See `Arms`.
+    shift_error: float = 0.0
 
     @property
     def arms(self) -> Arms | None:
-        return Arms(self.study, self.representer) if self.corrects_small_samples else None
+        return Arms(self.study, self.representer, self.shift_error) if self.corrects_small_samples else None
+
+    def for_symmetric_limits(self) -> "Comparison":
+        """For answers that do not invert a test. A weak instrument shifts all the scores alike.
+
+        The error of that shift is what would widen the mean's interval to its far limit, and is NaN if that
+        is infinite. It leaves a contrast between rows alone.
+        """
+        if self.uptake is None:
+            return self
+        ate = self.mean()
+        reach = np.abs(ate.conf_int() - ate.estimate).max() / critical_value(0.95, ate.df)
+        error = math.sqrt(max(reach**2 - ate.stderr**2, 0)) if reach < math.inf else math.nan
+        return replace(self, uptake=None, shift_error=error)
 
     def effect(
         self, estimate: float, influence: FloatArray, loads: Any = 1.0, rows: Rows = slice(None)

@@ -1,13 +1,12 @@
 """The instrumental forest."""
 
-import math
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statblitz._base.coefficients import CoefficientTable, critical_value, t_tests
+from statblitz._base.coefficients import CoefficientTable, t_tests
 from statblitz._base.sandwich import NO_ERROR_NOTE
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._base.warnings import warn
@@ -197,8 +196,8 @@ class InstrumentalForest(GradientForest):
         if not self.first_stage_f_ >= _WEAK_F:
             warn(
                 f"The instrument is weak: its first-stage F is {self.first_stage_f_:.3g}, below {_WEAK_F}. "
-                "The estimates lean towards the confounded ones. Go by the limits of ate_, which allow for "
-                "that, and may be infinite.",
+                "The estimates lean towards the confounded ones. The limits of ate_ allow for that. If they "
+                "are infinite, marginal effects and the gains of a policy have no standard error.",
                 WeakInstrumentWarning,
             )
         else:
@@ -231,14 +230,9 @@ class InstrumentalForest(GradientForest):
 
         That term's error is widened by as much as ``ate_``'s far limit is, and is NaN if that is infinite.
         """
-        table, ate = super().best_linear_projection(columns, arm=arm), self.ate_
-        reach = np.abs(ate.conf_int() - ate.estimate).max() / critical_value(0.95, ate.df)
-        stderr = table.stderr.copy()
-        stderr[0] = (
-            math.sqrt(stderr[0] ** 2 + max(reach**2 - ate.stderr**2, 0)) if reach < math.inf else math.nan
-        )
+        table = super().best_linear_projection(columns, arm=arm)
         note = f"{NO_ERROR_NOTE} The intercept has none if the instrument may have no effect."
-        return t_tests(table.terms, table.estimate, stderr, table.df, table.method, note)
+        return t_tests(table.terms, table.estimate, table.stderr, table.df, table.method, note)
 
     def _tilt(self, population: str, arm: int, base: int) -> tuple[FloatArray, FloatArray]:
         compliance = self._study.own(self.compliance_)

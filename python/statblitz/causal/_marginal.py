@@ -34,7 +34,8 @@ class MarginalEffect(Estimates):
     points : list of tuple
         The values of those columns.
     estimate, stderr : ndarray of shape (n_points,)
-        NaN where fewer than five rows are near the point; the error also if an arm has under two.
+        NaN where fewer than five rows are near the point; the error also if an arm has under two, or an
+        instrument may have no effect.
     df : ndarray of shape (n_points,)
 
     Examples

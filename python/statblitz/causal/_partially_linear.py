@@ -167,10 +167,11 @@ class PartiallyLinearDML(SensitiveEstimator):
         scores = contrast @ self._slopes + influence - self._study.mean(influence)
         return Comparison(self._study, scores, representer)
 
-    def _representer_size(self, study: Study, expected: FloatArray, arm: int) -> float:
+    def _representer_terms(self, study: Study, expected: FloatArray, arm: int) -> FloatArray:
         w = treatment_residuals(study, expected)
         w /= safe_scale(1.0 * study.treatment)
-        return float(np.linalg.pinv(w.T * study.row_weights @ w)[arm - 1, arm - 1])
+        inverse = np.linalg.pinv(w.T * study.row_weights @ w / study.row_weights.sum())[arm - 1]
+        return 2 * inverse[arm - 1] - (w @ inverse) ** 2
 
     def summary(self) -> Summary:
         """The effect with its 95% interval, as text."""

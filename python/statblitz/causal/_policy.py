@@ -66,7 +66,8 @@ class PolicyTree(TreatmentEstimator):
     best_single_arm_ : label
     effects_ : list of Effect or None
         Within each leaf, the value of its arm against the one that came second. An estimate is NaN if no
-        held-out row bears on it, and its error if under two rows or groups of an arm do.
+        held-out row bears on it, and its error if under two rows or groups of an arm do. These and the
+        values above also have no error if an instrument may have no effect.
     held_out_ : ndarray of shape (n_samples,)
         A mask of the rows that gave those estimates.
     arms_ : tuple

@@ -58,7 +58,8 @@ class Rewards:
         effect = from_influence(float(np.average(gains, weights=weights)), gains, self.units[rows], weights)
         if self.small_samples is None or (arms == bases).all():
             return effect
-        return corrected(effect, self.small_samples(arms, bases), weights / weights.sum(), rows=rows)
+        loads = np.sign(arms - bases)[rows] * weights / weights.sum()
+        return corrected(effect, self.small_samples(arms, bases), loads, rows=rows)
 
 
 def rewards_of_model(model: ScoredEstimator, n_rows: int) -> Rewards:
@@ -69,7 +70,7 @@ def rewards_of_model(model: ScoredEstimator, n_rows: int) -> Rewards:
         )
     if len(model.scores_) != n_rows:
         raise ValueError(f"scores was fitted to {len(model.scores_)} rows, but X has {n_rows}.")
-    study = model._study
+    study, shift_error = model._study, model._comparison(1, 0).for_symmetric_limits().shift_error
     return Rewards(
         model.arms_,
         _by_arm(study.own(model.scores_)),
@@ -77,7 +78,7 @@ def rewards_of_model(model: ScoredEstimator, n_rows: int) -> Rewards:
         study.row_weights,
         study.units,
         study.sides,
-        lambda arms, bases: Arms(study, model._representer(arms, bases)),
+        lambda arms, bases: Arms(study, model._representer(arms, bases), shift_error),
     )
 
 

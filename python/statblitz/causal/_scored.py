@@ -248,7 +248,7 @@ class ScoredEstimator(ComparingEstimator):
         The errors are robust, and do not assume that the effect is linear. A category's reference is its
         first level with at least ten rows. Of several arms, ``arm`` is compared with the control.
         """
-        comparison = self._comparison(self._arm(arm), 0)
+        comparison = self._comparison(self._arm(arm), 0).for_symmetric_limits()
         study, chosen, arms = (
             self._study,
             None if columns is None else self._positions(columns),
@@ -277,7 +277,8 @@ class ScoredEstimator(ComparingEstimator):
         arm : label, optional
             Of several arms, the one to compare with the control.
         """
-        chosen, comparison = self._positions(columns), self._comparison(self._arm(arm), 0)
+        chosen = self._positions(columns)
+        comparison = self._comparison(self._arm(arm), 0).for_symmetric_limits()
         return marginal(self._study, self._schema, comparison.scores, comparison.arms, chosen, at, bandwidth)
 
     def balance_table(self, *, arm: Any = None) -> BalanceTable:

@@ -20,6 +20,7 @@ from statblitz._base.typing import FloatArray
 from statblitz.causal._comparison import Comparison
 from statblitz.causal._design import safe_scale
 from statblitz.causal._effect import from_influence
+from statblitz.causal._study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,6 +30,8 @@ class Strength(NamedTuple):
     name: str
     outcome_share: float
     treatment_share: float
+    #: Each row's influence on the factor, if the shares are estimates.
+    influence: FloatArray | float = 0.0
 
     @property
     def factor(self) -> float:
@@ -57,8 +60,9 @@ class Sensitivity(Result):
         The first is "none", and the others are those that were asked for.
     outcome_share, treatment_share : ndarray of shape (n_confounders,)
     bounds, limits : ndarray of shape (n_confounders, 2)
-        The least and greatest effect under each, and confidence limits around those at its given strength.
-        They are infinite for a multiple that would explain all of the treatment.
+        The least and greatest effect under each, and confidence limits around those, which allow for the
+        error of a benchmark's strength. They are infinite for a multiple that would, or for the limits might,
+        explain all of the treatment.
     scale : float
         The greatest bias is this times sqrt(outcome_share * treatment_share / (1 - treatment_share)).
 
@@ -139,6 +143,28 @@ def benchmarked(name: str, outcome_share: float, treatment_share: float, multipl
     return Strength(name, min(gain * outcome_share / (1 - outcome_share), 1.0), of_treatment)
 
 
+def estimated_benchmark(
+    name: str, whole: FloatArray, part: FloatArray, multiple: float, study: Study, level: float
+) -> Strength:
+    """From the two mean squares of `bound_bias` with a column and without it, as 2 x rows terms of each mean.
+
+    The factor is steep where a share is near 0, so its slopes are secants up to the shares' upper limits.
+    """
+    smaller, larger = np.array([whole[0], part[1]]), np.array([part[0], whole[1]])
+    sizes = np.array([study.mean(terms) or 1 for terms in larger])
+    ratios = np.array([study.mean(terms) for terms in smaller]) / sizes
+    shares, influences = np.maximum(1 - ratios, 0), (ratios[:, None] * larger - smaller) / sizes[:, None]
+    errors = [from_influence(0, each, study.units, study.row_weights) for each in influences]
+    steps = np.array([each.stderr * critical_value(level, each.df) for each in errors])
+    outcomes, treatments = np.column_stack([shares, shares + steps]).tolist()
+    corners = np.array([[benchmarked(name, a, b, multiple).factor for b in treatments] for a in outcomes])
+    found = benchmarked(name, float(shares[0]), float(shares[1]), multiple)
+    if not np.isfinite(corners).all():
+        return found._replace(influence=math.inf)
+    rises = np.array([np.diff(corners, axis=axis).mean() for axis in (0, 1)])
+    return found._replace(influence=rises / np.where(steps > 0, steps, 1) @ influences)
+
+
 def _equal_shares(factor: float) -> float:
     """The share s for which s / sqrt(1 - s) is the factor."""
     return 2 / (1 + math.sqrt(1 + 4 / factor**2)) if factor > 1e-100 else 0.0
@@ -162,10 +188,11 @@ def bound_bias(
     plain = error(comparison.scores)
     quantile = critical_value(level, effect.df) * (effect.stderr / plain if plain else 1)
 
-    def limit(factor: float, side: int) -> float:
-        if factor == math.inf:
-            return side * factor
-        reach = factor * scale + quantile * error(comparison.scores + side * factor * of_scale)
+    def limit(factor: float, side: int, of_factor: FloatArray | float = 0.0) -> float:
+        if np.isinf(factor + of_factor).any():
+            return side * math.inf
+        of_bias = factor * of_scale + scale * of_factor
+        reach = factor * scale + quantile * error(comparison.scores + side * of_bias)
         return effect.estimate + side * reach
 
     largest, towards_zero = abs(effect.estimate) / scale if scale else 0.0, -1 if effect.estimate > 0 else 1
@@ -173,7 +200,7 @@ def bound_bias(
     if limit(0, towards_zero) * limit(largest, towards_zero) < 0:
         of_interval = brentq(limit, 0, largest, (towards_zero,), xtol=1e-12)
     strengths = [Strength("none", 0.0, 0.0), *strengths]
-    names, outcome_shares, treatment_shares = zip(*strengths, strict=True)
+    names, outcome_shares, treatment_shares, _ = zip(*strengths, strict=True)
     biases = np.array(
         [each.factor * (scale or 1) if scale or each.factor == math.inf else 0 for each in strengths]
     )
@@ -186,6 +213,6 @@ def bound_bias(
         np.array(outcome_shares),
         np.array(treatment_shares),
         effect.estimate + np.outer(biases, [-1, 1]),
-        np.array([[limit(each.factor, side) for side in (-1, 1)] for each in strengths]),
+        np.array([[limit(each.factor, side, each.influence) for side in (-1, 1)] for each in strengths]),
         scale,
     )

@@ -21,8 +21,12 @@ class Arms:
     A sandwich error is as unsure as the arm with the fewest effective units, and 0 for an arm with no events.
     """
 
-    def __init__(self, study: Study, representer: FloatArray) -> None:
-        """The ``representer`` is the factor of each row's outcome in its score. Its signs are the arms."""
+    def __init__(self, study: Study, representer: FloatArray, shift_error: float = 0.0) -> None:
+        """The ``representer`` is the factor of each row's outcome in its score. Its signs are the arms.
+
+        ``shift_error`` is that of a shift that all scores share, as under a weak instrument.
+        """
+        self._shift_error = shift_error
         self._treated, self._groups, self._inverse = representer > 0, study.groups, np.abs(representer)
         self._events: list[FloatArray] = []
         self._event_size = 0.0
@@ -46,8 +50,11 @@ class Arms:
         is_ratio: bool = False,
     ) -> tuple[float, float]:
         """The error and degrees of freedom of ``weights @ scores[rows]``; NaN if an arm has one unit."""
-        if math.isnan(stderr):
-            return stderr, df
+        shift = 0.0
+        if self._shift_error and abs(load := np.sum(weights)) > 1e-6 * np.abs(weights).sum():
+            shift = float(load * self._shift_error)
+        if math.isnan(stderr + shift):
+            return math.nan, df
         weights = weights * self._inverse[rows]
         if not (unit := np.abs(weights).max()):
             return math.nan, math.nan
@@ -71,4 +78,4 @@ class Arms:
         if (effective := total**2 / spread) < min(df, _LARGE_DF):
             stderr, df = stderr * math.sqrt((1 + 1 / effective) / (1 + 1 / df)), float(effective)
         # On a logarithmic scale the error already grows as events get fewer.
-        return (stderr if is_ratio else math.hypot(stderr, self._event_size * unit * missing**0.5)), df
+        return math.hypot(stderr, shift, 0 if is_ratio else self._event_size * unit * missing**0.5), df

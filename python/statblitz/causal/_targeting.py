@@ -122,6 +122,7 @@ def targeting(
 ) -> TargetingCurve:
     """``priorities`` are those of the ``rows``. The influence functions allow for the ranks."""
     ate, weights = comparison.mean(rows), comparison.study.row_weights[rows]
+    comparison = comparison.for_symmetric_limits()
     scores, weights = comparison.scores[rows] - ate.estimate, weights / weights.sum()
     # Rows of equal priority are one block, which spans a stretch of the shares from 0 to 1.
     blocks = np.unique(-priorities, return_inverse=True)[1]

@@ -18,7 +18,7 @@ from statblitz.causal._design import safe_scale
 from statblitz.causal._distribution import DistributionalEffect, compare_distributions
 from statblitz.causal._nuisance import arm_chances
 from statblitz.causal._scored import ComparingEstimator, ScoredEstimator
-from statblitz.causal._sensitivity import Sensitivity, Strength, benchmarked, bound_bias
+from statblitz.causal._sensitivity import Sensitivity, Strength, bound_bias, estimated_benchmark
 from statblitz.causal._stacks import FOLDS
 from statblitz.causal._study import Study, auto_truncation
 
@@ -77,12 +77,11 @@ class SensitiveEstimator(ComparingEstimator):
             whole, *parts = (self._unexplained(columns, number, seed) for columns in ([], *sets))
             for (columns, part), factor in itertools.product(zip(sets, parts, strict=True), factors.tolist()):
                 name = " and ".join(str(self._study.names[j]) for j in columns)
-                shares = np.maximum(1 - np.array([whole[0] / (part[0] or 1), part[1] / whole[1]]), 0)
-                strengths.append(benchmarked(name, float(shares[0]), float(shares[1]), factor))
+                strengths.append(estimated_benchmark(name, whole, part, factor, self._study, level))
         return bound_bias(comparison, residuals, strengths, level)
 
-    def _unexplained(self, hidden: list[int], arm: int, seed: int) -> tuple[float, float]:
-        """Without some columns: the outcome's residual variance, and the representer's mean square."""
+    def _unexplained(self, hidden: list[int], arm: int, seed: int) -> FloatArray:
+        """Without some columns: the rows' terms in the mean squares of the residuals and the representer."""
         study = self._study
         if hidden:
             matrix = study.matrix.copy()
@@ -103,15 +102,20 @@ class SensitiveEstimator(ComparingEstimator):
         seen = study.take(np.flatnonzero(study.observed))
         roots, w = np.sqrt(seen.row_weights), treatment_residuals(study, expected)[study.observed]
         y, w = roots * centring(seen).outcome(outcome)[1] / safe_scale(seen.y), roots[:, None] * w
-        left = y - w @ np.linalg.lstsq(w, y)[0]
-        return float(left @ left), self._representer_size(study, expected, arm)
+        squares = np.zeros(len(study))
+        squares[study.observed] = ((y - w @ np.linalg.lstsq(w, y)[0]) / roots) ** 2
+        return np.array([squares, self._representer_terms(study, expected, arm)])
 
-    def _representer_size(self, study: Study, expected: FloatArray, arm: int) -> float:
-        """Its mean square, up to a factor that does not depend on the columns."""
+    def _representer_terms(self, study: Study, expected: FloatArray, arm: int) -> FloatArray:
+        """Its mean square, up to a factor that does not depend on the columns, plus each row's influence."""
         if not study.arms:
-            return 1 / study.mean(((study.treatment - expected) / safe_scale(study.treatment)) ** 2)
+            squares = ((study.treatment - expected) / safe_scale(study.treatment)) ** 2
+            return (2 - squares / study.mean(squares)) / study.mean(squares)
         chances = np.maximum(arm_chances(expected), getattr(self, "truncation_", auto_truncation(study)))
-        return study.mean(1 / chances[0] + 1 / chances[arm])
+        terms = 1 / chances[0] + 1 / chances[arm]
+        # The second part is the influence through the fitted propensities.
+        fitting = terms - np.isin(study.treatment, (0, arm)) / study.of_own_arm(chances) ** 2
+        return terms + fitting - study.mean(fitting)
 
 
 class UnconfoundedEstimator(SensitiveEstimator, ScoredEstimator):

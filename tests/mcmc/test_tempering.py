@@ -40,6 +40,19 @@ def test_each_mode_gets_its_mass(centers, widths, shares, starts):
     assert_array_equal(result.betas[[0, -1]], [0, 1])
 
 
+@pytest.mark.parametrize("has_prior", [False, True])
+def test_a_narrow_mode_is_found_within_the_prior_or_the_scatter_of_the_starts(has_prior):
+    centers, shares = np.array([[3.0] * 4, [-3] * 4]), np.array([0.3, 0.7])
+    density, starts = (
+        mixture(centers, np.array([1, 0.1]), shares),
+        np.random.default_rng(0).normal(0, 5, (4, 4)),
+    )
+    prior = (lambda points: -(points**2).sum(axis=1) / 50) if has_prior else None
+    x0 = centers[0] if has_prior else starts
+    result = parallel_tempering(density, x0, prior=prior, n_draws=1000, vectorized=True, random_state=0)
+    assert_allclose(shares_near(centers, result), shares, atol=0.05)
+
+
 def likelihood(points):
     return -((points - [1, -2]) ** 2).sum(axis=1) / 2 - np.log(2 * np.pi)
 

@@ -65,6 +65,58 @@ void Modes::learn(std::vector<double> draws) {
     measure();
 }
 
+void Modes::search(const std::vector<double>& points, std::span<const double> widths, RandomStream& random) {
+    if (size() == 0) return;
+    std::vector<double> nearer = points;
+    for (double* point = nearer.data(); point < nearer.data() + nearer.size(); point += d_) {
+        const Mode& mode = modes_[size() > 1 ? nearest(point) : 0];
+        for (Index i = 0; i < d_; ++i) point[i] += 0.01 * (mode.center[i] - point[i]);
+    }
+    const std::vector<double> here = target_.survey(points, d_), there = target_.survey(nearer, d_);
+    std::vector<double> slopes;
+    for (Index p = 0; p < length(here); ++p) {
+        if (there[p] < here[p] - 1e-3) std::copy_n(&points[p * d_], d_, back_inserter(slopes));
+    }
+    Modes rough = *this;
+    rough.remember(std::move(slopes));
+    std::vector<double> starts;
+    for (const Mode& mode : rough.modes_) {
+        const auto is_same = [&](const Mode& known) { return known.center == mode.center; };
+        if (std::ranges::none_of(modes_, is_same)) std::ranges::copy(mode.center, back_inserter(starts));
+    }
+    if (starts.empty()) return;
+    const std::vector<double> peaks = climb(std::move(starts), widths, random),
+                              heights = target_.survey(peaks, d_);
+    // A lower peak than this would have to be twenty times as wide in every dimension to hold any mass.
+    const double floor = modes_[0].log_density - 10 - 3 * d_;
+    std::vector<double> kept;
+    for (Index p = 0; p < length(heights); ++p) {
+        if (heights[p] > floor) std::copy_n(&peaks[p * d_], d_, back_inserter(kept));
+    }
+    remember(std::move(kept));
+    measure();
+}
+
+std::vector<double> Modes::climb(std::vector<double> points, std::span<const double> widths,
+                                 RandomStream& random) const {
+    std::vector<double> heights = target_.survey(points, d_), trials(points.size());
+    std::vector<double> steps(heights.size(), 0.1 / std::sqrt(d_));
+    for (Index round = 0; round < 50 * (d_ + 1); ++round) {
+        fill_normal(random, trials);
+        for (Index k = 0; k < length(points); ++k)
+            trials[k] = points[k] + steps[k / d_] * widths[k % d_] * trials[k];
+        const std::vector<double> reached = target_.survey(trials, d_);
+        for (Index p = 0; p < length(heights); ++p) {
+            const bool rose = reached[p] > heights[p];
+            steps[p] *= rose ? 1.4 : 0.92;  // steady where a fifth of the steps rise
+            if (!rose) continue;
+            heights[p] = reached[p];
+            std::copy_n(&trials[p * d_], d_, &points[p * d_]);
+        }
+    }
+    return points;
+}
+
 void Modes::save(Tuning& tuning) const {
     std::vector<double> table;
     for (Index m = 0; m < size() && size() > 1; ++m) {

@@ -17,6 +17,9 @@ public:
     void measure();
     /// Adds and measures the modes of draws from the target. Their means make better centres than they do.
     void learn(std::vector<double> draws);
+    /// Adds the modes that lie uphill of those points at which the density falls towards the nearest centre.
+    /// So one point on the slopes of a narrow mode is enough, however low it is. `widths` are rough scales.
+    void search(const std::vector<double>& points, std::span<const double> widths, RandomStream& random);
     /// Once measured. A single mode is left out, since it has no jumps.
     void save(Tuning& tuning) const;
     void load(const Tuning& tuning);
@@ -39,6 +42,10 @@ private:
         std::vector<double> center, widths;
         double log_density, log_volume;
     };
+
+    /// Takes each point uphill by random steps, whose length follows their success.
+    std::vector<double> climb(std::vector<double> points, std::span<const double> widths,
+                              RandomStream& random) const;
 
     const Target& target_;
     Index d_;

@@ -3,6 +3,7 @@
 // prior, or else a wide Gaussian. Even and odd pairs of rungs try to swap in turn, so a replica keeps its
 // direction.
 #include <numbers>
+#include <numeric>
 #include <utility>
 
 #include "statblitz/core/error.hpp"
@@ -134,6 +135,9 @@ public:
                 measure(seen);
             }
             modes_.learn(rungs_.back().history);
+            // A replica seldom cools into a narrow mode, though hot ones cross its slopes.
+            const Index n_scouts = std::min(Index(64) << 2 * std::min<Index>(d, 4), 12 * n_steps);
+            modes_.search(scouts(n_scouts, groups_[0].randoms[0]), widths_, groups_[0].randoms[0]);
             std::vector<double> points = all_points();
             if (done < n_steps) respace(points);
             install(points);
@@ -225,6 +229,32 @@ private:
             if (limits.is_finite()) centers_[i] = 0;
             spreads_[i] = limits.is_finite() ? std::max(2.0, std::abs(top[i])) : std::max(3.0, reaches[i]);
         }
+    }
+
+    /// Points at which to look for modes. Most are spread like the prior, or else like scattered starts, and
+    /// the others like any rung. Each coordinate comes from another point of a history, which makes few
+    /// points many.
+    std::vector<double> scouts(Index count, RandomStream& random) const {
+        std::vector<double> means(d), variances(d), points(count * d);
+        for (Index k = 0; k < length(starts_); ++k) means[k % d] += (starts_[k] - starts_[k % d]) / n_chains;
+        for (Index k = 0; k < length(starts_); ++k) {
+            const double z = (starts_[k] - starts_[k % d] - means[k % d]) / widths_[k % d];
+            variances[k % d] += z * z / std::max<Index>(1, n_chains - 1);
+        }
+        // So few starts say little about any one dimension.
+        const double pooled = std::accumulate(variances.begin(), variances.end(), 0.0) / d;
+        fill_normal(random, points);
+        for (Index p = 0; p < count; ++p) {
+            const bool is_like_starts = p % 4 > 0 && !target.log_prior && pooled > 9;
+            const Rung& rung = rungs_[p % 4 > 0 && target.log_prior ? 0 : random.below(n_rungs())];
+            for (Index i = 0; i < d; ++i) {
+                double& x = points[p * d + i];
+                x = is_like_starts
+                        ? starts_[i] + means[i] + x * widths_[i] * std::sqrt((variances[i] + pooled) / 2)
+                        : rung.history[random.below(length(rung.history) / d) * d + i];
+            }
+        }
+        return points;
     }
 
     /// Fills `log_targets` and `log_references`. Hot replicas go where a density may fail, which counts as

@@ -238,3 +238,13 @@ def test_the_robust_r_squared_is_that_of_the_clean_rows(kind):
     figures = kind(random_state=0).fit(x[:, None], y).summary().statistics
     assert figures["r_squared"] == pytest.approx(4 / 5, abs=0.025)
     assert figures["df_residual"] == 1498
+
+
+@pytest.mark.parametrize("cls", [robust.MMEstimator, robust.LeastTrimmedSquares])
+def test_a_group_of_outliers_is_found_where_no_random_start_is_clean(cls):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 40))
+    y = X.sum(axis=1) + rng.normal(size=600)
+    X[:120, 0] += 10
+    y[:120] -= 20
+    assert cls(n_init=20, random_state=0).fit(X, y).outliers_[:120].all()

@@ -53,5 +53,6 @@ def search(
     tol: float,
     max_iter: int,
     seed: int,
+    guess: FloatArray,
     context: Context,
 ) -> list[Finalist]: ...

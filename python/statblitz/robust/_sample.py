@@ -70,7 +70,8 @@ class Sample:
                 f"got {self.n} sample(s) for {self.p}."
             )
         triangle = qr_triangle(triangle[:, self.kept])
-        whitener = solve_triangular(triangle / triangle[0, 0], np.eye(self.p))
+        self._root = triangle / triangle[0, 0]
+        whitener = solve_triangular(self._root, np.eye(self.p))
         self.columns = np.vstack([whitener.T @ columns[self.kept], table[-1]])
         self.design, self.y = self.columns[:-1], self.columns[-1]
         self.unit, self._origin = float(sizes[-1]), float(centers[-1])
@@ -137,6 +138,21 @@ class Sample:
         _warn_unless(fit.converged, max_iter)
         return coefs, scale, n_iter
 
+    def _central_fit(self) -> FloatArray:
+        """Least squares on the half of the rows that lie closest together, each column in its own units.
+
+        With many columns no random start is clean, and whitening hides a large group of outliers.
+        """
+        some = self.columns[:, :: max(1, self.n // (100 * self.p))]
+        deviations = points = np.vstack([self._root.T @ some[:-1], some[-1]])
+        for _ in range(5):
+            distances = np.einsum("ji,ji->i", deviations, deviations)
+            is_near = distances <= np.median(distances)
+            near = points[:, is_near]
+            deviations = (points - near.mean(axis=1)[:, None]) / near.std(axis=1).clip(0.5)[:, None]
+        rows = some[:, is_near].T
+        return lapack(rows.size, lambda: np.linalg.lstsq(rows[:, :-1], rows[:, -1], rcond=None))[0]
+
     def search(
         self,
         criterion: str,
@@ -168,6 +184,7 @@ class Sample:
             tol=tol,
             max_iter=max_iter,
             seed=seed,
+            guess=self._central_fit() if self.p > 8 and criterion != "determinant" else np.empty(0),
             context=context,
         )
         _warn_unless(not finalists or finalists[0].converged, max_iter)

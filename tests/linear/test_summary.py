@@ -24,7 +24,8 @@ def close_figures():
 @pytest.mark.parametrize("weights", [np.ones(40), 7.0 * (np.arange(40) % 4)])
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix, lambda X: np.c_[X, X[:, 0]]])
 def test_r_squared_and_the_f_test_are_those_of_nested_least_squares(intercept, weights, form):
-    model = LinearRegression(fit_intercept=intercept).fit(form(X), np.c_[X[:, 0], y], weights)
+    model = LinearRegression(fit_intercept=intercept, covariance_type="hessian")
+    model.fit(form(X), np.c_[X[:, 0], y], weights)
     found, n = model.summary(1).statistics, np.count_nonzero(weights)
     left = weights @ (y - model.predict(form(X))[:, 1]) ** 2
     total, df = weights @ (y - intercept * np.average(y, weights=weights)) ** 2, n - 3 - intercept
@@ -33,6 +34,34 @@ def test_r_squared_and_the_f_test_are_those_of_nested_least_squares(intercept, w
     assert_allclose(found["adjusted_r_squared"], 1 - left / df / (total / (n - intercept)))
     assert_allclose([found["f_statistic"], found["f_pvalue"]], [statistic, stats.f.sf(statistic, 3, df)])
     assert (found["df_model"], found["df_residual"], found["n_rows"]) == (3, df, n)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
+def test_the_default_f_test_of_groups_has_brown_and_forsythes_statistic(form):
+    groups = np.repeat([0, 1, 2], [8, 12, 20])
+    values = np.random.default_rng(0).normal(size=40) * np.array([5, 1, 0.5])[groups] * 1e3
+    sizes = np.bincount(groups)
+    means, variances = (np.array([f(values[groups == k]) for k in range(3)]) for f in (np.mean, stats.tvar))
+    expected = sizes @ (means - values.mean()) ** 2 / ((1 - sizes / 40) @ variances)
+    model = LinearRegression().fit(form(np.eye(3)[groups]), np.c_[y, values])
+    assert_allclose(model.summary(1).statistics["f_statistic"], expected)
+
+
+def test_the_f_test_of_counts_is_that_of_repeated_rows():
+    counts = np.arange(40) % 4
+    counted = LinearRegression(frequency_weights=True).fit(X, y, counts).summary().statistics
+    repeated = LinearRegression().fit(X.repeat(counts, 0), y.repeat(counts)).summary().statistics
+    for name in "f_statistic", "f_pvalue":
+        assert_allclose(counted[name], repeated[name])
+
+
+def test_the_f_test_holds_under_uneven_noise():
+    rng = np.random.default_rng(0)
+    pvalues = [
+        LinearRegression().fit(X, np.exp(X[:, 0]) * rng.normal(size=100)).summary().statistics["f_pvalue"]
+        for X in rng.normal(size=(400, 100, 3))
+    ]
+    assert 0.01 < np.mean(np.less(pvalues, 0.05)) < 0.08
 
 
 def test_the_summary_of_anscombes_first_set():

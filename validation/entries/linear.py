@@ -31,6 +31,14 @@ def least_squares(trial: Trial) -> Array:
     return null_pvalues(LinearRegression(), trial)
 
 
+@level("LinearRegression.summary, f_pvalue", trials=400, without=INDEPENDENT_ROWS)
+def least_squares_f_test(trial: Trial) -> float:
+    model = LinearRegression().fit(
+        trial.data.numbers[["idle"]].assign(coin=trial.rng.random(len(trial.data))), trial.data.y
+    )
+    return model.summary().statistics["f_pvalue"]
+
+
 @level("LinearRegression.coef_table, survey weights", trials=400)
 def weighted_least_squares(trial: Trial) -> Array:
     return null_pvalues(LinearRegression(), trial, sample_weight=survey_weights(trial))

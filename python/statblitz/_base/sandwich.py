@@ -8,6 +8,10 @@ moves. Along its singular vectors, a cluster is a few such rows that are left ou
 Under even noise the variance is a quadratic form ``z' M D M z`` in normal z, with M the residual projection.
 Bell and McCaffrey give it ``tr(D M)^2 / tr(D M D M)`` degrees of freedom. The denominator here is its upper
 bound ``tr(D M D)``, which takes one pass instead of one for each term, and is exact for a group's mean.
+
+The test of all slopes divides the explained squares y'Py by an estimate of their null mean tr(P S), for the
+noise's variances S, as Brown and Forsythe (1974) do for groups. Their first degrees of freedom, tr(P S)^2 /
+tr(P S P S), get the bound tr(P S^2) in the same way.
 """
 
 from collections.abc import Callable, Iterator
@@ -111,6 +115,24 @@ def degrees_of_freedom(sums: FloatArray, mapping: FloatArray) -> FloatArray:
     return np.maximum(traces**2 / np.where(measured, squares, np.nan), 1)
 
 
+class Errors(NamedTuple):
+    #: Targets x terms.
+    stderr: FloatArray
+    df: Any
+    #: For the F test of all slopes, by target: the noise's scale, and both degrees of freedom.
+    joint: FloatArray | None = None
+
+
+def _joint_noise(pairs: FloatArray, sizes: FloatArray) -> FloatArray:
+    """From the last of the core's ``sandwich_sums``. The mean of e^4 is 3 S^2 if the noise is normal."""
+    (squares, fourths), (rank, spread) = pairs[:-1].T, pairs[-1]
+    with np.errstate(all="ignore"):
+        first = np.clip(3 * squares**2 / fourths, 1, max(rank, 1))
+        # Noise that is held by a part of the rows is measured on that part too.
+        second = np.maximum(rank**2 / spread * first / max(rank, 1), 1)
+        return np.column_stack([np.sqrt(squares / rank) * sizes, first, second])
+
+
 class Regression(NamedTuple):
     """Least squares on the rows ``z = sqrt(weight) [(x - centres) * scales, 1]``, which are never stored."""
 
@@ -174,8 +196,8 @@ class Regression(NamedTuple):
         counts: FloatArray | None = None,
         n_jobs: int | None = None,
         elsewhere: Callable[["Regression", FloatArray, FloatArray], FloatArray] | None = None,
-    ) -> tuple[FloatArray, FloatArray]:
-        """Standard errors, as targets x terms, and each term's degrees of freedom.
+    ) -> Errors:
+        """Standard errors, and each term's degrees of freedom.
 
         The terms are the coefficients of Z, and then ``combinations`` of them. A row stands for ``counts``
         copies, which are left out one at a time unless there are ``groups``. If these rows only stand in
@@ -195,10 +217,11 @@ class Regression(NamedTuple):
                 if groups is None
                 else scaled._cluster_sums(mapping, groups)
             )
-        df = degrees_of_freedom(sums[-3:], mapping)
-        stderr = np.sqrt(np.where(np.isnan(df), np.nan, sums[:-3])) * sizes
+        squares, of_terms, pairs = np.split(sums, [len(sizes), len(sizes) + 3])
+        df = degrees_of_freedom(of_terms, mapping)
+        stderr = np.sqrt(np.where(np.isnan(df), np.nan, squares)) * sizes
         stderr[:, len(self.root) :] *= units
-        return stderr, df
+        return Errors(stderr, df, _joint_noise(pairs[:, :2], sizes[:, 0]) if len(pairs) else None)
 
 
 def sandwich_errors(
@@ -216,5 +239,5 @@ def sandwich_errors(
     regression = Regression(
         basis, np.zeros(rank), np.ones(rank), np.ones(n), np.eye(rank + 1, rank), residuals[None]
     )
-    stderr, df = regression.errors(np.column_stack([mapping, np.zeros(len(mapping))]), groups, counts)
+    stderr, df, _ = regression.errors(np.column_stack([mapping, np.zeros(len(mapping))]), groups, counts)
     return stderr[0, rank + 1 :], df[rank + 1 :]

@@ -47,6 +47,15 @@ public:
             if (problem_.with_covariance) {
                 const double size = std::sqrt(weight * factors(0, i));
                 for (Index j = 0; j < n_terms; ++j) moves_[i * n_terms + j] = a[j] * size;
+            } else if (weight > 0 && !alone) {
+                const double share = std::max(leverage - weight / copies * problem_.products(p_, p_), 0.0);
+                for (Index t = 0; t < n_targets; ++t) {
+                    const double noise = factors(t, i) * (1 - leverage);
+                    double* pair = sums.row(n_targets + 3 + t);
+                    pair[0] += copies * share * noise, pair[1] += copies * share * noise * noise;
+                }
+                double* pair = sums.row(2 * n_targets + 3);
+                pair[0] += copies * share, pair[1] += copies * share * share * inflation;
             }
             for (Index j = 0; j < n_terms; ++j) a[j] *= a[j] * weight;
         }
@@ -130,7 +139,7 @@ std::vector<double> sandwich_sums(const SandwichProblem& problem, Context& conte
     const Index n = problem.residuals.cols, p = length(problem.centres);
     require(length(problem.scales) == p && length(problem.weights) == n &&
                 (problem.counts.empty() || length(problem.counts) == n) && problem.products.rows == p + 1 &&
-                problem.n_terms > p && problem.n_terms <= problem.products.cols,
+                problem.n_terms > std::max<Index>(p, 1) && problem.n_terms <= problem.products.cols,
             "the parts of the sandwich do not match");
     const Index height = problem.n_sums(), size = height * problem.n_terms;
     const Index most_tasks = std::clamp<Index>((Index{1} << 22) / size, 1, 128);

@@ -27,12 +27,14 @@ struct SandwichProblem {
     double highest_leverage;             // beyond it, a leverage is 1
     bool with_covariance;
 
-    Index n_sums() const { return residuals.rows + 3 + with_covariance * n_terms; }
+    Index n_sums() const { return residuals.rows + 3 + (with_covariance ? n_terms : residuals.rows + 1); }
 };
 
 /// Sums over the rows, as (targets + 3) x terms, for influences a, leverages h and residuals e: each target's
 /// a^2 e^2 / (1 - h)^2; a^2 / (1 - h); a^2 of the rows of leverage 1, which the others skip; a^4 / (1 - h)^3.
 /// `with_covariance` appends the lower triangle of the first target's sum of a a' e^2 / (1 - h)^2.
+/// Otherwise pairs follow, for the leverage g of the centred columns alone: each target's g e^2 / (1 - h) and
+/// g e^4 / (1 - h)^2; and g and g^2 / (1 - h).
 std::vector<double> sandwich_sums(const SandwichProblem& problem, Context& context);
 
 }  // namespace statblitz::linear

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from scipy.special import fdtrc
 
 from statblitz._base.coefficients import pvalue_text
-from statblitz._base.sandwich import Regression, method_name
+from statblitz._base.sandwich import Errors, Regression, method_name
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._numerics.large_squares import row_products
 from statblitz.linear._least_squares.problem import LeastSquares
@@ -77,9 +77,9 @@ class Terms:
 
     def sandwich(
         self, groups: IntArray | None, counts: FloatArray | None, n_jobs: int | None, elsewhere: Any = None
-    ) -> tuple[FloatArray, FloatArray]:
-        stderr, df = self.regression.errors(self.intercept, groups, counts, n_jobs, elsewhere)
-        return self._arranged(stderr, self.regression.scales), self._arranged(df, 1)
+    ) -> tuple[FloatArray, FloatArray, FloatArray | None]:
+        stderr, df, joint = self.regression.errors(self.intercept, groups, counts, n_jobs, elsewhere)
+        return self._arranged(stderr, self.regression.scales), self._arranged(df, 1), joint
 
 
 def infer(
@@ -91,7 +91,7 @@ def infer(
     n_jobs: int | None,
     surrogate: Surrogate | None = None,
 ) -> dict[str, Any]:
-    """The ``errors`` are targets x terms, with their degrees of freedom; or a function that gives them."""
+    """The ``errors`` are the fields of `Errors` in a plain tuple, or a function that gives them."""
     n_stored, origin, elsewhere = surrogate or (problem.n_rows, 0.0, None)
     total = float(problem.weights.sum())
     n_rows = n_stored if counts is None else problem.unit * total
@@ -115,11 +115,12 @@ def infer(
         errors = partial(terms.sandwich, groups, None if counts is None else counts.copy(), n_jobs, elsewhere)
         # The pass over a sparse X can cost many times its fit, so it waits until the errors are wanted.
         errors = errors if sp.issparse(problem.data.X) else errors()
-    # The scale is that of a row of average weight, or of one copy.
+    # The noise is that of the heaviest row. The scale is that of a row of average weight, or of one copy.
     return {
         "errors": errors,
         "singular": problem.singular_values(),
         "method": method,
+        "noise": noise,
         "scales": noise * np.sqrt(n_rows / total),
         "df": df,
         # The share of the variation that is left, which keeps its digits where R-squared is nearly 1.
@@ -141,16 +142,17 @@ def fit_statistics(
     adjusted = 1 - left * (n_rows - has_intercept) / (df or np.nan)
     figures |= {"n_rows": n_rows, "r_squared": 1 - left, "adjusted_r_squared": adjusted}
     lines.append(f"R-squared{'' if has_intercept else ' about zero'} {1 - left:.4g}, adjusted {adjusted:.4g}")
-    # The F test takes the rows as independent, which clusters are not.
-    if rank and df and inference["method"] in ("classical", "HC3"):
-        statistic = (1 - left) / left * df / rank if left else np.inf
-        pvalue = fdtrc(rank, df, statistic)
+    joint = Errors(*inference["errors"]).joint
+    if rank and df and (joint is not None or inference["method"] == "classical"):
+        statistic, first, second = (1 - left) / left * df / rank if left else np.inf, rank, df
+        if joint is not None and left:
+            noise, first, second = joint[target]
+            with np.errstate(all="ignore"):
+                statistic *= (inference["noise"][target] / noise) ** 2
+        pvalue = fdtrc(first, second, statistic)
         figures |= {"f_statistic": statistic, "df_model": rank, "f_pvalue": pvalue}
-        lines.append(
-            f"F statistic {statistic:.5g} on {rank} and {df:.10g} degrees of freedom, p-value "
-            + pvalue_text(pvalue)
-            + " if the noise is even" * (inference["method"] != "classical")
-        )
+        degrees = f"{round(first, 1):g} and {round(second, 1):.10g} degrees of freedom"
+        lines.append(f"F statistic {statistic:.5g} on {degrees}, p-value {pvalue_text(pvalue)}")
     return lines, figures
 
 

@@ -64,7 +64,7 @@ class LinearRegression(LinearRegressor):
     Standard errors: HC3
     Residual standard error 0.66548 on 4 degrees of freedom
     R-squared 0.9246, adjusted 0.9058
-    F statistic 49.065 on 1 and 4 degrees of freedom, p-value 0.002187 if the noise is even
+    F statistic 80.89 on 1 and 1.7 degrees of freedom, p-value 0.01921
     """
 
     _needs_no_columns = True
@@ -203,7 +203,7 @@ class LinearRegression(LinearRegressor):
         check_is_fitted(self)
         if not hasattr(self, "_inference"):
             raise ValueError(_NO_TABLE)
-        stderr, df = self._errors()
+        stderr, df, *_ = self._errors()
         target = check_int("target", target, 0, len(stderr) - 1)
         estimate = np.append(np.atleast_1d(self.intercept_)[target], np.atleast_2d(self.coef_)[target])
         kept = slice(None if self.coef_.size else -1)  # with no covariates, the last term only stood in

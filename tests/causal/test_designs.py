@@ -346,6 +346,18 @@ def test_a_dose_that_x_determines_is_refused(model, rule):
     model.fit(X, y, treatment=rule + rule.std() * other / 3)
 
 
+@pytest.mark.filterwarnings("ignore::statblitz.causal.PositivityWarning")
+def test_the_average_covers_rows_whose_dose_hardly_varies():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1500, 3))
+        is_steady = X[:, 0] > 0.5
+        dose = X[:, 1] / 2 + np.where(is_steady, 0.15, 1) * rng.normal(size=1500)
+        y = (1 + is_steady) * dose + rng.normal(size=1500)
+        low, high = CausalForest(100, random_state=0).fit(X, y, treatment=dose).ate_.conf_int()
+        assert 0.5 < low < 1 + is_steady.mean() < high < 2
+
+
 @pytest.mark.parametrize(
     ("model", "change", "message"),
     [

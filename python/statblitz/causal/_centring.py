@@ -11,10 +11,11 @@ from statblitz._base.typing import FloatArray, MatrixLike
 from statblitz._base.warnings import warn
 from statblitz.causal._design import safe_scale
 from statblitz.causal._determined import refuse_determined
+from statblitz.causal._extrapolation import residual_spread
 from statblitz.causal._nuisance import CrossFitter, arm_chances, as_scores, known_propensity, score_arms
 from statblitz.causal._scored import ScoredEstimator
 from statblitz.causal._stacks import FOLDS, OutOfBag
-from statblitz.causal._study import TOLERATED_SHARE, PositivityWarning, Study
+from statblitz.causal._study import TOLERATED_SHARE, PositivityWarning, Study, auto_truncation
 
 #: As shares of a dose's mean variance: the least that is divided by, and one that counts as none.
 _LEAST_VARIANCE, _NO_VARIANCE = 0.2, 0.02
@@ -94,14 +95,20 @@ class CentredEstimator(ScoredEstimator):
     def _fit_variances(self, stacks: OutOfBag, residuals: FloatArray, name: str) -> None:
         if isinstance(self.truncation, str):
             check_choice("truncation", self.truncation, ["auto"])
-            self.truncation_ = _LEAST_VARIANCE
+            # The variance of an arm at the bound, over that of a coin.
+            self.truncation_ = min(_LEAST_VARIANCE, 4 * auto_truncation(self._study))
         else:
             self.truncation_ = check_float("truncation", self.truncation, 1e-12, below=0.5)
-        self._unchecked = None
-        shares, of_forest = stacks.variance(residuals)
+        shares = stacks.variance(residuals)
         self.truncated_share_ = float(np.mean(shares < self.truncation_))
         self._variances = np.maximum(shares, self.truncation_)
-        if (fixed := np.mean(of_forest < _NO_VARIANCE)) > TOLERATED_SHARE:
+        # No data check a part of a truncated row's slope. It may be off by the noise for each typical dose.
+        # Near the bound, some of a residual is the error of the predicted dose, which checks nothing either.
+        is_thin = shares < 2 * self.truncation_
+        unchecked = is_thin * np.minimum(1 - (shares - self.truncation_ / 4) / self._variances, 1)
+        by_arm = np.array([np.zeros(len(shares)), unchecked / residual_spread(self._study, residuals)])
+        self._unchecked = by_arm if is_thin.mean() > TOLERATED_SHARE else None
+        if (fixed := np.mean(shares < _NO_VARIANCE)) > TOLERATED_SHARE:
             warn(
                 f"Positivity is in doubt: in {fixed:.1%} of the rows, {name} hardly varies among like rows, "
                 "so the estimate extrapolates to them. Restrict the data to where it varies.",

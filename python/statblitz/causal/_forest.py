@@ -46,7 +46,8 @@ class CausalForest(GradientForest, UnconfoundedEstimator):
         Of y and of the treatment on the covariates, cross-fitted in five folds. By default a stack of a
         cross-fitted elastic net and the out-of-bag predictions of random forests.
     truncation : float or "auto", default="auto"
-        As in `TMLE`. For a dose, the least share of its mean variance that is divided by; "auto" is 0.2.
+        As in `TMLE`. For a dose, the least share of its mean variance that is divided by; "auto" is four
+        times the bound for arms, and at most 0.2.
     treatment_type : {"auto", "arms", "dose"}, default="auto"
         "auto" finds arms in text, categories, two distinct values, and up to ten whole numbers that count
         from 0 or 1. Other numbers are a dose.

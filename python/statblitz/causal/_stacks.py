@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit
+from sklearn.isotonic import isotonic_regression
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz.causal._covariates import Covariates
@@ -110,9 +111,18 @@ class OutOfBag:
     def propensity(self) -> FloatArray:
         return self.expected(self.study.treatment, len(self.study.arms))
 
-    def variance(self, residuals: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """As shares of its mean: the stack's, and the forest's, which is never negative."""
-        squares = (residuals / safe_scale(residuals)) ** 2
+    def variance(self, residuals: FloatArray) -> FloatArray:
+        """As shares of its mean.
+
+        It will be divided by, so its small values matter, which a fit to the squares hardly tells apart. A
+        fit to their logarithms ranks the rows, and the squares' means along that ranking are the variances.
+        """
+        squares, weights = (residuals / safe_scale(residuals)) ** 2, self.study.row_weights
         squares /= self.study.mean(squares)
-        forest = self._forest(squares, 2 * self._wide_leaf, self.n_trees // 2)
-        return self._stacked(LinearRegression(), [self._line(squares), forest], squares), forest
+        logs = np.log(squares + 0.01)
+        members = [self._line(logs), self._forest(logs, self._wide_leaf, self.n_trees // 2)]
+        ranking = self._stacked(LinearRegression(), members, logs)
+        edges = np.quantile(ranking, np.linspace(0, 1, 2 + len(logs) // (8 * self._wide_leaf))[1:-1])
+        bins = np.unique(np.searchsorted(edges, ranking), return_inverse=True)[1]
+        totals = np.bincount(bins, weights)
+        return isotonic_regression(np.bincount(bins, weights * squares) / totals, sample_weight=totals)[bins]

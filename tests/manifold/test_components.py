@@ -122,7 +122,18 @@ def test_size_picks_the_solver():
         assert_same_columns(linear.fit_transform(X), PCA(2).fit_transform(X))
     assert linear.eigen_solver_ == "landmark"
     with pytest.warns(UserWarning, match="landmarks miss"):
-        KernelPCA(2, kernel="rbf", n_landmarks=20).fit(X)
+        KernelPCA(kernel="rbf", n_landmarks=20).fit(X)
+
+
+@pytest.mark.parametrize(("gamma", "solver"), [(0.02, "landmark"), (2, "matrix_free")])
+def test_landmarks_are_kept_only_if_their_components_are_near_exact(gamma, solver, monkeypatch):
+    monkeypatch.setattr("statblitz.manifold._kernel_pca._MOST_EXACT", 1000)
+    X, options = normal(1500, 4), {"kernel": "rbf", "gamma": gamma, "random_state": 0}
+    model = KernelPCA(3, n_landmarks=60, **options).fit(X)
+    assert model.eigen_solver_ == solver
+    assert_allclose(
+        model.eigenvalues_, KernelPCA(3, eigen_solver="dense", **options).fit(X).eigenvalues_, 0.05
+    )
 
 
 def test_reconstruction_errors_are_distances_in_the_feature_space():

@@ -73,7 +73,8 @@ class KernelPCA(Embedding):
         "dense" stores the Gram matrix and "matrix_free" computes it again in each product; both are exact.
         "landmark" keeps to the span of ``n_landmarks`` random rows. "auto" takes them in turn, changing above
         12,000 rows (3,000 for a tiled kernel on at most 16 columns) and 40,000, but is dense when over a
-        twelfth of the components are wanted. "arpack" and "randomized" mean an exact solver.
+        twelfth of the components are wanted. It keeps the landmarks' components only if they are near the
+        exact ones. "arpack" and "randomized" mean an exact solver.
     tol : float, default=0
         The residual at which an eigenvector is accepted, relative to its eigenvalue. 0 means 1e-8.
     max_iter : int, optional
@@ -103,8 +104,7 @@ class KernelPCA(Embedding):
     eigen_solver_ : str
         "dense", "matrix_free" or "landmark".
     landmark_error_ : float
-        The share of ``reconstruction_errors_[0]`` that lies outside the landmarks' span; 0 if exact. If
-        "auto" chose landmarks, more than 0.05 gives a warning.
+        The share of ``reconstruction_errors_[0]`` that lies outside the landmarks' span; 0 if exact.
     X_fit_, gamma_, dual_coef_, X_transformed_fit_
         As in scikit-learn.
 
@@ -189,7 +189,10 @@ class KernelPCA(Embedding):
             self.eigen_solver_ = "matrix_free"  # two products with X cost less than one with the Gram matrix
         if self.eigen_solver_ == "landmark":
             found = _in_span_of(X[choose_landmarks(n, self.n_landmarks, rng)], X, space, count)
-        else:
+            may_switch = self.eigen_solver == "auto" and not suits_direct(n, count)
+            if may_switch and not _are_near_exact(found, X, space, rng):
+                self.eigen_solver_ = "matrix_free"
+        if self.eigen_solver_ != "landmark":
             found = _exactly(X, space, count, self.eigen_solver_ == "dense", tol, max_iter, rng)
 
         rounding = 4 * n * precision * (np.abs(diagonal).max() + abs(found.mean_entry))
@@ -207,10 +210,10 @@ class KernelPCA(Embedding):
         self.landmark_error_ = (
             max(1 - found.spanned_variance / variance, 0) if variance > rounding / n else 0.0
         )
-        if self.eigen_solver == "auto" and self.landmark_error_ > 0.05:
+        if self.eigen_solver == "auto" and self.landmark_error_ > 0.05 and suits_direct(n, count):
             message = (
                 f"The landmarks miss {self.landmark_error_:.0%} of the variance in the feature space, so the "
-                "components are approximate. Raise n_landmarks, or pass eigen_solver='matrix_free'."
+                "later components are approximate. Ask for fewer, or raise n_landmarks."
             )
             warn(message)
         if self.fit_inverse_transform:
@@ -346,6 +349,15 @@ def _exactly(
     # Weights that sum to 0 centre a new row's kernel values by themselves.
     weights = (vectors - vectors.mean(axis=0)) * inverse(np.sqrt(np.maximum(values, 0)))
     return _Components(values, vectors, X, weights, means @ weights, float(means.mean()))
+
+
+def _are_near_exact(found: _Components, X: Matrix, space: FeatureSpace, rng: np.random.Generator) -> bool:
+    """Whether K v is within 5% of lambda v for each component, on a sample of the rows."""
+    rows = choose_landmarks(X.shape[0], 500, rng)
+    expected = found.vectors[rows] * found.values
+    errors = (space.operator(X[rows], X)(found.vectors) - expected).std(axis=0)
+    sizes = found.values / np.sqrt(X.shape[0])
+    return bool(np.all(errors <= 0.05 * sizes + 1e-6 * sizes[0]))
 
 
 def _in_span_of(landmarks: Matrix, X: Matrix, space: FeatureSpace, count: int) -> _Components:

@@ -13,7 +13,7 @@ from statblitz._gram.regression.evidence import EvidenceRidge
 from statblitz._gram.regression.jumps import Jump
 from statblitz._gram.regression.mean_model import Mean, curve, fit_mean, kernel_term, leading_index
 from statblitz._gram.regression.smoother import most_rank
-from statblitz._gram.regression.unlearnt import could_explain
+from statblitz._gram.regression.unlearnt import hidden_correlations
 from statblitz._gram.samples import Variable, as_sample, standardize
 from statblitz._gram.scaling import scaled_sample
 from statblitz._numerics.chunks import cross_product
@@ -28,6 +28,8 @@ _BAND_SHARE, _TRIMS, _LEAST_ROWS = 0.1, 2, 40
 _CHECKING_TREES, _CHECKING_EVIDENCE = 40, 3.5
 #: Of the degrees of freedom. Beyond it, the test has no room to undo the penalties.
 _MOST_USED = 1 / 3
+#: In standard errors, the part of a correlation that chance could give.
+_CHANCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,10 @@ class Conditioning:
             return f"the regression on Z uses {freedom:.0f} degrees of freedom of {n} rows"
         if self._shared_pattern(sides):
             return "X and Y share a pattern in Z that the regression has not learnt"
-        if could_explain(self.means[0], self.means[1], strength):
-            return (
-                "X and Y share an interaction of many columns of Z, which the regression has not learnt whole"
-            )
+        interaction, detail = hidden_correlations(*self.means)
+        if interaction + detail > max(strength - _CHANCE / n**0.5, 0):
+            part = "an interaction of many columns" if interaction > detail else "the fine detail of a function"
+            return f"X and Y share {part} of Z, which the regression has not learnt whole"
         return ""
 
     def _shared_pattern(self, sides: list[FloatArray]) -> bool:

@@ -78,8 +78,8 @@ def _leading_columns(points: FloatArray, targets: FloatArray, count: int) -> Boo
     return np.isin(np.arange(points.shape[1]), np.argsort(scores)[-count:])
 
 
-def _add_surfaces(model: EvidenceRidge, points: FloatArray) -> list[FloatArray]:
-    """Adds a product and a kernel for each pair of columns that interact, and returns those terms."""
+def _add_surfaces(model: EvidenceRidge, points: FloatArray) -> tuple[list[FloatArray], list[FloatArray]]:
+    """Adds a product and a kernel for each pair of columns that interact. Returns those terms and pairs."""
     pairs: list[tuple[int, int]] = []
     terms: list[FloatArray] = []
     most = min(len(points) // _ROWS_PER_SURFACE, _MOST_SURFACES)
@@ -94,7 +94,7 @@ def _add_surfaces(model: EvidenceRidge, points: FloatArray) -> list[FloatArray]:
             matrix = sample_matrix(Sample(both), Kernel("rbf", 0.4))
             terms += [products(both), centered_features(matrix, 1e-4, _SURFACE_RANK)[0]]
         model.add(terms[known:])
-    return terms
+    return terms, [points[:, pair] for pair in pairs]
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,8 @@ class Mean:
     simple_terms: list[FloatArray]
     #: The columns that got terms of their own.
     points: FloatArray
+    #: The pairs of columns that got surfaces.
+    pairs: list[FloatArray]
 
 
 def fit_mean(points: FloatArray, terms: list[FloatArray], targets: FloatArray) -> Mean:
@@ -114,8 +116,11 @@ def fit_mean(points: FloatArray, terms: list[FloatArray], targets: FloatArray) -
     leading = _leading_columns(points, targets, int(np.clip(len(points) // 10, *_CURVED_COLUMNS)))
     terms = terms + _additive_terms(points, leading)
     simple = EvidenceRidge(terms, targets, 3) if points.shape[1] > 2 else None
+    pairs: list[FloatArray] = []
     if simple:
-        terms += _add_surfaces(simple, points[:, _leading_columns(points, targets, _PAIRED_COLUMNS)])
+        paired = _leading_columns(points, targets, _PAIRED_COLUMNS)
+        surfaces, pairs = _add_surfaces(simple, points[:, paired])
+        terms += surfaces
     points = points[:, leading]
     terms += [column[:, None] for column in products(points).T]
     axes = list(points.T)
@@ -140,13 +145,13 @@ def fit_mean(points: FloatArray, terms: list[FloatArray], targets: FloatArray) -
         if not found:
             break
         jumps += found
-        pairs = itertools.combinations(range(min(len(jumps), _JUMPS_WITH_CORNERS)), 2)
+        both = itertools.combinations(range(min(len(jumps), _JUMPS_WITH_CORNERS)), 2)
         corners = [
-            standardize(1.0 * (jumps[a].step > 0) * (jumps[b].step > 0)) for a, b in pairs if b >= known
+            standardize(1.0 * (jumps[a].step > 0) * (jumps[b].step > 0)) for a, b in both if b >= known
         ]
         model.add([jump.step for jump in found] + corners)
     if not simple:
-        return Mean(model, jumps, [], points)
+        return Mean(model, jumps, [], points, pairs)
     lines = [leading_index(points @ np.linalg.lstsq(points, targets)[0]), *axes[points.shape[1] :]]
     simple_terms = [simple.features, *(jump.step for jump in jumps), *map(nonlinear_terms, lines)]
-    return Mean(model, jumps, simple_terms, points)
+    return Mean(model, jumps, simple_terms, points, pairs)

@@ -1,24 +1,29 @@
-"""Signs that two regressions on Z have left a part of a shared mean in their residuals."""
+"""How much of a shared mean two regressions on Z may have left in their residuals.
+
+Such a rest looks like shared noise. But shared noise is no function of Z, whereas a part of the rest shows to
+a richer model: in the sum of X and Y, and not in their difference.
+"""
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from statblitz._base.typing import FloatArray
 from statblitz._gram.kernel import Kernel
 from statblitz._gram.matrix import sample_matrix
 from statblitz._gram.regression.evidence import EvidenceRidge
-from statblitz._gram.regression.mean_model import (
-    Mean,
-    curve,
-    kernel_term,
-    leading_index,
-    nonlinear_terms,
-    products,
-)
+from statblitz._gram.regression.mean_model import Mean, leading_index, nonlinear_terms, products
+from statblitz._gram.regression.smoother import centered_features
 from statblitz._gram.samples import Sample, spread_rows
 
-_MOST_ROWS, _LEAST_EVIDENCE = 3000, 4.0
-#: What is left of an interaction is taken to be at most so many times the part that shows.
-_MOST_HIDDEN = 10
+_MOST_ROWS, _LANDMARKS, _LANDMARKS_PER_COLUMN = 3000, 300, 30
+#: Chance gives a term this much in about one sample of eighty.
+_LEAST_EVIDENCE = 2.5
+#: The rest is taken to be so many times the part that shows: of an interaction of many columns at most, and
+#: of the detail of curves and surfaces.
+_MOST_HIDDEN, _HIDDEN_DETAIL = 10, 1.5
+#: As shares of the points' variance: what is added along the slope, and the sigmoids' offsets and widths.
+_STRETCH, _OFFSET = 0.2, 0.3
+_CURVE_RANK, _SURFACE_RANK, _RANK_IN_ALL = 12, 100, 500
 
 
 def _leading_target(model: EvidenceRidge) -> tuple[FloatArray, FloatArray]:
@@ -28,33 +33,70 @@ def _leading_target(model: EvidenceRidge) -> tuple[FloatArray, FloatArray]:
     return model.targets @ direction / residuals.std(), residuals / residuals.std()
 
 
-def could_explain(x: Mean, y: Mean, strength: float) -> bool:
-    """Whether the means share an interaction of many columns, whose rest could be this strong a correlation.
+def network_term(points: FloatArray, target: FloatArray) -> FloatArray:
+    """Features of the arcsine kernel (Williams 1997), which is that of sums of sigmoids in all directions.
 
-    Such a function, like the largest of ten columns, is never learnt whole, and its fine detail looks like
-    shared noise. But its coarse part shows beside the simple terms: in the sum of X and Y, and not in their
-    difference. The fewer the columns and the more the rows, the less can hide between neighbours.
+    Of many columns, a few dozen features of any kernel hold only lines and products, so this takes hundreds.
+    The target's slope lies among the directions that matter, so the points are stretched along it.
+    """
+    slope = np.linalg.lstsq(points, target)[0]
+    slope /= np.linalg.norm(slope) or 1
+    points = points + np.outer(points @ slope, slope) * ((1 + _STRETCH * len(slope)) ** 0.5 - 1)
+    offset = _OFFSET * np.sum(points**2) / len(points) or 1
+    inside = np.column_stack([points, np.full(len(points), offset**0.5)])
+    inside /= np.sqrt(np.sum(inside**2, axis=1) + offset)[:, None]
+    landmarks = spread_rows(len(points), min(_LANDMARKS, _LANDMARKS_PER_COLUMN * len(slope)))
+    kernel = np.arcsin(inside @ inside[landmarks].T)
+    root = np.linalg.cholesky(kernel[landmarks] + 1e-8 * np.eye(kernel.shape[1]))
+    return solve_triangular(root, kernel.T, lower=True, check_finite=False).T
+
+
+def _detail(views: list[FloatArray], most_rank: int) -> FloatArray:
+    """A narrow kernel's features of each column, or of each pair."""
+    n, rank = len(views[0]), min(most_rank, _RANK_IN_ALL // len(views))
+    matrices = (sample_matrix(Sample(view), Kernel("rbf", view.shape[1])) for view in views)
+    return np.hstack([centered_features(matrix, 1e-4, min(rank, n // 6))[0] for matrix in matrices])
+
+
+def _totals(gains: FloatArray) -> FloatArray:
+    """The evidence and the variance, of the interactions and of the detail."""
+    # The first three have much in common, so only the best of them counts.
+    return np.array([gains[gains[:3, 0].argmax()] + gains[3], gains[4:].sum(axis=0)])
+
+
+def hidden_correlations(x: Mean, y: Mean) -> tuple[float, float]:
+    """What the residuals may owe to an interaction of many columns, and to detail of curves and surfaces.
+
+    Each is 0 unless there is evidence of it. An interaction, like the largest of ten columns, is never learnt
+    whole. The fewer the columns and the more the rows, the less of it can hide between neighbours.
     """
     n, d = y.points.shape
     if not y.simple_terms:
-        return False
+        return 0.0, 0.0
     (first, left), (second, right) = _leading_target(x.model), _leading_target(y.model)
-    correlation, rows = np.mean(left * right), spread_rows(n, _MOST_ROWS)
+    second, rows = second * np.sign(left @ right), spread_rows(n, _MOST_ROWS)
 
     def centred(values: FloatArray) -> FloatArray:
         return values[rows] - values[rows].mean(axis=0)
 
-    simple, points = list(map(centred, x.simple_terms + y.simple_terms)), centred(y.points)
-    kernel = kernel_term(sample_matrix(Sample(points), Kernel("rbf", 1 / d)))
-    curves, ordered = np.hstack([curve(column, 6) for column in points.T]), np.sort(points, axis=1)
-    wider = [products(points), kernel, ordered - ordered.mean(axis=0), curves]
-    gains = []
-    for sign in np.sign(correlation), -np.sign(correlation):
-        model = EvidenceRidge(simple, centred(first + sign * second)[:, None], 6)
-        terms = *wider, nonlinear_terms(leading_index(model.fitted))
-        gains.append(np.array([model.gain(term) for term in terms]))
-    found = np.maximum(gains[0] - gains[1], 0)
-    # The first three have much in common, so only the best of them counts.
-    evidence, variance = found[found[:3, 0].argmax()] + found[3:].sum(axis=0)
-    hidden = variance / 4 * min(_MOST_HIDDEN, 100 * n ** (-2 / d))
-    return bool(evidence > _LEAST_EVIDENCE and hidden > strength)
+    points = centred(y.points)
+    # With the columns as one more term, a richer one gains nothing by merely undoing their shrinkage.
+    simple = [points, *map(centred, x.simple_terms + y.simple_terms)]
+    wider = [products(points), network_term(points, centred(first + second)), np.sort(points, axis=1)]
+    wider = [term - term.mean(axis=0) for term in wider]
+    finer = [_detail([column[:, None] for column in points.T], _CURVE_RANK)]
+    if pairs := max(x.pairs, y.pairs, key=len):
+        finer.append(_detail(list(map(centred, pairs)), _SURFACE_RANK))
+
+    def gains(target: FloatArray) -> FloatArray:
+        model = EvidenceRidge(simple, centred(target)[:, None], 6)
+        terms = *wider, nonlinear_terms(leading_index(model.fitted)), *finer
+        return np.array([model.gain(term) for term in terms])
+
+    found = gains(first + second)
+    if _totals(found)[:, 0].max() > _LEAST_EVIDENCE:
+        found = np.maximum(found - gains(first - second), 0)
+    evidence, variances = _totals(found).T
+    factors = min(_MOST_HIDDEN, 100 * n ** (-2 / d)), _HIDDEN_DETAIL
+    interaction, detail = variances / 4 * factors * (evidence > _LEAST_EVIDENCE)
+    return float(interaction), float(detail)

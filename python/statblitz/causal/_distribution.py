@@ -96,6 +96,7 @@ def compare_distributions(
     units: IntArray,
     prognosis: FloatArray | None,
     df: float,
+    unseen: float,
     quantiles: FloatArray,
     n_resamples: int,
     rng: np.random.Generator,
@@ -103,7 +104,8 @@ def compare_distributions(
     """Errors come from the Bayesian bootstrap of the units, with the propensities held fixed.
 
     A missing outcome, or one of another arm, has weight 0. ``sampling`` are the sampling weights. With
-    finite ``df`` the bootstrap's spread is drawn too, as in a t law.
+    finite ``df`` the bootstrap's spread is drawn too, as in a t law. An arm with no events has none in any
+    resample, so the gaps also get normal noise with the spread ``unseen``.
     """
     y = np.where(weights > 0, y, np.nanmin(y))
     values, ranks = np.unique(y, return_inverse=True)
@@ -131,7 +133,8 @@ def compare_distributions(
     for _ in range(n_resamples):
         new_gaps, new_effects = contrast(rng.exponential(size=units.max() + 1)[units])
         spread = widening * (math.sqrt(df / rng.chisquare(df)) if df < math.inf else 1)
-        n_larger += int(spread * np.abs(new_gaps - gaps).max() >= ks - 1e-12)
+        noise = unseen * rng.normal() if unseen else 0
+        n_larger += int(np.abs(spread * (new_gaps - gaps) + noise).max() >= ks - 1e-12)
         resampled.append(new_effects)
     return DistributionalEffect(
         ks,

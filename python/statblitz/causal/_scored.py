@@ -15,7 +15,7 @@ from statblitz._storage import TrainingData
 from statblitz.causal._comparison import Comparison, arm_representer
 from statblitz.causal._design import Design
 from statblitz.causal._effect import Contrasts, Effect, gather, robust_regression
-from statblitz.causal._extrapolation import residual_spread, unchecked_shares
+from statblitz.causal._extrapolation import ErrorFloor, residual_spread, unchecked_shares
 from statblitz.causal._marginal import MarginalEffect, marginal
 from statblitz.causal._nuisance import arm_chances
 from statblitz.causal._overlap import BalanceTable, balance, draw_overlap
@@ -95,6 +95,11 @@ class ScoredEstimator(ComparingEstimator):
             return None
         return residual_spread(self._study, self._kept_residuals()) * self._unchecked[list(arms)].sum(axis=0)
 
+    def _floor(self, arm: int, base: int) -> ErrorFloor | None:
+        if "_slope_representer" in vars(self) or self._residuals is None:
+            return None
+        return ErrorFloor(self._study, self._seen_chances(), (arm, base), self._residuals)
+
     def _set_scores(self, scores: FloatArray, residuals: FloatArray) -> None:
         self.scores_, self._residuals = self._study.spread(scores), residuals
         contrasts = range(1, max(len(self.arms_), 2))
@@ -104,9 +109,12 @@ class ScoredEstimator(ComparingEstimator):
         """Arms x rows."""
         return arm_chances(self._study.own(self.propensity_))
 
+    def _seen_chances(self) -> FloatArray:
+        """Arms x rows: the probability of being in the arm and observed."""
+        return self._arm_chances()
+
     def _own_chances(self) -> FloatArray:
-        """Each row's probability of being in its arm and observed."""
-        return self._study.of_own_arm(self._arm_chances())
+        return self._study.of_own_arm(self._seen_chances())
 
     def _representer(self, arm: Any, base: Any) -> FloatArray:
         if "_slope_representer" in vars(self):
@@ -116,8 +124,11 @@ class ScoredEstimator(ComparingEstimator):
     def _comparison(self, arm: int, base: int) -> Comparison:
         scores = self._study.own(self.scores_)
         scores = (arm - base) * scores if scores.ndim == 1 else scores[:, arm] - scores[:, base]
-        representer, doubts = self._representer(arm, base), self._doubts(arm, base)
-        return Comparison(self._study, scores, representer, self._corrects_small_samples, doubts=doubts)
+        return self._compare(scores, arm, base)
+
+    def _compare(self, scores: FloatArray, arm: int, base: int) -> Comparison:
+        data = self._study, scores, self._representer(arm, base), self._corrects_small_samples
+        return Comparison(*data, doubts=self._doubts(arm, base), floor=self._floor(arm, base))
 
     def _subgroup(self, subgroup: ArrayLike | None) -> BoolArray:
         study = self._study

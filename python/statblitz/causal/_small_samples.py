@@ -35,6 +35,12 @@ class Arms:
                 scipy.linalg.norm(departures) / count**0.5,
             )
 
+    def of_shares(self, weights: FloatArray, rows: IntArray) -> tuple[float, float]:
+        """For the arms' difference in a share of the ``rows``: the error that too few events would hide from
+        a bootstrap, and the degrees of freedom."""
+        stderr, df = self.correct(0.0, math.inf, weights / weights.sum(), rows)
+        return stderr / (self._event_size or 1), df
+
     def correct(
         self,
         stderr: float,

@@ -141,7 +141,7 @@ class UnconfoundedEstimator(SensitiveEstimator, ScoredEstimator):
         if prognosis is None:
             rows = rows & (signed != 0)
         sampling, arms = study.row_weights[rows], comparison.arms
-        df = arms.correct(1.0, math.inf, sampling, np.flatnonzero(rows))[1] if arms else math.inf
+        unseen, df = arms.of_shares(sampling, np.flatnonzero(rows)) if arms else (0.0, math.inf)
         data = (
             study.y[rows],
             signed[rows] > 0,
@@ -150,6 +150,7 @@ class UnconfoundedEstimator(SensitiveEstimator, ScoredEstimator):
             study.units[rows],
             prognosis,
             df,
+            unseen,
         )
         n_resamples = check_int("n_resamples", n_resamples, 2, 10**7)
         return compare_distributions(*data, levels, n_resamples, check_generator(random_state))

@@ -23,14 +23,24 @@ def has_rare_events(problem: SplineProblem) -> bool:
     return bool(n_runs >= 3 and 2 * np.count_nonzero(y[1:] == y[:-1]) > len(y))
 
 
-def noise_factors(problem: SplineProblem, fitted: FloatArray, x: FloatArray) -> FloatArray:
+def residual_squares(problem: SplineProblem, fitted: FloatArray) -> FloatArray:
+    """The weighted sum at each knot."""
+    return problem.weights * (problem.y - (fitted - problem.y_origin) / problem.y_unit) ** 2 + problem.scatter
+
+
+def noise_freedom(problem: SplineProblem, row_squares: FloatArray, used: float) -> float:
+    """Satterthwaite's degrees of freedom of the noise's variance, which are few if it rests on rare events."""
+    excess = kurtosis(row_squares, problem.counts) - 3 if row_squares.any() else 0
+    return max((problem.n_observations - used) / (1 + max(excess, 0) / 2), 1)
+
+
+def noise_factors(problem: SplineProblem, row_squares: FloatArray, x: FloatArray) -> FloatArray:
     """The noise's variance at x over its average; all 1 unless blocks of rows differ, by Bartlett's test."""
-    n, residuals = problem.n_observations, problem.y - (fitted - problem.y_origin) / problem.y_unit
+    n = problem.n_observations
     n_blocks = int(np.clip(n // _LEAST_BLOCK, 1, _MOST_BLOCKS))
     blocks = np.minimum(
         (np.cumsum(problem.counts) - problem.counts / 2) * n_blocks // n, n_blocks - 1
     ).astype(int)
-    row_squares = problem.weights * residuals**2 + problem.scatter
     sums = np.array(
         [
             np.bincount(blocks, values)

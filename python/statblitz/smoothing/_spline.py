@@ -22,7 +22,7 @@ from statblitz._input import (
     check_sample_weight,
 )
 from statblitz.smoothing import _criteria, _pieces
-from statblitz.smoothing._noise import noise_factors
+from statblitz.smoothing._noise import noise_factors, noise_freedom, residual_squares
 from statblitz.smoothing._problem import SplineProblem
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class SplineRegressor(RegressorMixin, Estimator):
     criterion: str
     weight_type: str
 
-    #: Whether bands take the noise as even, whatever the residuals show.
+    #: Whether bands take the noise as even and known, whatever the residuals show.
     _even_noise = False
 
     def _read(self, X: MatrixLike, *, reset: bool) -> FloatArray:
@@ -103,7 +103,8 @@ class SplineRegressor(RegressorMixin, Estimator):
         """Wahba's pointwise Bayesian intervals for the curve, or for a derivative of order below m.
 
         They cover at about the stated rate on average over x: less at sharp features, more elsewhere.
-        Where the residuals show that the noise varies with x, their width follows it.
+        Where the residuals show that the noise varies with x, their width follows it. The quantile is
+        Student's, with fewer degrees of freedom the heavier the residuals' tails.
 
         Returns
         -------
@@ -125,7 +126,9 @@ class SplineRegressor(RegressorMixin, Estimator):
         wider = problem.with_knots(x)
         variances = wider.solve(self.lam_ / problem.lam_unit).variances[np.searchsorted(wider.x, x), order]
         if not self._even_noise:
-            factors = noise_factors(problem, _pieces.evaluate(problem, self._coefs, problem.x, 0), x)
+            squares = residual_squares(problem, _pieces.evaluate(problem, self._coefs, problem.x, 0))
+            factors = noise_factors(problem, squares, x)
+            quantile = critical_value(level, noise_freedom(problem, squares, self.df_))
             # The share 1 / (2m) of a posterior variance allows for bias, which less noise does not lower.
             variances = variances * (factors + np.maximum(1 - factors, 0) / (2 * problem.m))
         half = quantile * np.sqrt(self._noise * variances) * problem.y_unit / problem.x_unit**order

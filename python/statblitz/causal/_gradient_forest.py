@@ -108,7 +108,7 @@ class GradientForest(CentredEstimator):
         self.feature_importances_ = importance_shares(forest.gains, sample.matrix.shape[1])
         local = local._replace(slopes=local.slopes + left_out)
         self.oob_prediction_ = self._study.spread(self._shaped(local.slopes))
-        self._missed = missed_variation(sample, moved, steady(local, slice(None)), neighbour_means)
+        self._missed = missed_variation(sample, moved, steady(local, slice(None)), fitted, neighbour_means)
         return local
 
     def _shaped(self, effects: FloatArray) -> FloatArray:

@@ -77,6 +77,62 @@ def test_an_arm_without_events_is_no_evidence(model, amount):
     assert model.ate_.pvalue > 0.15
 
 
+def test_an_arm_without_events_is_no_evidence_of_another_distribution():
+    X, treated = np.random.default_rng(0).normal(size=(300, 2)), np.arange(300) < 60
+
+    def pvalue(n_events):
+        model = CausalForest(20, random_state=0).fit(X, np.arange(300) >= 300 - n_events, treatment=treated)
+        return model.distributional_effect(n_resamples=199, random_state=0).pvalue
+
+    assert stats.fisher_exact([[0, 60], [12, 228]]).pvalue > 0.1
+    assert pvalue(12) > 0.05
+    assert pvalue(60) < 0.01
+
+
+@pytest.mark.filterwarnings("ignore::statblitz.causal.PositivityWarning")
+def test_forty_rows_with_hardly_any_overlap_are_covered():
+    entry = all_entries()["CausalForest.ate_, half of the propensities truncated"]
+    assert entry.measure("small", 30).errors <= 0.1
+
+
+@pytest.mark.filterwarnings("ignore::statblitz.causal.PositivityWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        CausalForest(20),
+        pytest.param(TMLE(cv=3), marks=pytest.mark.long),
+        pytest.param(causal.CausalBART(causal.BARTRegressor(k=2, n_chains=1)), marks=pytest.mark.long),
+    ],
+    ids=repr,
+)
+def test_a_smoothed_propensity_does_not_hide_rows_that_one_arm_lacks(model):
+    held = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = np.exp(0.6 * rng.normal(size=(1500, 2)))
+        treated = rng.random(1500) < expit(3 - 3.5 * X[:, 0])
+        y = 2 * np.log(X[:, 0]) + treated * X[:, 0] + rng.normal(size=1500)
+        model.set_params(random_state=seed).fit(X, y, treatment=treated)
+        held.append(covers(model.ate_.conf_int(), np.exp(0.18)))
+    assert sum(held) >= 11
+
+
+@pytest.mark.parametrize(
+    ("effect", "share"),
+    [(lambda X: np.sin(2 * X[:, 0]), 0.1), (lambda X: 2.0 * (X[:, 0] + X[:, 1] > X[:, 2]), 0.4)],
+    ids=["wave among few treated", "oblique jump"],
+)
+def test_pointwise_intervals_allow_for_what_no_tree_follows(effect, share):
+    held = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X, treated = rng.normal(size=(1200, 5)), rng.random(1200) < share
+        y = X[:, 1] + treated * effect(X) + rng.normal(size=1200)
+        forest = CausalForest(600, random_state=seed).fit(X[:1000], y[:1000], treatment=treated[:1000])
+        held.append(covers(forest.predict_interval(X[1000:]), effect(X[1000:])))
+    assert np.mean(held) >= 0.88
+
+
 def test_few_treated_clusters_get_the_degrees_of_freedom_of_welch():
     rng, groups = np.random.default_rng(0), np.arange(300) // 10
     y, treated = rng.normal(size=30)[groups] + rng.normal(size=300), groups < 3

@@ -140,6 +140,15 @@ def test_interactions_of_pairs_among_many_columns_are_learnt(mean, d):
     assert conditional_hsic_test(*shared(0, mean, 300, d, 0.5, link=0.5)).pvalue < 1e-3
 
 
+def network(Z):
+    weights = np.random.default_rng(5).normal(size=(Z.shape[1], 8))
+    return np.tanh(Z @ weights * 1.6 / Z.shape[1] ** 0.5).sum(axis=1)
+
+
+def kinks(Z):
+    return np.abs(np.diff(Z, axis=1)).sum(axis=1)
+
+
 @pytest.mark.filterwarnings("ignore:There is no p-value")
 @pytest.mark.parametrize(
     ("mean", "n", "d", "reason"),
@@ -147,12 +156,21 @@ def test_interactions_of_pairs_among_many_columns_are_learnt(mean, d):
         (lambda Z: 3 * Z.max(axis=1), 300, 10, "interaction of many columns"),
         (lambda Z: 3 * np.median(Z, axis=1), 300, 7, "interaction of many columns"),
         (lambda Z: np.sin(2 * Z).sum(axis=1), 250, 30, "degrees of freedom"),
+        (network, 150, 10, "interaction of many columns"),
+        pytest.param(network, 300, 20, "interaction of many columns", marks=pytest.mark.long),
+        (kinks, 1000, 4, "fine detail"),
+        pytest.param(kinks, 1500, 6, "fine detail", marks=pytest.mark.long),
+        pytest.param(lambda Z: np.sin(2 * Z).sum(axis=1), 1500, 30, "fine detail", marks=pytest.mark.long),
     ],
 )
 def test_a_mean_too_intricate_for_the_rows_is_not_taken_for_dependence(mean, n, d, reason):
     results = [conditional_hsic_test(*shared(seed, mean, n, d, 0.5)) for seed in range(4)]
     assert not any(result.pvalue <= 0.05 for result in results)
     assert any(reason in result.note for result in results)
+
+
+def test_a_link_beyond_the_unlearnt_detail_is_found():
+    assert conditional_hsic_test(*shared(0, kinks, 1000, 4, 0.5, link=0.5)).pvalue < 1e-6
 
 
 def test_a_pattern_that_the_regression_misses_gives_no_pvalue():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from asv_bench.benchmarks.workloads.smoothing import curve
 from statblitz.smoothing import AdaptiveSmoothingSpline, SmoothingSpline, StepFunction
@@ -111,6 +112,15 @@ def test_counts_are_repeats_and_zeros_have_no_effect():
     weighted = AdaptiveSmoothingSpline(weight_type="counts").fit(x, np.where(counts, y, 1e30), counts)
     repeated = AdaptiveSmoothingSpline().fit(x.repeat(counts), y.repeat(counts))
     assert_allclose(weighted.predict(x), repeated.predict(x), atol=1e-6)
+
+
+@pytest.mark.parametrize("spline", [SmoothingSpline, AdaptiveSmoothingSpline])
+def test_the_band_is_student_s_with_few_degrees_of_freedom_for_few_events(spline):
+    """A variance that rests on k rare events has about 2k degrees of freedom."""
+    x, y = np.linspace(0, 1, 600), 1.0 * (np.arange(600) % 100 == 50)
+    model = spline().fit(x, y)
+    wide, narrow = (np.diff(model.confidence_band([0.5], level)).item() for level in (0.999, 0.5))
+    assert wide / narrow == pytest.approx(stats.t.ppf(0.9995, 12) / stats.t.ppf(0.75, 12), rel=0.01)
 
 
 @pytest.mark.parametrize("spline", [SmoothingSpline, AdaptiveSmoothingSpline])

@@ -39,7 +39,11 @@ def _variation_along(axis: FloatArray, errors: FloatArray, shares: FloatArray, u
 
 
 def missed_variation(
-    sample: Centred, moved: FloatArray, effects: FloatArray, trend: FloatArray, neighbour_means: NeighbourMeans
+    sample: Centred,
+    moved: FloatArray,
+    effects: FloatArray,
+    trend: FloatArray,
+    neighbour_means: NeighbourMeans,
 ) -> FloatArray:
     """For each slope, the covariance of the rows' errors with their neighbours', plus its standard error.
 

@@ -12,14 +12,20 @@ from statblitz.causal._comparison import arm_representer
 from statblitz.causal._covariates import Covariates, fitted_frame
 from statblitz.causal._design import Design, safe_scale
 from statblitz.causal._effect import Effect, corrected
-from statblitz.causal._extrapolation import residual_spread, unchecked_shares, with_extrapolation
+from statblitz.causal._extrapolation import (
+    residual_spread,
+    unchecked_shares,
+    with_extrapolation,
+    with_shortfall,
+)
 from statblitz.causal._models import check_model, fit_copy, predict_mean
 from statblitz.causal._nuisance import arm_chances
 from statblitz.causal._small_samples import Arms
-from statblitz.causal._study import TreatmentEstimator, truncate
+from statblitz.causal._stacks import OutOfBag
+from statblitz.causal._study import TreatmentEstimator, auto_truncation, truncate
 from statblitz.causal._super_learner import SuperLearner
 
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS, _CHECKING_TREES = 4096, 100
 
 
 class CausalBART(TreatmentEstimator):
@@ -117,7 +123,11 @@ class CausalBART(TreatmentEstimator):
             self.ate_draws_ = sums[0] / sums[1]
             spread = safe_scale(self.ate_draws_) if np.ptp(self.ate_draws_) else 0.0
             effect = Effect(float(self.ate_draws_.mean()), spread, len(study) - 1)
-            if (unchecked := unchecked_shares(columns[:, 0], kept)) is not None:
+            # The fitted propensity has seen its own rows, whose weights would fall short for that alone.
+            bound = auto_truncation(study)
+            held_out = np.clip(OutOfBag(study, _CHECKING_TREES, rng, None).propensity(), bound, 1 - bound)
+            unchecked = with_shortfall(unchecked_shares(columns[:, 0], kept), held_out, study)
+            if unchecked is not None:
                 bias = residual_spread(study, left) * study.mean(unchecked.sum(axis=0))
                 effect = with_extrapolation(effect, bias)
             self.ate_ = corrected(

@@ -83,7 +83,7 @@ class CentredEstimator(ScoredEstimator):
         if not study.arms or name == "instrument":
             refuse_determined(study, 1.0 * study.treatment, study.treatment - propensity, name, self.n_jobs)
         if study.arms:
-            propensity = self._truncate(propensity, self.truncation)
+            propensity = self._truncate(propensity, self.truncation, known is None)
         else:
             self._fit_variances(centring.stacks, study.treatment - propensity, name)
         self.propensity_ = study.spread(propensity)

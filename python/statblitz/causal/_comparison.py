@@ -7,7 +7,7 @@ import numpy as np
 
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz.causal._effect import Effect, corrected, from_influence
-from statblitz.causal._extrapolation import ErrorFloor, with_extrapolation
+from statblitz.causal._extrapolation import with_extrapolation
 from statblitz.causal._small_samples import Arms
 from statblitz.causal._study import Study
 
@@ -35,7 +35,6 @@ class Comparison:
     uptake: FloatArray | None = None
     #: How far extrapolation may have moved each score.
     doubts: FloatArray | None = None
-    floor: ErrorFloor | None = None
 
     @property
     def arms(self) -> Arms | None:
@@ -56,7 +55,6 @@ class Comparison:
         effect = self.effect(
             float(np.average(scores, weights=self.study.row_weights[rows])), scores, rows=rows
         )
-        effect = self.floor.raised(effect, rows) if self.floor else effect
         return effect if self.uptake is None else self._inverted(effect, scores, self.uptake[rows], rows)
 
     def _inverted(self, effect: Effect, influence: FloatArray, uptake: FloatArray, rows: Rows) -> Effect:
@@ -90,5 +88,4 @@ class Comparison:
         estimate = float(np.average(seen * effects + tilt * corrections, weights=weights) / size)
         influence = (seen * (effects - estimate) + tilt * corrections) / size
         effect = self.effect(estimate, influence, tilt / size, rows)
-        effect = self.floor.raised(effect, rows) if self.floor else effect
         return effect if self.uptake is None else self._inverted(effect, influence, seen / size, rows)

@@ -270,7 +270,7 @@ class DRLearner(MetaLearner, UnconfoundedEstimator):
                 study, X, self.cv, check_generator(self.random_state), self._treatment_name(treatment)
             )
             raw = fitter.propensity(self.propensity_model, propensity)
-            kept = self._truncate(raw, self.truncation)
+            kept = self._truncate(raw, self.truncation, propensity is None)
             self.propensity_ = study.spread(kept)
             means = fitter.means("outcome_model", self.outcome_model, study.y, True)
             self._prognosis = means.mean(axis=0) if propensity is None else None

@@ -15,7 +15,7 @@ from statblitz._storage import TrainingData
 from statblitz.causal._comparison import Comparison, arm_representer
 from statblitz.causal._design import Design
 from statblitz.causal._effect import Contrasts, Effect, gather, robust_regression
-from statblitz.causal._extrapolation import ErrorFloor, residual_spread, unchecked_shares
+from statblitz.causal._extrapolation import residual_spread, unchecked_shares, with_shortfall
 from statblitz.causal._marginal import MarginalEffect, marginal
 from statblitz.causal._nuisance import arm_chances
 from statblitz.causal._overlap import BalanceTable, balance, draw_overlap
@@ -79,14 +79,15 @@ class ScoredEstimator(ComparingEstimator):
     _slope_representer = TrainingData[FloatArray]()
     #: Of a dose or an instrument given the covariates, as shares of their mean.
     _variances = TrainingData[FloatArray]()
-    #: See `unchecked_shares`.
+    #: See `unchecked_shares` and `with_shortfall`.
     _unchecked = TrainingData[FloatArray | None]()
     _corrects_small_samples = True
     _populations: tuple[str, ...] = ("all", "treated", "control", "overlap")
 
-    def _truncate(self, raw: FloatArray, truncation: float | str) -> FloatArray:
+    def _truncate(self, raw: FloatArray, truncation: float | str, is_learnt: bool) -> FloatArray:
         kept, self.truncation_, self.truncated_share_ = truncate(raw, truncation, self._study)
-        self._unchecked = unchecked_shares(raw, kept)
+        shares = unchecked_shares(raw, kept)
+        self._unchecked = with_shortfall(shares, kept, self._study) if is_learnt else shares
         return kept
 
     def _doubts(self, *arms: int) -> FloatArray | None:
@@ -94,11 +95,6 @@ class ScoredEstimator(ComparingEstimator):
         if self._unchecked is None:
             return None
         return residual_spread(self._study, self._kept_residuals()) * self._unchecked[list(arms)].sum(axis=0)
-
-    def _floor(self, arm: int, base: int) -> ErrorFloor | None:
-        if "_slope_representer" in vars(self) or self._residuals is None:
-            return None
-        return ErrorFloor(self._study, self._seen_chances(), (arm, base), self._residuals)
 
     def _set_scores(self, scores: FloatArray, residuals: FloatArray) -> None:
         self.scores_, self._residuals = self._study.spread(scores), residuals
@@ -109,12 +105,9 @@ class ScoredEstimator(ComparingEstimator):
         """Arms x rows."""
         return arm_chances(self._study.own(self.propensity_))
 
-    def _seen_chances(self) -> FloatArray:
-        """Arms x rows: the probability of being in the arm and observed."""
-        return self._arm_chances()
-
     def _own_chances(self) -> FloatArray:
-        return self._study.of_own_arm(self._seen_chances())
+        """Each row's probability of being in its arm and observed."""
+        return self._study.of_own_arm(self._arm_chances())
 
     def _representer(self, arm: Any, base: Any) -> FloatArray:
         if "_slope_representer" in vars(self):
@@ -124,11 +117,8 @@ class ScoredEstimator(ComparingEstimator):
     def _comparison(self, arm: int, base: int) -> Comparison:
         scores = self._study.own(self.scores_)
         scores = (arm - base) * scores if scores.ndim == 1 else scores[:, arm] - scores[:, base]
-        return self._compare(scores, arm, base)
-
-    def _compare(self, scores: FloatArray, arm: int, base: int) -> Comparison:
-        data = self._study, scores, self._representer(arm, base), self._corrects_small_samples
-        return Comparison(*data, doubts=self._doubts(arm, base), floor=self._floor(arm, base))
+        representer, doubts = self._representer(arm, base), self._doubts(arm, base)
+        return Comparison(self._study, scores, representer, self._corrects_small_samples, doubts=doubts)
 
     def _subgroup(self, subgroup: ArrayLike | None) -> BoolArray:
         study = self._study

@@ -17,6 +17,7 @@ from statblitz._base.results import Summary
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
 from statblitz._input import check_vector
 from statblitz._storage import TrainingData
+from statblitz.causal._comparison import Comparison
 from statblitz.causal._effect import Contrasts, Effect, corrected, effect_table, from_influence, gather
 from statblitz.causal._extrapolation import with_extrapolation
 from statblitz.causal._matching import matching_effect
@@ -192,7 +193,7 @@ class TMLE(UnconfoundedEstimator):
 
     def _fit_chances(self, fitter: CrossFitter, known: ArrayLike | None) -> None:
         study, raw = self._study, fitter.propensity(self.propensity_model, known)
-        kept = self._truncate(raw, self.truncation)
+        kept = self._truncate(raw, self.truncation, known is None)
         self.propensity_ = study.spread(kept)
         self._chances = self._arm_chances()
         if not study.observed.all():
@@ -202,8 +203,8 @@ class TMLE(UnconfoundedEstimator):
             self.truncated_share_ = share_moved(moved, floor, "chances of being in an arm and observed")
             self._chances = np.maximum(joint, floor)
 
-    def _seen_chances(self) -> FloatArray:
-        return self._chances
+    def _own_chances(self) -> FloatArray:
+        return self._study.of_own_arm(self._chances)
 
     def _clever(self) -> FloatArray:
         study = self._study
@@ -222,14 +223,10 @@ class TMLE(UnconfoundedEstimator):
             found, Arms(study, self._representer(arm, 0)), loads * study.row_weights / len(study)
         )
 
-    def _extrapolated(self, effect: Effect, loads: dict[int, Any], arm: int, factor: float = 1.0) -> Effect:
-        """``loads`` are the factors of each arm's outcomes in the estimate.
-
-        Its error is at least ``factor`` times the least that ``arm`` against the control can have.
-        """
-        doubts = [(load, self._doubts(k)) for k, load in loads.items()]
-        effect = with_extrapolation(effect, sum(self._study.mean(a * b) for a, b in doubts if b is not None))
-        return floor.raised(effect, factor=factor) if (floor := self._floor(arm, 0)) else effect
+    def _extrapolated(self, effect: Effect, loads: dict[int, Any]) -> Effect:
+        """``loads`` are the factors of each arm's outcomes in the estimate."""
+        doubts = [(load, self._doubts(arm)) for arm, load in loads.items()]
+        return with_extrapolation(effect, sum(self._study.mean(a * b) for a, b in doubts if b is not None))
 
     def _target(self, initial: FloatArray, low: float, span: float) -> None:
         """``initial`` has a row for each arm, on the scale on which y runs from 0 to 1."""
@@ -244,7 +241,7 @@ class TMLE(UnconfoundedEstimator):
         def mean_of(arm: int) -> Effect:
             found = from_influence(low + span * means[arm], scores[arm], study.units, weights)
             found = corrected(found, Arms(study, clever[arm]), weights / len(y), sides=(1,))
-            return self._extrapolated(found, {arm: 1}, arm or 1, 0.5)
+            return self._extrapolated(found, {arm: 1})
 
         def on_own_arm(arm: int) -> Effect:
             # Averaging over the arm's rows themselves solves the propensity's part of the equation.
@@ -254,7 +251,7 @@ class TMLE(UnconfoundedEstimator):
             att = study.mean(inside * effects) / share
             influence = (inside * (effects - att) + corrections[1] - corrections[0]) / share
             found = self._effect(arm, span * att, span * influence, chance / share)
-            return self._extrapolated(found, {0: chance / share}, arm)
+            return self._extrapolated(found, {0: chance / share})
 
         def ratios(values: FloatArray, slopes: FloatArray) -> Any:
             """``slopes`` are those of the values' logarithms in the risks."""
@@ -262,13 +259,13 @@ class TMLE(UnconfoundedEstimator):
             def ratio(k: int) -> Effect:
                 influence = slopes[k] * scores[k] - slopes[0] * scores[0]
                 found = self._effect(k, values[k] / values[0], influence, ratio=True)
-                return self._extrapolated(found, {0: slopes[0], k: slopes[k]}, k, min(slopes[0], slopes[k]))
+                return self._extrapolated(found, {0: slopes[0], k: slopes[k]})
 
             return self._contrasts(ratio)
 
         def difference(k: int) -> Effect:
             found = self._effect(k, span * (means[k] - means[0]), scores[k] - scores[0])
-            return self._extrapolated(found, {0: 1, k: 1}, k)
+            return self._extrapolated(found, {0: 1, k: 1})
 
         fits, corrections, self.epsilon_ = targeted(range(len(initial)))
         scores, means = span * (fits + corrections), np.average(fits, axis=1, weights=study.weights)
@@ -301,7 +298,9 @@ class TMLE(UnconfoundedEstimator):
 
         @cache
         def aipw(arm: int) -> Effect:
-            return self._compare(scores[arm] - scores[0], arm, 0).mean()
+            return Comparison(
+                study, scores[arm] - scores[0], self._representer(arm, 0), doubts=self._doubts(arm, 0)
+            ).mean()
 
         def with_bias(arm: int, effect: Effect) -> Effect:
             """A learnt propensity is shrunk, and only the doubly robust estimates are free of that bias."""

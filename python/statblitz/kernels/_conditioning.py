@@ -69,7 +69,9 @@ class Conditioning:
             return "X and Y share a pattern in Z that the regression has not learnt"
         interaction, detail = hidden_correlations(*self.means)
         if interaction + detail > max(strength - _CHANCE / n**0.5, 0):
-            part = "an interaction of many columns" if interaction > detail else "the fine detail of a function"
+            part = (
+                "an interaction of many columns" if interaction > detail else "the fine detail of a function"
+            )
             return f"X and Y share {part} of Z, which the regression has not learnt whole"
         return ""
 

@@ -37,7 +37,7 @@ def test_fit_and_derivatives_match_a_dense_oracle(m, lam, simd_level):
     assert spline.noise_variance_ == pytest.approx(oracle.rss / (len(x) - oracle.df))
     assert_allclose(spline.to_bspline()(at), oracle(at), atol=1e-9)
     half = np.diff(spline.confidence_band(x))[:, 0] / 2
-    knots, squares = np.unique(x, return_inverse=True)[1], w * (y - oracle.hat @ y) ** 2
+    knots, squares = np.unique(x, return_inverse=True)[1], w * (y - oracle(x)) ** 2
     kurtosis = np.mean((np.bincount(knots, squares) / np.bincount(knots))[knots] ** 2) / squares.mean() ** 2
     quantile = stats.t.ppf(0.975, (len(x) - oracle.df) * 2 / max(kurtosis - 1, 2))
     assert_allclose(half, quantile * np.sqrt(spline.noise_variance_ * np.diag(oracle.hat) / w), rtol=1e-6)

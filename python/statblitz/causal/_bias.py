@@ -15,8 +15,8 @@ from statblitz.causal._moments import Centred
 from statblitz.causal._trend import NeighbourMeans
 
 #: The second forest smooths too. In simulations it finds about a quarter of the mean squared bias, and
-#: the best axis about half of what the forests miss.
-_FOUND_SHARE, _FOUND_ALONG = 0.25, 0.5
+#: the best axis about a third.
+_FOUND_SHARE, _FOUND_ALONG = 0.25, 1 / 3
 #: A row's noise is in its neighbours' estimates, and so with the other sign in their residuals. That lowers
 #: the covariance by about this share of the estimates' variance.
 _ECHO = 0.25
@@ -47,7 +47,7 @@ def missed_variation(
 ) -> FloatArray:
     """For each slope, the covariance of the rows' errors with their neighbours', plus its standard error.
 
-    What shows along one axis is added in the same units.
+    If more shows along one axis, it is that, in the same units.
     ``effects`` are out of bag. ``moved`` and the fitted ``trend`` are as in `fit_trend`.
     """
     residuals = sample.y - np.sum(sample.w * effects, axis=1)
@@ -63,7 +63,7 @@ def missed_variation(
     # A forest cannot follow a jump across the columns, but that shows along the trend.
     axes = *sample.matrix.T, *trend.T
     along = np.max([_variation_along(axis, errors, shares, sample.units) for axis in axes], axis=0)
-    return found + along * _FOUND_SHARE / _FOUND_ALONG
+    return np.where(along > 0, np.maximum(found, along * _FOUND_SHARE / _FOUND_ALONG), found)
 
 
 def with_bias(stderr: FloatArray, missed: FloatArray) -> FloatArray:

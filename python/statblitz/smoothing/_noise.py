@@ -29,7 +29,7 @@ def residual_squares(problem: SplineProblem, fitted: FloatArray) -> FloatArray:
 
 
 def noise_freedom(problem: SplineProblem, row_squares: FloatArray, used: float) -> float:
-    """Satterthwaite's degrees of freedom of the noise's variance, which are few if it rests on rare events."""
+    """Satterthwaite's degrees of freedom of the noise's variance. They are few under rare events."""
     excess = kurtosis(row_squares, problem.counts) - 3 if row_squares.any() else 0
     return max((problem.n_observations - used) / (1 + max(excess, 0) / 2), 1)
 

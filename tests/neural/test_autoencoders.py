@@ -16,6 +16,7 @@ from torch import nn
 from statblitz._torch.backend import Backend
 from statblitz.forest import RandomForestClassifier
 from statblitz.neural import VAE, AdversarialAutoencoder, ConditionalVAE, DenoisingVAE, MultilayerRegressor
+from statblitz.neural._vae import _mean_error
 from tests.interruption import assert_interruptible
 from tests.shared_data import read_table
 
@@ -49,6 +50,14 @@ def test_a_linear_vae_is_probabilistic_pca():
     assert_allclose(vae.score_samples(FACTORS, n_draws=2000), exact, atol=0.05)
     assert vae.loss_curve_[-20:].mean() == pytest.approx(-exact.mean(), abs=0.05)
     assert_allclose(np.cov(vae.sample(50_000, random_state=0).T), pca.get_covariance(), atol=1)
+
+
+def test_the_error_of_a_code_length_allows_for_a_few_costly_rows():
+    samples = np.random.default_rng(0).standard_t(5, (1000, 100)) ** 2
+    errors = np.abs(samples.mean(axis=1) - 5 / 3)
+    assert np.mean(errors < 1.96 * stats.sem(samples, axis=1)) < 0.9
+    assert 0.91 < np.mean(errors < 1.96 * np.array([_mean_error(row) for row in samples])) < 0.97
+    assert _mean_error(np.arange(9.0)) == pytest.approx(stats.sem(np.arange(9.0)))
 
 
 def test_code_length_matches_the_closed_form():

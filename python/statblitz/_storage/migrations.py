@@ -172,6 +172,11 @@ def _no_trimmed_errors(model: Any) -> None:
     model._method = ""
 
 
+@to_format(2, "neural.VAE", "neural.ConditionalVAE")
+def _plain_error(model: Any) -> None:
+    model._plain_error = True
+
+
 @to_format(2, "smoothing.SmoothingSpline", "smoothing.AdaptiveSmoothingSpline")
 def _even_noise(model: Any) -> None:
     model._even_noise = True

@@ -120,6 +120,7 @@ class ConditionalVAE(ClassifierMixin, VariationalAutoencoder):
             classifier = network(self.classifier, "classifier", sizes, backend)
             model.add_classes(classifier, backend.tensor(self.class_prior_))
             labels = backend.tensor(indices)
+            self.__dict__.pop("_plain_error", None)
             objective = model.semi_supervised(rows, labels, weight, self._warmup(), plan.n_epochs, backend)
             self.loss_curve_ = train(model, [objective], [rows, labels], plan, backend) + self._log_volume()
         return self

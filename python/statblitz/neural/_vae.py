@@ -36,7 +36,7 @@ class CodeLength(Result):
 
     #: E[log q(z | x) - log p(z) - log p(x | z)], which is minus the ELBO.
     length: float
-    #: The standard error of ``length`` over rows; NaN for one row.
+    #: The standard error of ``length`` over rows, widened for their skewness; NaN for one row.
     stderr: float
     #: E[log q(z | x) - log p(z)]: the cost of the code, net of the bits that come back.
     rate: float
@@ -53,10 +53,26 @@ class CodeLength(Result):
         return self.length / math.log(2)
 
 
+def _mean_error(values: FloatArray, is_plain: bool = False) -> float:
+    """1.96 times it reaches the far end of the 95% interval that allows for skewness.
+
+    A few odd rows cost most of a code, and a sample that lacks them has both a low mean and a low spread.
+    The allowance is the first term of the t statistic's Edgeworth expansion (Hall 1992).
+    """
+    n, offsets = len(values), values - values.mean()
+    if n < 2 or not (size := float(np.linalg.norm(offsets))):
+        return math.nan if n < 2 else 0.0
+    skewness = 0 if is_plain else abs(float(np.sum((offsets / size) ** 3)))  # that of the mean
+    return size / math.sqrt(n * (n - 1)) * (1 + skewness * (2 * 1.96**2 + 1) / (6 * 1.96))
+
+
 class VariationalAutoencoder(Autoencoder):
     n_flows: int
     autoregressive: bool
     warmup_epochs: int
+
+    #: Whether the error of a code's length leaves out the allowance for skewness, as in format 1.
+    _plain_error = False
 
     def _parts(self, rows: Any, backend: "Backend", n_classes: int = 0) -> tuple[Any, Any, int, int]:
         size, n_flows = self._n_features_out, check_int("n_flows", self.n_flows, 0)
@@ -75,11 +91,9 @@ class VariationalAutoencoder(Autoencoder):
         columns = self._evaluate(method, *arrays, n_draws=self._check_count("n_draws", n_draws))
         return columns + self._log_volume() * np.array([0, 1, -1])
 
-    @staticmethod
-    def _code_length(summaries: FloatArray, codes: FloatArray) -> CodeLength:
+    def _code_length(self, summaries: FloatArray, codes: FloatArray) -> CodeLength:
         rate, distortion, evidence = summaries.mean(axis=0).tolist()
-        lengths = summaries[:, 0] + summaries[:, 1]
-        stderr = float(lengths.std(ddof=1) / math.sqrt(len(lengths))) if len(lengths) > 1 else math.nan
+        stderr = _mean_error(summaries[:, 0] + summaries[:, 1], self._plain_error)
         length, active = rate + distortion, int((codes.var(axis=0) > 0.01).sum())
         return CodeLength(length, stderr, rate, distortion, length + evidence, active)
 
@@ -168,6 +182,7 @@ class VAE(VariationalAutoencoder):
         with self._fitting() as (backend, plan):
             rows = self._training_rows(X, backend)
             self._model = VariationalModel(*self._parts(rows, backend))
+            self.__dict__.pop("_plain_error", None)
             objectives = self._model.objectives(self._warmup(), self._corrupter(backend), backend)
             self.loss_curve_ = train(self._model, objectives, [rows], plan, backend) + self._log_volume()
         return self

@@ -33,7 +33,7 @@ def _leading_target(model: EvidenceRidge) -> tuple[FloatArray, FloatArray]:
     return model.targets @ direction / residuals.std(), residuals / residuals.std()
 
 
-def network_term(points: FloatArray, target: FloatArray) -> FloatArray:
+def _network_term(points: FloatArray, target: FloatArray) -> FloatArray:
     """Features of the arcsine kernel (Williams 1997), which is that of sums of sigmoids in all directions.
 
     Of many columns, a few dozen features of any kernel hold only lines and products, so this takes hundreds.
@@ -82,7 +82,7 @@ def hidden_correlations(x: Mean, y: Mean) -> tuple[float, float]:
     points = centred(y.points)
     # With the columns as one more term, a richer one gains nothing by merely undoing their shrinkage.
     simple = [points, *map(centred, x.simple_terms + y.simple_terms)]
-    wider = [products(points), network_term(points, centred(first + second)), np.sort(points, axis=1)]
+    wider = [products(points), _network_term(points, centred(first + second)), np.sort(points, axis=1)]
     wider = [term - term.mean(axis=0) for term in wider]
     finer = [_detail([column[:, None] for column in points.T], _CURVE_RANK)]
     if pairs := max(x.pairs, y.pairs, key=len):

@@ -30,6 +30,7 @@ def test_statistics_match_the_dense_formulas():
         assert conditional_hsic_test(*data, **options).statistic == pytest.approx(expected, rel=0.05)
 
 
+@pytest.mark.long
 def test_a_true_null_stands_with_many_rows_and_four_conditioning_columns():
     X, Y, Z = confounded(n=20_000, d=4)
     assert conditional_hsic_test(X, Y, Z).pvalue > 0.05

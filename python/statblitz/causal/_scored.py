@@ -15,7 +15,7 @@ from statblitz._storage import TrainingData
 from statblitz.causal._comparison import Comparison, arm_representer
 from statblitz.causal._design import Design
 from statblitz.causal._effect import Contrasts, Effect, gather, robust_regression
-from statblitz.causal._extrapolation import residual_spread, unchecked_shares
+from statblitz.causal._extrapolation import residual_spread, unchecked_shares, with_shortfall
 from statblitz.causal._marginal import MarginalEffect, marginal
 from statblitz.causal._nuisance import arm_chances
 from statblitz.causal._overlap import BalanceTable, balance, draw_overlap
@@ -79,14 +79,15 @@ class ScoredEstimator(ComparingEstimator):
     _slope_representer = TrainingData[FloatArray]()
     #: Of a dose or an instrument given the covariates, as shares of their mean.
     _variances = TrainingData[FloatArray]()
-    #: See `unchecked_shares`.
+    #: See `unchecked_shares` and `with_shortfall`.
     _unchecked = TrainingData[FloatArray | None]()
     _corrects_small_samples = True
     _populations: tuple[str, ...] = ("all", "treated", "control", "overlap")
 
-    def _truncate(self, raw: FloatArray, truncation: float | str) -> FloatArray:
+    def _truncate(self, raw: FloatArray, truncation: float | str, is_learnt: bool) -> FloatArray:
         kept, self.truncation_, self.truncated_share_ = truncate(raw, truncation, self._study)
-        self._unchecked = unchecked_shares(raw, kept)
+        shares = unchecked_shares(raw, kept)
+        self._unchecked = with_shortfall(shares, kept, self._study) if is_learnt else shares
         return kept
 
     def _doubts(self, *arms: int) -> FloatArray | None:

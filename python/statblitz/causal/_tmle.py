@@ -193,7 +193,7 @@ class TMLE(UnconfoundedEstimator):
 
     def _fit_chances(self, fitter: CrossFitter, known: ArrayLike | None) -> None:
         study, raw = self._study, fitter.propensity(self.propensity_model, known)
-        kept = self._truncate(raw, self.truncation)
+        kept = self._truncate(raw, self.truncation, known is None)
         self.propensity_ = study.spread(kept)
         self._chances = self._arm_chances()
         if not study.observed.all():

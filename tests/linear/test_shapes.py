@@ -39,6 +39,19 @@ def test_steps_over_rounded_rows_reach_the_optimum(form, outlier, simd_level):
     assert_allclose(10 * errors @ X[:, 1:], -model.coef_[0, 1:], atol=1e-4)
 
 
+@pytest.mark.parametrize("outlier", [1e6, 1e9])
+@pytest.mark.parametrize("p", [5, 300])
+@pytest.mark.parametrize(("n_classes", "ratio"), [(2, 0), (2, 1), (3, 0)])
+def test_a_far_outlier_that_fits_does_not_disable_its_column(outlier, p, n_classes, ratio):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, p))
+    y = np.digitize(2 * X[:, 0] + rng.logistic(size=1000), [0, 2][: n_classes - 1])
+    model = linear.LogisticRegression(C=0.1, l1_ratio=ratio)
+    expected = model.fit(X, y).coef_
+    far = np.vstack([X, outlier * np.eye(1, p)]), np.append(y, n_classes - 1)
+    assert_allclose(model.fit(*far).coef_, expected, atol=2e-3)
+
+
 def indicators(income):
     rng = np.random.default_rng(0)
     X = OneHotEncoder().fit_transform((rng.random((3000, 3)) ** 2 * [3, 10, 40]).astype(int))

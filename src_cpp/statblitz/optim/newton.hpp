@@ -36,6 +36,9 @@ public:
     /// that helps. It needs no pass over X.
     void extrapolate(double l2);
 
+    /// For when some curvature has changed by orders of magnitude.
+    void forget_secants() { secants_.clear(); }
+
     const Scores& scores() const { return scores_; }
     /// Which way the last step moved the scores.
     const Scores& last_direction() const { return change_; }

@@ -7,9 +7,9 @@
 namespace statblitz::optim {
 namespace {
 
-constexpr double rounding = 1e-13;     // of an objective, relative to it
-constexpr double least_share = 1e-12;  // of the mean curvature, for any row
-constexpr Index memory = 8;            // of the extrapolation
+constexpr double rounding = 1e-13;       // of an objective, relative to it
+constexpr double outlier_share = 1e-30;  // of the mean curvature: the least for any row, once one is far out
+constexpr Index memory = 8;              // of the extrapolation
 
 double sum_of(const std::vector<double>& values) {
     return std::reduce(values.begin(), values.end());
@@ -69,7 +69,7 @@ void ProximalNewton::reweigh(bool in_full) {
         const std::vector<double>&slopes = loss_.slopes[k].values, &curvatures = loss_.curvatures[k].values;
         const double total = sum_of(curvatures), steep = loss_value_ > 0 ? 0.01 / loss_value_ : 0;
         if (total == 0 && !weights_[k].empty()) return;
-        const double least = (total > 0 ? least_share * total : 1) / data_.total_weight;
+        const double least = (total > 0 ? least_share_ * total : 1) / data_.total_weight;
         weights_[k].resize(slopes.size());
         for (Index i = 0; i < length(slopes); ++i)
             weights_[k][i] =
@@ -311,13 +311,25 @@ bool ProximalNewton::has_free_member() const {
 
 bool ProximalNewton::is_outgrown() const {
     for (Index k = 0; k < n_outputs_; ++k) {
-        const double least = 10 * least_share * designs_[k]->total_weight() / data_.total_weight;
+        const double least = 10 * least_share_ * designs_[k]->total_weight() / data_.total_weight;
         for (Index i = 0; i < length(weights_[k]); ++i) {
             if (weights_[k][i] > least && unit_ * weights_[k][i] > 2 * loss_.curvatures[k].values[i])
                 return true;
         }
     }
     return false;
+}
+
+bool ProximalNewton::moves_flat_rows(double share) const {
+    if (!loss_.has_log_link()) return false;
+    double plain = 0, curved = 0, total = 0;
+    for (Index k = 0; k < n_outputs_; ++k) {
+        const std::vector<double>&moved = direction_[k].values, &h = loss_.curvatures[k].values;
+        plain += linalg::squared_norm(moved), total += sum_of(h);
+        curved += std::transform_reduce(h.begin(), h.end(), moved.begin(), 0.0, std::plus(),
+                                        [](double weight, double step) { return weight * step * step; });
+    }
+    return curved * n_outputs_ * data_.design->rows() < share * plain * total;
 }
 
 void ProximalNewton::solve(Attempt& attempt, double tol, Index max_iter) {
@@ -347,6 +359,13 @@ void ProximalNewton::solve(Attempt& attempt, double tol, Index max_iter) {
         is_done = promise <= enough;
         if (is_old && !was_fresh && promise <= std::max(enough, 1e-9 * size))
             is_done = false, is_tight = true;
+        // A far outlier that the model fits holds all of its column's curvature, and promises little, until
+        // its weight has followed its score.
+        if (moves_flat_rows(steps < 8 ? 1e-3 : 0.1) && !has_free_member()) {
+            is_done &= was_fresh && least_share_ == outlier_share &&
+                       !is_moving(loss_, point.scores, direction_, data_);
+            must_reweigh_ |= !is_done, least_share_ = outlier_share;
+        }
         if (const bool is_slight = promise <= divergence_tolerance * size;
             (is_done || is_slight) && attempt.slack == 0 && has_free_member() &&
             is_moving(loss_, point.scores, direction_, data_)) {

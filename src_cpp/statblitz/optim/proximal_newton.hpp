@@ -66,6 +66,8 @@ private:
     /// the objective falls at the start of the last target's step.
     bool extrapolate(Point& point, double slope);
     bool backtrack(Point& point, double slope);
+    /// Whether the rows that the last step moved have less than this share of the mean curvature.
+    bool moves_flat_rows(double share) const;
     double pass_cost() const;
     Suboptimality outside_measure(double known) const;
 
@@ -82,10 +84,11 @@ private:
     CoordinateDescent descent_;
     std::optional<FullHessian> full_;
     bool is_fresh_ = true, must_reweigh_ = false;
-    double crawled_ = 0;  // multiplications in steps that a full Hessian might have saved
-    double unit_ = 1;     // the model's Hessian is this times its Gram matrix
-    double drift_ = 0;    // the share of the curvature that the model misplaces
-    double wasted_ = 0;   // multiplications, since the model was weighed
+    double least_share_ = 1e-12;  // of the mean curvature, for any row
+    double crawled_ = 0;          // multiplications in steps that a full Hessian might have saved
+    double unit_ = 1;             // the model's Hessian is this times its Gram matrix
+    double drift_ = 0;            // the share of the curvature that the model misplaces
+    double wasted_ = 0;           // multiplications, since the model was weighed
     double objective_ = 0, loss_value_ = 0;
     std::deque<Target> history_;
     Scores direction_;

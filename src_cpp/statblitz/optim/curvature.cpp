@@ -86,6 +86,7 @@ CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double>
         diagonal_ = std::move(diagonal);
         return;
     }
+    diagonal_ = diagonal;
     Buffer<double> storage(q * q, 0);
     const MatrixView<double> gram = storage.matrix(q, q);
     if (weighted && q > 0) weighted->gram(columns_, columns_, gram, context);
@@ -116,7 +117,7 @@ void CurvatureModel::solve(MatrixView<const double> gradient, MatrixView<double>
         double* step = steps.data() + b * between;
         for (Index a = 0; a < q; ++a)
             step[a * across] = gradient(k, columns_[a]) - shift(k, a, inverse_total) * slope;
-        for (Index a = 0; a < length(diagonal_); ++a) step[a] /= diagonal_[a];
+        for (Index a = 0, n = is_diagonal() ? q : 0; a < n; ++a) step[a] /= diagonal_[a];
         if (!is_diagonal() && !together) factor_.solve({step, step + q});
     }
     if (together) factor_.solve(steps.matrix(q, across));

@@ -29,8 +29,9 @@ public:
     /// The rows that stand for a dense matrix with more than twice as many.
     static Index sample_size(Index n_columns) { return 2000 + 50 * n_columns; }
 
-    bool is_exact() const { return !sampled_ && diagonal_.empty(); }
-    bool is_diagonal() const { return !diagonal_.empty(); }
+    bool is_exact() const { return !sampled_ && !is_diagonal(); }
+    bool is_diagonal() const { return factor_.size() < length(diagonal_); }
+    const std::vector<double>& diagonal() const { return diagonal_; }
 
     /// out = inverse(model) gradient for the rows `outputs`, each with an entry for each column and then the
     /// intercept. The other columns get 0. Outputs that share the model may give their `own_sums` [X 1]' h,

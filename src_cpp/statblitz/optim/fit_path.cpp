@@ -41,10 +41,8 @@ Path smooth_path(const CenteredData& data, Loss& loss, const NullModel& null, co
         // A far outlier that the model fits holds all of its column's curvature, and promises little, until
         // its score has grown. Only then does a step show what the other rows can gain.
         for (int round = 0; round < 20 && !has_free && solver.loss() > 1e-9 * null.loss && some_row_moves();
-             ++round) {
-            solver.forget_secants();
+             ++round)
             go_on_to(wanted);
-        }
         if (wanted > divergence_tolerance && moves()) go_on_to(divergence_tolerance);
         const bool diverges = loss.is_near_overflow() || (outcome.converged && moves()) ||
                               (has_free && loss.can_separate() && solver.loss() < 1e-9 * null.loss);

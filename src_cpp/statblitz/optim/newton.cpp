@@ -166,6 +166,16 @@ double NewtonSolver::step(double enough, bool fast_progress) {
     return -slope / 2;
 }
 
+/// Once an outlier is fitted, its column loses nearly all curvature. Older secants would freeze that column.
+void NewtonSolver::drop_stale_secants() {
+    Vector diagonal = model_->largest_diagonal();
+    if (std::ranges::equal(secant_diagonal_, diagonal,
+                           [](double then, double now) { return then < 100 * now; }))
+        return;
+    secants_.clear();
+    secant_diagonal_ = std::move(diagonal);
+}
+
 /// The model, corrected as in L-BFGS by the first steps of the last directions. Those hold the few large
 /// eigenvalues that it misses, which each direction would otherwise find again (Morales and Nocedal, 2000).
 NewtonSolver::Vector NewtonSolver::precondition(Vector residual) const {
@@ -223,6 +233,7 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
     if (!model_ || !model_->still_suits(loss_.curvatures, allowance_)) {
         model_.reset();
         model_.emplace(data_, loss_.curvatures, columns_, l2_, loss_.least_curvature(), allowance_, context_);
+        drop_stale_secants();
     }
     const Preconditioner& model = *model_;
     if (model.is_close()) secants_.clear();

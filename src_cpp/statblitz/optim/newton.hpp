@@ -36,9 +36,6 @@ public:
     /// that helps. It needs no pass over X.
     void extrapolate(double l2);
 
-    /// For when some curvature has changed by orders of magnitude.
-    void forget_secants() { secants_.clear(); }
-
     const Scores& scores() const { return scores_; }
     /// Which way the last step moved the scores.
     const Scores& last_direction() const { return change_; }
@@ -55,6 +52,7 @@ private:
     };
 
     void set_penalty(double l2);
+    void drop_stale_secants();
     Vector precondition(Vector residual) const;
     double penalty(const Vector& coefs) const;
     void apply(const Vector& coefs, Scores& out) const;
@@ -87,6 +85,7 @@ private:
     std::optional<Preconditioner> model_;
     std::unique_ptr<linalg::RoundedRows> rounded_;
     Index n_plain_steps_ = 0;      // of conjugate gradients under a diagonal model
+    Vector secant_diagonal_;       // the model's, when the secants were last dropped
     std::vector<Secant> secants_;  // of the last directions
 };
 

@@ -97,6 +97,14 @@ Preconditioner::Preconditioner(const CenteredData& data, std::span<const linalg:
     }
 }
 
+std::vector<double> Preconditioner::largest_diagonal() const {
+    std::vector<double> largest = models_[0]->diagonal();
+    for (const auto& model : models_) {
+        for (Index a = 0; a < length(largest); ++a) largest[a] = std::max(largest[a], model->diagonal()[a]);
+    }
+    return largest;
+}
+
 bool Preconditioner::still_suits(std::span<const linalg::Residual> curvatures, double allowance) const {
     // An exact model is worth renewing, since its step needs no check.
     if (is_exact() || allowance >= next_cost_) return false;

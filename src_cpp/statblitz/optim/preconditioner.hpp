@@ -23,6 +23,9 @@ public:
     /// The allowance that would buy a richer model; infinite if there is none.
     double next_cost() const { return next_cost_; }
 
+    /// For each column in use, over the outputs.
+    std::vector<double> largest_diagonal() const;
+
     /// Whether no row's curvature has changed much, and the allowance buys no richer model.
     bool still_suits(std::span<const linalg::Residual> curvatures, double allowance) const;
 

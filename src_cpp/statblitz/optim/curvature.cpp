@@ -102,7 +102,7 @@ CurvatureModel::CurvatureModel(const CenteredData& data, std::span<const double>
 void CurvatureModel::solve(MatrixView<const double> gradient, MatrixView<double> out,
                            std::span<const Index> outputs, MatrixView<const double> own_sums) const {
     const Index q = length(columns_), count = length(outputs);
-    const bool has_own = own_sums.rows > 0, together = !is_diagonal() && count >= 16;
+    const bool has_own = own_sums.rows > 0, together = !is_diagonal() && count > 1;
     // An output's step is a column of `steps` if all are solved together, and otherwise a row.
     const Index across = together ? round_up(count, 8) : 1, between = together ? 1 : q;
     Buffer<double> steps(q * (together ? across : count), 0);

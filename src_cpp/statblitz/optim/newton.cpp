@@ -246,9 +246,9 @@ NewtonSolver::Vector NewtonSolver::newton_direction(const Vector& gradient, doub
     const bool is_exact = model.is_exact() && loss_.is_diagonal(),
                may_fit = fast_progress && loss_.is_diagonal() && (model.is_close() || took_one_step_);
     // A dozen steps pay for a rounded copy. Where a factor is needed, the matrix may need all its digits.
-    if (!rounded_ && n_plain_steps_ >= 12 && n_outputs_ == 1 && loss_.is_diagonal()) {
+    if (!tried_rounding_ && n_plain_steps_ >= 12 && n_outputs_ == 1 && loss_.is_diagonal()) {
         rounded_ = design_.rounded_rows(context_);
-        n_plain_steps_ = std::numeric_limits<Index>::min();  // it is tried once
+        tried_rounding_ = true;
     }
     const bool is_rounded = rounded_ && !model.is_close() && !may_fit;
     Vector curved = follow(search, change_, !is_exact && !may_fit, is_rounded);
@@ -305,8 +305,10 @@ void NewtonSolver::search_line(const Vector& direction, double slope) {
     const double ridge_slope = dot(ridge, coefs_), ridge_curvature = dot(ridge, direction);
     double low = 0, low_slope = slope, high = infinity, high_slope = 0;
     // Separated rows have hardly any curvature, so rounding can ask for a step that would drown all else.
-    const double reach = 1e4 * (dot(scores_, scores_) + n_outputs_ * design_.rows()),
-                 longest = loss_.has_log_link() ? std::sqrt(reach / dot(change_, change_)) : infinity;
+    const double longest =
+        loss_.has_log_link()
+            ? std::sqrt(1e4 * (dot(scores_, scores_) + n_outputs_ * design_.rows()) / dot(change_, change_))
+            : infinity;
     double step = std::min(1.0, longest);
     const bool unresolved = -slope < 1e-6 * rounding * objective_;
     for (int trial = 0; trial < 60; ++trial) {

@@ -84,6 +84,7 @@ private:
     Scores earlier_scores_;
     std::optional<Preconditioner> model_;
     std::unique_ptr<linalg::RoundedRows> rounded_;
+    bool tried_rounding_ = false;
     Index n_plain_steps_ = 0;      // of conjugate gradients under a diagonal model
     Vector secant_diagonal_;       // the model's, when the secants were last dropped
     std::vector<Secant> secants_;  // of the last directions

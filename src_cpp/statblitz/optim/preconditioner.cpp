@@ -64,6 +64,7 @@ Preconditioner::Preconditioner(const CenteredData& data, std::span<const linalg:
     if (!is_close_ && (factored || !is_sparse)) model_of_ = groups;
 
     models_.resize(std::ranges::max(model_of_) + 1);
+    // A factor solves many outputs together more quickly, but a few more quickly one by one.
     for (Index m = 0; m < length(models_); ++m) {
         const Index count = std::ranges::count(model_of_, m),
                     size = count < 16 ? 1 : ceil_div(count, ceil_div(count, 64));

@@ -197,7 +197,7 @@ def test_leave_one_out_equals_arvizs_on_scipys_densities(family):
     y = simulation.outcomes(rng, simulation.parameters(rng, 1)[0])
     # Thinning leaves no repeated draws, which ArviZ drops from the end of a tail.
     model = fitted(simulation.X, y, fit={"groups": groups}, n_draws=250, thin=4, **simulation.settings)
-    data, law, ours = model.to_arviz(), simulation.law(model.posterior_.draws), model.loo()
+    data, law, ours = model.to_arviz(), simulation.law(model.posterior_.draws), model.loo(refit=False)
     assert_allclose(
         data.log_likelihood.y, (law.logpdf if hasattr(law.dist, "pdf") else law.logpmf)(y), atol=1e-4
     )
@@ -207,7 +207,7 @@ def test_leave_one_out_equals_arvizs_on_scipys_densities(family):
     assert ours.stderr == pytest.approx(theirs.se)
 
 
-def test_leave_one_out_equals_refitting_and_warns_where_it_cannot():
+def test_leave_one_out_equals_refitting():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(30, 2)), rng.normal(size=30)
     settings = {"prior_scale": 1, "dispersion_scale": 1, "fit_intercept": False}
@@ -216,8 +216,58 @@ def test_leave_one_out_equals_refitting_and_warns_where_it_cannot():
     assert fitted(X, y, **settings).loo().pointwise[0] == pytest.approx(
         np.log(law.pdf(y[0]).mean()), abs=0.02
     )
-    with pytest.warns(UserWarning, match="unreliable for 1 row"):
-        assert fitted(X, np.r_[40, y[1:]], **settings).loo().pareto_k.argmax() == 0
+
+
+def log_evidence(X, y, weights):
+    """Of a Gaussian model with unit priors. Only sigma needs a grid."""
+    sigmas = np.geomspace(0.01, 100, 2000)
+    values, vectors = np.linalg.eigh(X.T * weights @ X)
+    precisions = 1 + values / sigmas[:, None] ** 2
+    fit = ((weights * y @ X @ vectors / sigmas[:, None] ** 2) ** 2 / precisions - np.log(precisions)).sum(1)
+    noise = weights @ y**2 / sigmas**2 + weights.sum() * np.log(2 * np.pi * sigmas**2)
+    return special.logsumexp((fit - noise) / 2 - sigmas + np.log(sigmas))
+
+
+@pytest.mark.parametrize("case", ["outlier", "leverage", "fractions", "many columns"])
+def test_leave_one_out_of_influential_rows_equals_the_integral(case):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 24 if case == "many columns" else 2))
+    X[0] *= 100 if case == "leverage" else 1
+    y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=30) + 40 * (case == "outlier") * np.eye(30)[0]
+    weights = rng.uniform(0.1, 2, 30) if case == "fractions" else np.ones(30)
+    settings = {"prior_scale": 1, "dispersion_scale": 1, "fit_intercept": False, "target_accept": 0.9}
+    model = fitted(X, y, fit={"sample_weight": weights}, **settings)
+    exact = []
+    for row in np.eye(30):
+        without = np.maximum(weights - row, 0)
+        exact.append(log_evidence(X, y, without + row) - log_evidence(X, y, without))
+    loo = model.loo()
+    assert_allclose(loo.pointwise, exact, atol=0.25, rtol=0.01)
+    assert loo.elpd == pytest.approx(weights @ exact, abs=0.6)
+    if case in ("outlier", "many columns"):
+        with pytest.warns(UserWarning, match=f"unreliable for {loo.n_influential} influential row"):
+            assert model.loo(refit=False).elpd > weights @ exact + 1
+
+
+def test_leave_one_out_where_each_row_has_its_own_effect():
+    rng = np.random.default_rng(0)
+    y = rng.poisson(np.exp(rng.normal(4, 1, 40)))
+    model = fitted(np.zeros((40, 1)), y, "poisson", fit={"groups": np.arange(40)}, n_draws=500)
+    # Given the intercept and the spread, the rows are independent, and each one's effect has a grid.
+    means, spreads = model.posterior_.draws[:, :, :2].reshape(-1, 2).T
+    scores = np.linspace(-3, 10, 1300)
+    laws = stats.norm.pdf(scores, means[:, None], spreads[:, None]) / 100
+    exact = -np.log((1 / (laws @ stats.poisson.pmf(y, np.exp(scores)[:, None]))).mean(axis=0))
+    loo = model.loo()
+    assert loo.n_influential > 20 and loo.elpd == pytest.approx(exact.sum(), abs=1)
+
+
+@may_warn
+def test_leave_one_out_gives_no_figure_for_a_row_out_of_reach():
+    y = np.r_[1e4, np.random.default_rng(0).normal(size=500)]
+    with pytest.warns(UserWarning, match="1 row.s. lie so far"):
+        loo = fitted(np.zeros((501, 1)), y, n_draws=100, thin=1).loo()
+    assert np.isnan(loo.elpd) and np.isnan(loo.pointwise).nonzero()[0].tolist() == [0]
 
 
 def test_a_saved_model_resumes_if_it_kept_its_rows(survey, tmp_path):

@@ -36,7 +36,7 @@ from statblitz.mcmc._nuts import NUTSResult
 from statblitz.mcmc._regression.families import FAMILIES, Response, read_response
 from statblitz.mcmc._regression.inputs import read_groups, read_offsets, split_groups
 from statblitz.mcmc._regression.layout import Layout, Rows
-from statblitz.mcmc._regression.loo import LOOResult, leave_one_out
+from statblitz.mcmc._regression.loo import LOOResult, by_refitting, leave_one_out
 from statblitz.mcmc._regression.model import Model
 
 #: Of draws x rows, in one block.
@@ -54,6 +54,9 @@ class PosteriorModel(RegressorMixin, TermInput, Estimator):
     #: The fields of Rows and of Response.
     _training = TrainingData[tuple[Any, ...]]()
     __metadata_request__score: ClassVar = {"groups": False}
+
+    def _posterior_of(self, model: Model, earlier: NUTSResult | None, n_draws: int) -> NUTSResult:
+        raise NotImplementedError
 
     def _draws(self) -> FloatArray:
         return self.posterior_.draws.reshape(-1, self.posterior_.draws.shape[2])
@@ -208,37 +211,57 @@ class PosteriorModel(RegressorMixin, TermInput, Estimator):
         formats = {"std": ".4g", "ess_bulk": ".0f", "ess_tail": ".0f", "rhat": ".3f"}
         return Summary(ResultTable({"name": names, **columns}, notes, {"": names, **columns}, formats))
 
-    def _log_likelihoods(self) -> Iterator[FloatArray]:
-        """Draws x rows, for blocks of the training rows."""
-        check_is_fitted(self)
-        layout, draws, (rows, (y, trials, *_)) = self._layout, self._draws(), self._training
+    def _log_likelihoods(
+        self, draws: FloatArray, some: slice | IntArray
+    ) -> Iterator[tuple[slice, FloatArray]]:
+        """Draws x rows, for blocks of some training rows."""
+        layout, (rows, (y, trials, *_)) = self._layout, self._training
         if not self._model.units.all():
             raise ValueError("y is constant, so it has no density.")
-        for block, scores in self._blocks(draws, layout.effects(draws), Rows(*rows)):
-            yield FAMILIES[layout.family].log_density(
-                y[block], trials[block], scores, layout.dispersions(draws)
-            )
+        density, y, trials = FAMILIES[layout.family].log_density, y[some], trials[some]
+        for block, scores in self._blocks(draws, layout.effects(draws), Rows(*rows).take(some)):
+            yield block, density(y[block], trials[block], scores, layout.dispersions(draws))
 
-    def loo(self) -> LOOResult:
-        """Estimate, without refitting, how well each training row is predicted from the others.
+    def _refitted_likelihoods(self, repeats: FloatArray, some: IntArray) -> FloatArray:
+        model = self._model.reweighted(repeats * Response(*self._training[1]).trials)
+        draws = self._posterior_of(model, None, self.posterior_.draws.shape[1]).draws
+        blocks = self._log_likelihoods(draws.reshape(-1, draws.shape[2]), some)
+        return np.vstack([values.T for _, values in blocks])
 
-        It warns of rows that are too influential for that. Of a row with a weight, one copy is left out.
+    def loo(self, refit: bool = True) -> LOOResult:
+        """Estimate how well each training row is predicted from the others, by importance sampling.
+
+        That fails for a row which moves the posterior much, so the model is refitted without it. More than 20
+        such rows are left out in 20 folds. With ``refit=False`` they keep their rough terms, and it warns.
+        Of a row with a weight above 1, one copy is left out.
         """
         check_is_fitted(self)
-        if (n_draws := len(self._draws())) < 25:
+        refit, draws = check_bool("refit", refit), self._draws()
+        if (n_draws := len(draws)) < 25:
             raise ValueError(f"Leave-one-out needs at least 25 draws, but there are {n_draws}. Call resume.")
-        left_out, kept, shapes = np.hstack(
-            [leave_one_out(np.ascontiguousarray(block.T)) for block in self._log_likelihoods()]
-        )
         repeats, limit = Response(*self._training[1]).repeats, min(0.7, 1 - 1 / np.log10(n_draws))
-        if count := int((shapes > limit).sum()):
+        left_out, kept, shapes = np.hstack(
+            [
+                leave_one_out(np.ascontiguousarray(values.T), np.minimum(repeats[block], 1))
+                for block, values in self._log_likelihoods(draws, slice(None))
+            ]
+        )
+        # A row that a parameter of its own fits has a heavy tail, even if the draws show a lighter one.
+        rows = np.flatnonzero((shapes > limit) | ((shapes > 0.4) & (kept - left_out > 0.2)))
+        if refit:
+            # In this order, the rows of one level fall into different folds.
+            rows = rows[np.lexsort([rows, *Rows(*self._training[0]).take(rows).levels])]
+            left_out[rows] = by_refitting(rows, repeats, self._refitted_likelihoods)
+        elif len(rows):
+            warn(f"Without refits, leave-one-out is unreliable for {len(rows)} influential row(s).")
+        if count := np.isnan(left_out).sum():
             warn(
-                f"Leave-one-out is unreliable for {count} row(s), whose pareto_k is above {limit:.2f}: each "
-                "moves the posterior too much. Cross-validate by refitting, or choose another family."
+                f"{count} row(s) lie so far from the rest that their densities cannot be estimated, so elpd "
+                "is NaN. Check the rows where pointwise is NaN, or choose another family."
             )
         elpd = float(repeats @ left_out)
         stderr = float(np.sqrt(repeats @ (left_out - elpd / repeats.sum()) ** 2))
-        return LOOResult(elpd, stderr, float(repeats @ (kept - left_out)), count, left_out, shapes)
+        return LOOResult(elpd, stderr, float(repeats @ (kept - left_out)), len(rows), left_out, shapes)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """The posterior as ArviZ takes it, with coefficients by term and group effects by level.
@@ -273,7 +296,8 @@ class PosteriorModel(RegressorMixin, TermInput, Estimator):
             size = 24 * float(repeats.sum()) * shape[0] * shape[1]
             require_memory(size, "The log-likelihood", "Pass log_likelihood=False.")
             rows = np.arange(len(y)).repeat(repeats.astype(np.intp))
-            values = np.hstack(list(self._log_likelihoods())).reshape(*shape, -1)
+            blocks = self._log_likelihoods(self._draws(), slice(None))
+            values = np.hstack([values for _, values in blocks]).reshape(*shape, -1)
             groups["log_likelihood"] = {"y": ((*axes, "row"), values[..., rows])}
             groups["observed_data"] = {"y": (("row",), (y * trials)[rows])}
         return export.to_arviz(groups, labels)

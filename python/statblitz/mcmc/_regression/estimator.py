@@ -263,19 +263,21 @@ class BayesianGLM(PosteriorModel):
             self._sample(None, check_int("n_draws", self.n_draws, 4))
         return self
 
-    def _sample(self, earlier: NUTSResult | None, n_draws: int) -> None:
-        layout = self._layout
+    def _posterior_of(self, model: Model, earlier: NUTSResult | None, n_draws: int) -> NUTSResult:
         with native_context(
             self.n_jobs, progress=progress_label(self.verbose, "Sampling"), blas=True
         ) as context:
-            sampler = _Sampler(self, self._model, context)
+            sampler = _Sampler(self, model, context)
             x0 = earlier or sampler.model.start(sampler.native.n_coordinates())
             n_warmup, n_chains, thin = (None,) * 3 if earlier else (self.n_warmup, self.n_chains, self.thin)
             plan = Plan.check(
                 "BayesianGLM", x0, n_draws, n_warmup, n_chains, thin, None, None, self.random_state
             )
             chains = plan.chains(sampler.native, context)
-            self.posterior_ = sampler.run(chains, dataclasses.replace(plan, names=layout.names()), False)
+            return sampler.run(chains, dataclasses.replace(plan, names=self._layout.names()), False)
+
+    def _sample(self, earlier: NUTSResult | None, n_draws: int) -> None:
+        layout, self.posterior_ = self._layout, self._posterior_of(self._model, earlier, n_draws)
         means = self._draws().mean(axis=0)
         self.coef_, self.intercept_ = np.zeros(len(layout.terms)), float(means[: layout.coefs.start].sum())
         self.coef_[layout.used] = means[layout.coefs]

@@ -32,7 +32,7 @@ class Rows(NamedTuple):
     #: For each factor, each row's level.
     levels: list[IntArray]
 
-    def take(self, rows: slice) -> "Rows":
+    def take(self, rows: slice | IntArray) -> "Rows":
         return Rows(self.terms[rows], self.offsets[rows], [codes[rows] for codes in self.levels])
 
 

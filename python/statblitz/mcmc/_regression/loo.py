@@ -1,12 +1,18 @@
-"""Leave-one-out by Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024)."""
+"""Leave-one-out by Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024), and
+by refitting where that fails."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import exprel, logsumexp, softmax
+from scipy.special import exprel, softmax
 
 from statblitz._base.results import Result
-from statblitz._base.typing import FloatArray
+from statblitz._base.typing import FloatArray, IntArray
+
+_MOST_FOLDS = 20
+#: Of refits, on the way from the posterior without a row to the one with it.
+_MOST_STEPS = 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -20,8 +26,9 @@ class LOOResult(Result):
     stderr : float
     p_loo : float
         The effective number of parameters.
-    n_unreliable : int
-        The rows whose ``pareto_k`` is above 0.7, or above a lower limit if there are few draws.
+    n_influential : int
+        The rows whose terms come from refits. Their ``pareto_k`` is above 0.7, or a lower limit if there are
+        few draws; or it is above 0.4, and they add 0.2 or more to ``p_loo``.
     pointwise, pareto_k : ndarray of shape (n_rows,)
         Each row's term of ``elpd``, and the shape of the tail of its importance weights. Rows of weight 0 are
         left out.
@@ -32,16 +39,22 @@ class LOOResult(Result):
     >>> from statblitz.mcmc import BayesianGLM
     >>> X = np.random.default_rng(0).normal(size=(200, 3))
     >>> loo = BayesianGLM(random_state=0).fit(X[:, :2], X.sum(axis=1)).loo()
-    >>> round(loo.p_loo), loo.n_unreliable
+    >>> round(loo.p_loo), loo.n_influential
     (4, 0)
     """
 
     elpd: float
     stderr: float
     p_loo: float
-    n_unreliable: int
+    n_influential: int
     pointwise: FloatArray = field(repr=False)
     pareto_k: FloatArray = field(repr=False)
+
+
+def _log_mean(logs: FloatArray) -> FloatArray:
+    """Of the exponentials, along the last axis."""
+    highest = logs.max(axis=-1, keepdims=True)
+    return highest[..., 0] + np.log(np.exp(logs - highest).mean(axis=-1))
 
 
 def _fit_pareto(excesses: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -56,14 +69,16 @@ def _fit_pareto(excesses: FloatArray) -> tuple[FloatArray, FloatArray]:
     return (n * shape + 5) / (n + 10), -shape / rate
 
 
-def leave_one_out(log_likelihoods: FloatArray) -> FloatArray:
-    """From rows x draws, the rows' log densities when left out and when kept, and their Pareto shapes."""
+def leave_one_out(log_likelihoods: FloatArray, shares: FloatArray) -> FloatArray:
+    """From rows x draws, the rows' log densities when left out and when kept, and their Pareto shapes.
+
+    Leaving a row out takes its share, which is at most 1, from its weight.
+    """
     n_draws = log_likelihoods.shape[1]
     size = int(np.ceil(min(n_draws / 5, 3 * np.sqrt(n_draws))))
     logs = np.partition(log_likelihoods, size, axis=1)
     logs[:, :size].sort(axis=1)
-    lowest = logs[:, :1]
-    weights = np.exp(lowest - logs)
+    weights = np.exp(shares[:, None] * (logs[:, :1] - logs))
     tail, cutoff = weights[:, size - 1 :: -1].copy(), weights[:, size, None]
     with np.errstate(all="ignore"):
         shape, scale = _fit_pareto(tail - cutoff)
@@ -71,11 +86,40 @@ def leave_one_out(log_likelihoods: FloatArray) -> FloatArray:
         smoothed = np.minimum(cutoff + scale[:, None] * depths * exprel(shape[:, None] * depths), 1)
     is_fitted = np.isfinite(smoothed).all(axis=1)
     weights[is_fitted, size - 1 :: -1] = smoothed[is_fitted]
-    # A raw weight times its likelihood is the same for every draw.
     with np.errstate(divide="ignore"):
-        in_tail = logsumexp(np.log(weights[:, :size]) + logs[:, :size] - lowest, axis=1)
-    left_out = lowest[:, 0] + np.logaddexp(in_tail, np.log(n_draws - size)) - np.log(weights.sum(axis=1))
-    highest = logs.max(axis=1, keepdims=True)
-    kept = highest[:, 0] + np.log(np.exp(logs - highest).mean(axis=1))
+        left_out = _log_mean(np.log(weights) + logs) - np.log(weights.mean(axis=1))
     # Equal weights have no tail to fit, and need none.
-    return np.array([left_out, kept, np.where(is_fitted, shape, np.where(cutoff[:, 0] > 0.5, 0, np.inf))])
+    shape = np.where(is_fitted, shape, np.where(cutoff[:, 0] > 0.5, 0, np.inf))
+    return np.array([left_out, _log_mean(logs), shape])
+
+
+def _effective_share(logs: FloatArray) -> float:
+    return float(np.exp(2 * _log_mean(logs) - _log_mean(2 * logs)))
+
+
+def by_refitting(
+    rows: IntArray, repeats: FloatArray, refit: Callable[[FloatArray, IntArray], FloatArray]
+) -> FloatArray:
+    """These rows' log densities when left out, or NaN. Neighbours in ``rows`` are never left out together.
+
+    ``refit(repeats, some)`` gives the log-likelihoods of some rows, in draws from the posterior under those
+    repeats. If few draws explain a row, its weight rises to 1 in steps, whose mean likelihoods multiply.
+    """
+    found = np.full(len(rows), np.nan)
+    for fold in range(min(len(rows), _MOST_FOLDS)):
+        places = np.arange(fold, len(rows), _MOST_FOLDS)
+        without = repeats.copy()
+        without[rows[places]] = np.maximum(repeats[rows[places]] - 1, 0)
+        for place, logs in zip(places, refit(without, rows[places]), strict=True):
+            current, total, left = without.copy(), 0.0, 1.0
+            for _ in range(_MOST_STEPS):
+                if _effective_share(left * logs) * len(logs) >= min(40, len(logs) / 10):
+                    found[place] = total + _log_mean(left * logs)
+                    break
+                step = 0.7 * left
+                while _effective_share(step * logs) < 0.1:
+                    step *= 0.7
+                total, left = total + float(_log_mean(step * logs)), left - step
+                current[rows[place]] += step
+                (logs,) = refit(current, rows[[place]])
+    return found

@@ -98,6 +98,25 @@ class Model:
     def native_prior(self) -> _core.Prior:
         return _core.Prior[self.prior]
 
+    def reweighted(self, weights: FloatArray) -> Self:
+        """The same priors, with other weights for the rows. Those of weight 0 go."""
+        kept = weights > 0
+        y, weights, columns = self.y[kept], weights[kept], self.columns.compress(kept, axis=1)
+        curvatures, groupings = _curvatures(self.family, y, weights), []
+        for levels, slopes, information, scales in self.groupings:
+            rows = levels[kept], slopes.compress(kept, axis=1)
+            groupings.append(Grouping(*rows, _information(*rows, curvatures, len(information)), scales))
+        return dataclasses.replace(
+            self,
+            y=y,
+            weights=weights,
+            offsets=None if self.offsets is None else self.offsets[kept],
+            total_weight=float(weights.sum()),
+            columns=columns,
+            information=np.einsum("ji,ji,i->j", columns, columns, curvatures),
+            groupings=groupings,
+        )
+
     def condensed(self) -> Self:
         """Any number of Gaussian rows with no groups have the likelihood of their triangular factor."""
         p, n = self.columns.shape
@@ -174,6 +193,11 @@ def _curvatures(family: str, y: FloatArray, weights: FloatArray) -> FloatArray:
     )
 
 
+def _information(levels: IntArray, slopes: FloatArray, curvatures: FloatArray, n_levels: int) -> FloatArray:
+    """About each level's intercept and slopes."""
+    return np.column_stack([np.bincount(levels, curvatures * column**2, n_levels) for column in (1, *slopes)])
+
+
 def _usual_scales(columns: FloatArray) -> FloatArray:
     """An indicator counts as if it were balanced. By its own spread, a rare level could have any effect."""
     lowest, highest = columns.min(axis=1), columns.max(axis=1)
@@ -215,19 +239,17 @@ def build_model(layout: Layout, rows: Rows, response: Response, priors: Priors) 
         expected = priors.expected_nonzero or min(max(1, p / 10), p / 2)
         if priors.expected_nonzero and expected >= p:
             raise ValueError(f"expected_nonzero must be below the {p} term(s) that vary, got {expected:g}.")
-        information = total / 4 if family == "binomial" else total
-        global_scale = (expected / (p - expected) if p else 1) / np.sqrt(information) / slab
+        precision = total / 4 if family == "binomial" else total
+        global_scale = (expected / (p - expected) if p else 1) / np.sqrt(precision) / slab
         units.append(unit * slab)
 
     groupings = []
     for factor, levels in zip(layout.factors, rows.levels, strict=True):
         slopes, _, own_spreads = standardized(rows.terms.T[factor.slopes], weights, True)
         n_levels, k = len(factor.field.places), 1 + len(slopes)
-        amounts = [np.bincount(levels, curvatures * column**2, n_levels) for column in (1, *slopes)]
+        information = _information(levels, slopes, curvatures, n_levels)
         scale = priors.group_scale / divisor if priors.group_scale else 1.0
-        groupings.append(
-            Grouping(levels.astype(np.int32), slopes, np.column_stack(amounts), np.full(k, scale))
-        )
+        groupings.append(Grouping(levels.astype(np.int32), slopes, information, np.full(k, scale)))
         own = [unit, *(unit / own_spreads)]
         units += own + [1.0] * (k * (k - 1) // 2) + own * n_levels
 

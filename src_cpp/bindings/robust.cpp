@@ -25,10 +25,10 @@ py::tuple reweight(const Doubles& columns, double resolution, robust::Vector sta
 
 py::list search(const Doubles& columns, double resolution, Kind kind, double share, double tuning,
                 bool has_intercept, Index n_starts, Index n_finalists, double tol, Index max_iter,
-                std::uint64_t seed, const Doubles& guess, Context& context) {
+                std::uint64_t seed, const Doubles& guesses, Context& context) {
     const robust::Sample sample{matrix_view(columns), resolution};
     const robust::Criterion criterion{kind, share, tuning, has_intercept};
-    const robust::SearchOptions options{n_starts, n_finalists, tol, max_iter, seed, view(guess)};
+    const robust::SearchOptions options{n_starts, n_finalists, tol, max_iter, seed, view(guesses)};
     auto finalists = without_gil([&] { return robust::search(sample, criterion, options, context); });
     py::list output;
     for (robust::Candidate& candidate : finalists)
@@ -54,7 +54,7 @@ const Submodule registration("robust", [](py::module_& module) {
                "factors"_a, "reaches"_a, "scale"_a, "tol"_a, "max_iter"_a, "counts"_a, "context"_a);
     module.def("search", &search, "columns"_a, "resolution"_a, py::kw_only(), "criterion"_a, "share"_a,
                "tuning"_a, "has_intercept"_a, "n_starts"_a, "n_finalists"_a, "tol"_a, "max_iter"_a, "seed"_a,
-               "guess"_a, "context"_a);
+               "guesses"_a, "context"_a);
 });
 
 }  // namespace

@@ -259,7 +259,8 @@ def test_leave_one_out_where_each_row_has_its_own_effect():
     laws = stats.norm.pdf(scores, means[:, None], spreads[:, None]) / 100
     exact = -np.log((1 / (laws @ stats.poisson.pmf(y, np.exp(scores)[:, None]))).mean(axis=0))
     loo = model.loo()
-    assert loo.n_influential > 20 and loo.elpd == pytest.approx(exact.sum(), abs=1)
+    assert loo.n_influential > 20
+    assert loo.elpd == pytest.approx(exact.sum(), abs=1)
 
 
 @may_warn
@@ -267,7 +268,8 @@ def test_leave_one_out_gives_no_figure_for_a_row_out_of_reach():
     y = np.r_[1e4, np.random.default_rng(0).normal(size=500)]
     with pytest.warns(UserWarning, match="1 row.s. lie so far"):
         loo = fitted(np.zeros((501, 1)), y, n_draws=100, thin=1).loo()
-    assert np.isnan(loo.elpd) and np.isnan(loo.pointwise).nonzero()[0].tolist() == [0]
+    assert np.isnan(loo.elpd)
+    assert np.isnan(loo.pointwise).nonzero()[0].tolist() == [0]
 
 
 def test_a_saved_model_resumes_if_it_kept_its_rows(survey, tmp_path):

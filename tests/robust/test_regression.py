@@ -248,3 +248,16 @@ def test_a_group_of_outliers_is_found_where_no_random_start_is_clean(cls):
     X[:120, 0] += 10
     y[:120] -= 20
     assert cls(n_init=20, random_state=0).fit(X, y).outliers_[:120].all()
+
+
+@pytest.mark.parametrize("n_bad", [120, 210])
+@pytest.mark.parametrize("cls", [robust.MMEstimator, robust.LeastTrimmedSquares])
+def test_a_tight_group_of_outliers_does_not_hold_the_search(cls, n_bad):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 40))
+    y = X.sum(axis=1) + rng.normal(size=600)
+    X[:n_bad] = 0.3 * X[:n_bad] + 5 * np.eye(40)[0]
+    y[:n_bad] = rng.normal(60, 0.3, n_bad)
+    model = cls(n_init=20, random_state=0).fit(X, y)
+    assert model.outliers_[:n_bad].all()
+    assert_allclose(model.coef_, 1, atol=0.5)

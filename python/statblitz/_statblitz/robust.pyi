@@ -53,6 +53,6 @@ def search(
     tol: float,
     max_iter: int,
     seed: int,
-    guess: FloatArray,
+    guesses: FloatArray,
     context: Context,
 ) -> list[Finalist]: ...

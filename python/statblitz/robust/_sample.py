@@ -138,10 +138,11 @@ class Sample:
         _warn_unless(fit.converged, max_iter)
         return coefs, scale, n_iter
 
-    def _central_fit(self) -> FloatArray:
-        """Least squares on the half of the rows that lie closest together, each column in its own units.
+    def _guesses(self) -> FloatArray:
+        """Least squares on the half of the rows that lie closest together, and on the other half.
 
-        With many columns no random start is clean, and whitening hides a large group of outliers.
+        With many columns no random start is clean. Outliers are in the second half if they are scattered, and
+        in the first if they form a tight group. Each column keeps its own units, since whitening hides them.
         """
         some = self.columns[:, :: max(1, self.n // (100 * self.p))]
         deviations = points = np.vstack([self._root.T @ some[:-1], some[-1]])
@@ -150,8 +151,9 @@ class Sample:
             is_near = distances <= np.median(distances)
             near = points[:, is_near]
             deviations = (points - near.mean(axis=1)[:, None]) / near.std(axis=1).clip(0.5)[:, None]
-        rows = some[:, is_near].T
-        return lapack(rows.size, lambda: np.linalg.lstsq(rows[:, :-1], rows[:, -1], rcond=None))[0]
+        halves = some[:, is_near].T, some[:, ~is_near].T
+        fits = lapack(some.size, lambda: [np.linalg.lstsq(t[:, :-1], t[:, -1], rcond=None) for t in halves])
+        return np.concatenate([fit[0] for fit in fits])
 
     def search(
         self,
@@ -184,7 +186,7 @@ class Sample:
             tol=tol,
             max_iter=max_iter,
             seed=seed,
-            guess=self._central_fit() if self.p > 8 and criterion != "determinant" else np.empty(0),
+            guesses=self._guesses() if self.p > 8 and criterion != "determinant" else np.empty(0),
             context=context,
         )
         _warn_unless(not finalists or finalists[0].converged, max_iter)

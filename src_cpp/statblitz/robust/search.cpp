@@ -119,8 +119,8 @@ std::vector<Candidate> search(const Sample& sample, const Criterion& criterion, 
         });
         keep_best(best, n_promising, 1e-12);
     }
-    if (length(options.guess) == sample.p())
-        best.push_back({Vector(options.guess.begin(), options.guess.end())});
+    for (Index first = 0; first + sample.p() <= length(options.guesses); first += sample.p())
+        best.push_back({Vector(&options.guesses[first], options.guesses.data() + first + sample.p())});
     const auto refine = [&](const Sample& rows, double tol, Index max_iter, Index count, double likeness) {
         context.parallel_for(
             length(best), [&](Index k, int) { descend(rows, criterion, best[k], tol, max_iter, context); });

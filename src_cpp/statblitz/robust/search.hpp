@@ -15,7 +15,7 @@ struct SearchOptions {
     double tol = 1e-10;  // on the change in the residuals, relative to the objective
     Index max_iter = 500;
     std::uint64_t seed = 0;
-    std::span<const double> guess = {};  // coefficients that join the promising starts, if there are any
+    std::span<const double> guesses = {};  // p coefficients for each; they join the promising starts
 };
 
 /// The finalists, best first. There are none if no start has a finite objective.

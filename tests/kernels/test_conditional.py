@@ -170,6 +170,18 @@ def test_a_mean_too_intricate_for_the_rows_is_not_taken_for_dependence(mean, n, 
     assert any(reason in result.note for result in results)
 
 
+@pytest.mark.filterwarnings("ignore:There is no p-value")
+@pytest.mark.long
+def test_a_network_that_curves_and_jumps_mimic_is_not_taken_for_dependence():
+    def pvalue(seed):
+        rng = np.random.default_rng([seed, 150])
+        Z, (a, b) = rng.normal(size=(150, 10)), rng.normal(0, 0.5, (2, 150))
+        mean = np.tanh(Z @ rng.normal(size=(10, 8)) + rng.normal(size=8)).sum(axis=1)
+        return conditional_hsic_test(mean + a, mean + b, Z).pvalue
+
+    assert np.mean([pvalue(seed) <= 0.05 for seed in range(100)]) <= 0.08 + 0.054  # two standard errors
+
+
 def test_a_link_beyond_the_unlearnt_detail_is_found():
     assert conditional_hsic_test(*shared(0, kinks, 1000, 4, 0.5, link=0.5)).pvalue < 1e-6
 

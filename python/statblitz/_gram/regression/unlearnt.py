@@ -11,13 +11,16 @@ from statblitz._base.typing import FloatArray
 from statblitz._gram.kernel import Kernel
 from statblitz._gram.matrix import sample_matrix
 from statblitz._gram.regression.evidence import EvidenceRidge
-from statblitz._gram.regression.mean_model import Mean, leading_index, nonlinear_terms, products
+from statblitz._gram.regression.mean_model import Mean, curve, leading_index, nonlinear_terms, products
 from statblitz._gram.regression.smoother import centered_features
 from statblitz._gram.samples import Sample, spread_rows
 
 _MOST_ROWS, _LANDMARKS, _LANDMARKS_PER_COLUMN = 3000, 300, 30
 #: Chance gives a term this much in about one sample of eighty.
 _LEAST_EVIDENCE = 2.5
+#: Beside lines alone, chance gives a network the first in one sample of seventy. The simple terms were picked
+#: for their fit, so chance gives them up to the second.
+_LEAST_BESIDE_LINES, _PICKED_EVIDENCE = 1.5, 15.0
 #: The rest is taken to be so many times the part that shows: of an interaction of many columns at most, and
 #: of the detail of curves and surfaces.
 _MOST_HIDDEN, _HIDDEN_DETAIL = 10, 1.5
@@ -58,6 +61,19 @@ def _detail(views: list[FloatArray], most_rank: int) -> FloatArray:
     return np.hstack([centered_features(matrix, 1e-4, min(rank, n // 6))[0] for matrix in matrices])
 
 
+def _masked_interaction(points: FloatArray, rivals: list[FloatArray], simple: EvidenceRidge) -> float:
+    """The variance that the first rival adds to lines, if it is the best account of the simple target.
+
+    On few rows, the simple terms mimic so much of an interaction that nothing shows beside them.
+    """
+    lines = EvidenceRidge([points], simple.targets, 6)
+    rivals = [*rivals, nonlinear_terms(leading_index(lines.fitted))]
+    beside = [term - points @ np.linalg.lstsq(points, term)[0] for term in rivals]
+    (evidence, variance), *others = map(lines.gain, beside)
+    least = max(_LEAST_BESIDE_LINES, simple.evidence - lines.evidence - _PICKED_EVIDENCE, max(others)[0])
+    return variance if evidence > least else 0.0
+
+
 def _totals(gains: FloatArray) -> FloatArray:
     """The evidence and the variance, of the interactions and of the detail."""
     # The first three have much in common, so only the best of them counts.
@@ -88,15 +104,21 @@ def hidden_correlations(x: Mean, y: Mean) -> tuple[float, float]:
     if pairs := max(x.pairs, y.pairs, key=len):
         finer.append(_detail(list(map(centred, pairs)), _SURFACE_RANK))
 
-    def gains(target: FloatArray) -> FloatArray:
-        model = EvidenceRidge(simple, centred(target)[:, None], 6)
+    def fitted(target: FloatArray) -> EvidenceRidge:
+        return EvidenceRidge(simple, centred(target)[:, None], 6)
+
+    def gains(model: EvidenceRidge) -> FloatArray:
         terms = *wider, nonlinear_terms(leading_index(model.fitted)), *finer
         return np.array([model.gain(term) for term in terms])
 
-    found = gains(first + second)
+    found = gains(of_sum := fitted(first + second))
     if _totals(found)[:, 0].max() > _LEAST_EVIDENCE:
-        found = np.maximum(found - gains(first - second), 0)
+        found = np.maximum(found - gains(fitted(first - second)), 0)
     evidence, variances = _totals(found).T
     factors = min(_MOST_HIDDEN, 100 * n ** (-2 / d)), _HIDDEN_DETAIL
-    interaction, detail = variances / 4 * factors * (evidence > _LEAST_EVIDENCE)
+    variances *= evidence > _LEAST_EVIDENCE
+    rivals = [wider[1], np.hstack([curve(column) for column in points.T])]
+    if masked := _masked_interaction(points, rivals, of_sum):
+        masked -= _masked_interaction(points, rivals, fitted(first - second))
+    interaction, detail = np.maximum(variances, (masked, 0)) / 4 * factors
     return float(interaction), float(detail)

@@ -39,9 +39,9 @@ def test_steps_over_rounded_rows_reach_the_optimum(form, outlier, simd_level):
     assert_allclose(10 * errors @ X[:, 1:], -model.coef_[0, 1:], atol=1e-4)
 
 
-@pytest.mark.parametrize("outlier", [1e6, 1e9])
+@pytest.mark.parametrize("outlier", [1e6, 1e9, 1e12])
 @pytest.mark.parametrize("p", [5, 300])
-@pytest.mark.parametrize(("n_classes", "ratio"), [(2, 0), (2, 1), (3, 0)])
+@pytest.mark.parametrize(("n_classes", "ratio"), [(2, 0), (2, 1), (3, 0), (3, 1)])
 def test_a_far_outlier_that_fits_does_not_disable_its_column(outlier, p, n_classes, ratio):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, p))
@@ -50,6 +50,17 @@ def test_a_far_outlier_that_fits_does_not_disable_its_column(outlier, p, n_class
     expected = model.fit(X, y).coef_
     far = np.vstack([X, outlier * np.eye(1, p)]), np.append(y, n_classes - 1)
     assert_allclose(model.fit(*far).coef_, expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_a_far_outlier_is_not_taken_for_separation(form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y = rng.poisson(np.exp(-X[:, 0]))
+    expected = linear.GLM("poisson", alpha=0).fit(X, y)
+    model = linear.GLM("poisson", alpha=0).fit(form(np.vstack([X, [1e15, 0, 0]])), np.append(y, 0))
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+    assert_allclose(model.coef_table().stderr, expected.coef_table().stderr, rtol=0.01)
 
 
 def indicators(income):

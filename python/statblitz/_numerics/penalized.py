@@ -9,10 +9,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.linear import TrainingData
 from statblitz._base.parameters import check_bool, check_choice, check_float, check_generator, check_int
-from statblitz._base.typing import FloatArray, IntArray, Matrix
+from statblitz._base.typing import BoolArray, FloatArray, IntArray, Matrix
 from statblitz._base.warnings import warn
 from statblitz._input import Schema, as_array, check_vector, mixed_times, per_term, term_starts
 from statblitz._numerics.empty_columns import without_empty_columns
+from statblitz._numerics.far_rows import far_rows, has_far_mean
 from statblitz._numerics.row_space import RowSpace
 from statblitz._runtime.memory import require_memory
 from statblitz._statblitz import Context
@@ -142,6 +143,10 @@ def _from_row_space(fit: Fit, space: RowSpace) -> Fit:
     return Fit((space.mean, [restored(path) for path in fit.paths]))  # type: ignore[call-arg, arg-type]
 
 
+def _is_solved(fit: Fit) -> bool:
+    return all(path.converged.all() and not path.diverged.any() for path in fit.paths)
+
+
 @dataclass(frozen=True)
 class Solver:
     fit_intercept: bool
@@ -175,11 +180,57 @@ class Solver:
         initial: FloatArray | None = None,
         separately: bool = False,
     ) -> list[Fit]:
-        """``initial`` has a row for each output, which ends with its intercept.
+        """``initial`` has a row for each output, which ends with its intercept."""
+        tasks = list(tasks)
+        fits = self._fit_reduced(X, tasks, context, initial, separately)
+        doubtful = [
+            t
+            for t, ((loss, _), fit) in enumerate(zip(tasks, fits, strict=True))
+            if loss.family != "gaussian" and (not _is_solved(fit) or has_far_mean(X, fit.x_means))
+        ]
+        if doubtful and (is_far := far_rows(X)).any():
+            for t in doubtful:
+                fits[t] = self._fit_without(is_far, X, *tasks[t], fits[t], context)
+        return fits
 
-        A likelihood takes many passes, so it is fitted on a smaller matrix if one poses the same problem.
-        """
-        tasks, penalty = list(tasks), self.penalty
+    def _fit_without(
+        self,
+        is_far: BoolArray,
+        X: Matrix,
+        loss: Loss,
+        grids: Sequence[Grid],
+        first: Fit,
+        context: Context,
+    ) -> Fit:
+        """Rows can only add loss, so a fit to the near ones is the optimum if the far ones add none to it."""
+        near = loss.of_rows(rows := np.flatnonzero(~is_far))
+        share = near.total_weight() / loss.total_weight()
+        sets_scales = self.penalty.standardize and any(grid.alphas.any() for grid in grids)
+        if share < 0.5 or sets_scales or any(grid.relative for grid in grids):
+            return first
+        stronger = [grid._replace(alphas=grid.alphas / share) for grid in grids]
+        if not _is_solved(fit := self._fit_reduced(X[rows], [(near, stronger)], context, None, False)[0]):
+            return first
+        paths = []
+        for path, grid, whole in zip(fit.paths, grids, first.paths, strict=True):
+            for coefs in coefs_and_intercepts(path, fit.x_means):
+                scores = (X @ coefs[:, :-1].T + coefs[:, -1]).T[None]
+                if not loss.totals(scores, context) <= near.totals(scores[..., rows], context) * (1 + 1e-12):
+                    return first
+            own = grid.alphas[: len(path.alphas)], *path[1:6], path.losses * share, whole.null_loss
+            paths.append(Path((*own, *path[8:])))  # type: ignore[call-arg, arg-type]
+        return Fit((fit.x_means, paths))  # type: ignore[call-arg, arg-type]
+
+    def _fit_reduced(
+        self,
+        X: Matrix,
+        tasks: list[tuple[Loss, Sequence[Grid]]],
+        context: Context,
+        initial: FloatArray | None,
+        separately: bool,
+    ) -> list[Fit]:
+        """A likelihood takes many passes, so it uses any smaller matrix that poses the same problem."""
+        penalty = self.penalty
         if any(loss.family == "gaussian" for loss, _ in tasks) or penalty.groups is not None:
             return self._fit(X, tasks, context, initial, separately)
         narrowed, used = without_empty_columns(X)

@@ -89,7 +89,7 @@ def test_priorities_are_learnt_on_other_rows_and_the_own_ones_are_reported(fores
         (forest, forest.predict(X)),
         (learner, learner.predict(X)),
     ):
-        with pytest.warns(UserWarning, match="own effects"):
+        with pytest.raises(ValueError, match="own effects"):
             model.targeting_curve(own, shares=0.5)
     with pytest.raises(ValueError, match="missing in 1 rows"):
         forest.targeting_curve(np.r_[np.nan, X[1:, 0]])

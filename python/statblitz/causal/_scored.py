@@ -9,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted
 from statblitz._base.coefficients import CoefficientTable
 from statblitz._base.parameters import check_choice, check_generator
 from statblitz._base.typing import BoolArray, FloatArray, RandomStateLike
-from statblitz._base.warnings import warn
 from statblitz._input import as_array, check_vector, column_position
 from statblitz._storage import TrainingData
 from statblitz.causal._comparison import Comparison, arm_representer
@@ -231,11 +230,9 @@ class ScoredEstimator(ComparingEstimator):
         first = np.flatnonzero(~np.isnan(ranks))[:64]
         for own in self._own_effects(first) if len(np.unique(ranks[first])) > 1 else ():
             if np.isclose(own.reshape(len(first), -1), ranks[first, None], 1e-9, 0).all(axis=0).any():
-                warn(
+                raise ValueError(
                     "These priorities are this model's own effects, so they have seen the outcomes that "
-                    "judge them, and the curve and its errors are biased. Leave priorities out, or predict "
-                    "them with a model of other rows.",
-                    UserWarning,
+                    "would judge them. Leave priorities out, or predict them with a model of other rows."
                 )
         return ranks
 

@@ -24,7 +24,9 @@ THEIRS = [f"-l {rate}" for rate in RATES] + [
 
 def statblitz_odds(train, test, pairs):
     for settings in OURS:
-        model = HashedLogisticRegression(2**BITS, interactions="all" if pairs else None, **settings)
+        model = HashedLogisticRegression(
+            2**BITS, interactions="all" if pairs else None, max_iter=1, **settings
+        )
         yield model.fit(train, "click").decision_function(test)
 
 

@@ -275,3 +275,25 @@ def test_a_strong_penalty_gives_the_weights_of_a_ridge(solver):
 def test_a_setting_of_another_solver_is_refused(solver, name):
     with pytest.raises(ValueError, match=f"{name}=0.5 would have no effect"):
         classifier(solver=solver, **{name: 0.5}).fit(*clicks())
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_a_small_table_gets_the_passes_that_it_needs(n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(0, 0.4, (3000, 8)) + rng.normal(size=(3000, 1))
+    y = X @ np.linspace(-2, 2, 8) + rng.normal(0, 0.5, 3000)
+    y = np.digitize(y, [0, 1][: n_classes - 1]) if n_classes else y
+    kind = HashedLogisticRegression if n_classes else HashedLinearRegression
+    models = [kind(64, random_state=0, **more) for more in ({}, {"max_iter": 1}, {"solver": "dual"})]
+    chosen, single, optimum = (each.fit(X[:600], y[:600]).score(X[600:], y[600:]) for each in models)
+    assert optimum - chosen < (optimum - single) / 4
+    model = models[0]
+    given = kind(64, random_state=0, max_iter=model.n_iter_).fit(X[:600], y[:600])
+    assert_array_equal(model.coef_, given.coef_)
+    assert model.progressive_loss_ == given.progressive_loss_
+
+
+def test_noise_gets_one_pass():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.choice(list("abcdefghij"), (500, 20))).add_prefix("x")
+    assert HashedLinearRegression(random_state=0).fit(X, rng.normal(size=500)).n_iter_ == 1

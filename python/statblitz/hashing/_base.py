@@ -1,5 +1,6 @@
 """What the hashed classifier and regressor share."""
 
+import copy
 import functools
 from collections.abc import Iterable
 from typing import Any, Self
@@ -54,10 +55,13 @@ from statblitz.hashing._design import (
 )
 from statblitz.hashing._largest import LargestWeights, largest_weights
 from statblitz.hashing._layout import HASHES, MAX_SLOTS
+from statblitz.hashing._passes import choose_passes
 from statblitz.hashing._progress import curve, watched
 from statblitz.hashing._stream import Learner, is_stream, labelled_batches, split_batch
 
 _Examples = tuple[core.Rows, FloatArray, FloatArray | None]
+#: What an online solver updates, beside the table.
+_RUNNING = "_stages", "_moments", "_summaries", "center_", "scale_", "_bounds"
 
 
 def learns_online(model: Any) -> bool:
@@ -139,11 +143,33 @@ class HashedModel(Estimator):
                 if self.solver == "dual":
                     self._solve(layout, examples, n_passes, draw_seed(generator), context)
                 else:
-                    for turn in range(n_passes):
-                        seed = draw_seed(generator) if self.shuffle else None
-                        self._learn(layout, examples, seed, turn == 0, context)
+                    if self.max_iter is None and self.shuffle:
+                        n_passes = self._best_passes(layout, examples, copy.deepcopy(generator), plain)
+                    self._make_passes(n_passes, layout, examples, generator, context)
                     self.n_iter_ = n_passes
         return self
+
+    def _make_passes(
+        self, count: int, layout: core.Layout, examples: _Examples, rng: np.random.Generator, context: Context
+    ) -> None:
+        for _ in range(count):
+            seed = draw_seed(rng) if self.shuffle else None
+            self._learn(layout, examples, seed, not self._stages.any(), context)
+
+    def _best_passes(
+        self, layout: core.Layout, examples: _Examples, rng: np.random.Generator, context: Context
+    ) -> int:
+        """For a model that has been set up, and has learnt nothing."""
+        rows, targets, weights = examples
+        trial = object.__new__(type(self))
+        vars(trial).update(vars(self), _table=np.zeros(self._table.shape))
+        vars(trial).update({name: getattr(self, name).copy() for name in _RUNNING})
+
+        def scores_after(count: int, training: FloatArray) -> FloatArray:
+            trial._make_passes(count, layout, (rows, targets, training), rng, context)
+            return trial._row_scores(layout, rows, context)
+
+        return choose_passes(scores_after, targets, weights, self._n_classes())
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         self._check_parameters()
@@ -284,7 +310,7 @@ class HashedModel(Estimator):
         self, layout: core.Layout, examples: _Examples, seed: int | None, are_new: bool, context: Context
     ) -> None:
         # A model loaded as a memory map is read-only.
-        for name in ("_table", "_stages", "_moments", "_summaries", "center_", "scale_", "_bounds"):
+        for name in ("_table", *_RUNNING):
             setattr(self, name, np.require(getattr(self, name), np.float64, ["C", "A", "W"]))
         unscaled = [*np.flatnonzero(np.equal(self._contents, LEVELS)), *self._design["text_features"]]
         self.scale_[[j for j in unscaled if j < len(self.scale_)]] = 1
@@ -400,19 +426,23 @@ class HashedModel(Estimator):
             model_table(documents_as_table(X) if self._design["text_features"] else X)
         )
 
+    def _row_scores(self, layout: core.Layout, rows: core.Rows, context: Context) -> FloatArray:
+        rule, scaling = core.OnlineRule(*self._rule), (self.center_, self.scale_, self._bounds)
+        sums = layout.score(rows, self._table, self._n_classes(), rule, scaling, context)
+        intercepts = self._intercepts()
+        return sums.reshape(-1, len(intercepts)) * self._units()[1] + intercepts
+
     def _scores(self, X: Any) -> FloatArray:
         """With a column for each score."""
         check_is_fitted(self)
-        layout, rule = layout_of(self._design, self._tokens, self._pair_keys), core.OnlineRule(*self._rule)
-        scaling = self.center_, self.scale_, self._bounds
-        parts: list[FloatArray] = [np.empty(0)]
+        layout = layout_of(self._design, self._tokens, self._pair_keys)
+        parts: list[FloatArray] = [np.empty((0, len(self._intercepts())))]
         with native_context() as context:
             for batch in X if is_stream(X) else [X]:
                 rows, contents = read_rows(self._design, self._read(batch), layout, context, grow=False)
                 self._joined_contents(contents)
-                parts.append(layout.score(rows, self._table, self._n_classes(), rule, scaling, context))
-        intercepts = self._intercepts()
-        scores = np.concatenate(parts).reshape(-1, len(intercepts)) * self._units()[1] + intercepts
+                parts.append(self._row_scores(layout, rows, context))
+        scores = np.concatenate(parts)
         if not np.isfinite(scores).all():
             raise ValueError(
                 "A prediction is not finite: the numbers in X overflow, or the model is damaged."

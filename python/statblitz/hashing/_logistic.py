@@ -55,7 +55,8 @@ class HashedLogisticRegression(ClassifierMixin, HashedModel):
     l1, l2 : float, default=0
         The penalties of FTRL. A positive ``l1`` gives exact zeros.
     max_iter : int, default=None
-        Passes over the rows. None means 1 for the online solvers, and at most 1000 for "dual".
+        Passes over the rows. None means at most 1000 for "dual". The online solvers choose up to 64 by the
+        loss of held-out rows, but make one for a stream, more than 25,000 rows or ``shuffle=False``.
     tol : float, default=1e-6
         "dual" stops at this duality gap, relative to the objective.
     shuffle : bool, default=True

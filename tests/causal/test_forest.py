@@ -129,6 +129,21 @@ def test_calibration_tells_real_variation_from_none():
     assert forest.fit(X, constant, treatment=treated).calibration_test().pvalue[1] > 0.05
 
 
+@pytest.mark.long
+def test_the_calibration_statistic_of_a_constant_effect_has_unit_spread():
+    def statistic(seed):
+        rng = np.random.default_rng(seed)
+        X, treated = rng.normal(size=(3000, 2)), rng.random(3000) < 0.5
+        y = X[:, 0] + treated + rng.normal(size=3000)
+        return (
+            CausalForest(100, random_state=seed).fit(X, y, treatment=treated).calibration_test().statistic[1]
+        )
+
+    statistics = [statistic(seed) for seed in range(150)]
+    assert 0.8 < np.std(statistics) < 1.15
+    assert np.mean(np.greater(statistics, 1.645)) <= 0.08
+
+
 def test_projection_equals_least_squares_with_hc3_errors():
     X, y, treated = linear_study()
     coin, linear = np.random.default_rng(1).random(400) < 0.5, parametric()[0]

@@ -144,7 +144,8 @@ class CausalForest(GradientForest, UnconfoundedEstimator):
 
         A coefficient of 1 means that part is calibrated. The p-values are one-sided; a small one for
         "differential" shows that the effect varies, and that the forest has found how. Of several arms,
-        ``arm`` is compared with the control, with the others' effects held at their predictions.
+        ``arm`` is compared with the control, with the others' effects held at their predictions. The error of
+        "differential" is the root of 2 times grf's, since the rows' effects rest on each other's outcomes.
         """
         k, study = self._arm(arm) - 1, self._study
         effects = np.nan_to_num(study.own(self.oob_prediction_)).reshape(len(study), -1)
@@ -155,4 +156,8 @@ class CausalForest(GradientForest, UnconfoundedEstimator):
         arms = Arms(study, signs) if self._corrects_small_samples else None
         table = robust_regression(("mean", "differential"), X, y, study, False, arms)
         note = f"The p-values are one-sided. {table.note}".strip()
-        return dataclasses.replace(table, pvalue=stdtr(table.df, -table.statistic), note=note)
+        # Each row's outcome is in its neighbours' effects. So if the effect is constant, every pair of
+        # neighbours enters the sum twice, which doubles the variance that the sandwich sees.
+        stderr, statistic = table.stderr * [1, 2**0.5], table.statistic / [1, 2**0.5]
+        pvalue = stdtr(table.df, -statistic)
+        return dataclasses.replace(table, stderr=stderr, statistic=statistic, pvalue=pvalue, note=note)

@@ -204,6 +204,11 @@ def instrumental_pointwise(trial):
     return covers(encouraged(causal.InstrumentalForest(), trial).predict_interval(new.X), effects(new))
 
 
+@coverage("InstrumentalForest.oob_interval", 20, pointwise=True)
+def instrumental_out_of_bag(trial):
+    return covers(encouraged(causal.InstrumentalForest(), trial).oob_interval(), effects(trial.data))
+
+
 @coverage("InstrumentalForest, weak: ate_, compliers", 60)
 def weak_instrument(trial):
     """The first-stage F is about 15, and the hidden cause far outweighs the noise."""

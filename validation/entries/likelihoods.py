@@ -99,6 +99,27 @@ def means(trial: Trial) -> Array:
     return np.append(effects, covers(model.predict_interval(X[::30]), chances[::30]))
 
 
+@coverage("CoxRegression.predict_interval", 150)
+def risk_scores(trial: Trial) -> Array:
+    """Proportional hazards, with the log risks measured from a row at the columns' means."""
+    data = trial.data
+    scores, X = data.standard @ [0.8, 0.5, 0, 0], data.X[["a", "b", "c", "idle"]]
+    times = -np.log(shared_noise(trial)) / np.exp(scores)
+    end, X = np.quantile(times, 0.04 if trial.kind == "rare" else 0.7), X - X.mean()
+    model = CoxRegression().fit(X, (np.minimum(times, end), times <= end), groups=data.groups)
+    return covers(model.predict_interval(X[::30]), scores[::30])
+
+
+@coverage("GLM, poisson: predict_interval", 150)
+def rates(trial: Trial) -> Array:
+    """The means are right, and the counts overdispersed."""
+    data = trial.data
+    means = np.exp(data.standard @ [0.4, 0.25, 0, 0] - 3 * (trial.kind == "rare"))
+    counts = trial.rng.poisson(-np.log(shared_noise(trial)) * means)
+    model = GLM("poisson").fit(data.X, counts, groups=data.groups)
+    return covers(model.predict_interval(data.X[::30]), means[::30])
+
+
 def wide(trial: Trial, ratio: float) -> tuple[Array, Array]:
     """The columns, and ``ratio`` times as many more as rows, in chains whose neighbours correlate by 0.7.
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from statblitz.mcmc import BayesianGLM, metropolis_hastings, nuts, parallel_tempering
-from validation.entry import Trial, coverage, level
+from validation.entry import INDEPENDENT_ROWS, Trial, coverage, level
 from validation.priors import Simulation
 
 
@@ -118,3 +118,17 @@ def outer_ranks(trial):
 def central_ranks(trial):
     """A posterior that is too wide would fail here."""
     return np.abs(2 * ranks(trial.kind, trial.seed) - 1)
+
+
+NO_VARIANCE = {"heavy": "Under a normal model, the rows' log densities have no finite variance."}
+
+
+@coverage("BayesianGLM.loo, elpd ± 1.96 stderr", 100, without=INDEPENDENT_ROWS | NO_VARIANCE)
+def predictive_density(trial):
+    """Against the fitted model's log density of many new rows."""
+    data, new = trial.data, trial.another(2000)
+    model = BayesianGLM(n_draws=250, random_state=trial.seed).fit(data.X, data.y)
+    sigmas = model.posterior_.draws[..., -1].reshape(-1, 1)[::4]
+    densities = stats.norm.logpdf(new.y, model.predict_draws(new.X, kind="mean")[::4], sigmas)
+    found, truth = model.loo(), len(data) * special.logsumexp(densities, axis=0, b=1 / len(sigmas)).mean()
+    return abs(found.elpd - truth) <= 1.96 * found.stderr

@@ -4,7 +4,6 @@ import math
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,10 +12,10 @@ from statblitz._base.parameters import check_float, check_generator, check_int
 from statblitz._base.typing import BoolArray, FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._input import number_groups, term_columns
 from statblitz._numerics.lapack import lapack
-from statblitz._numerics.large_squares import row_products
 from statblitz._numerics.penalized import Grid
 from statblitz._runtime.context import native_context, thread_count
 from statblitz._statblitz import Context
+from statblitz._statblitz.design import Design
 from statblitz._statblitz.penalized import Path
 from statblitz.linear._glm.families import require_information
 from statblitz.linear._glm.problem import Problem
@@ -63,12 +62,7 @@ def _needed(
         return np.unique(owners[terms])
     coefs = problem.refitted(solution, fold, context).coefs[0][:, is_active]
     # The curvature is taken as even over the rows, which is enough for a ranking.
-    X = problem.X[:, terms][fold > 0].astype(np.float64)
-    if sp.issparse(X):
-        means = np.asarray(X.mean(axis=0)).ravel()
-        gram = (X.T @ X).toarray() - X.shape[0] * np.outer(means, means)
-    else:
-        gram = row_products((X - X.mean(axis=0)).T)
+    gram = Design(problem.X[:, terms], 1.0 * (fold > 0), True, context).gram(np.arange(len(terms)), context)
     scales = np.sqrt(gram.diagonal().clip(1e-300))
     ridged = gram / scales / scales[:, None] + 1e-9 * np.eye(len(terms))
     coefs, variances = coefs * scales, lapack(ridged.size, lambda: np.linalg.inv(ridged))

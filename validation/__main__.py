@@ -13,8 +13,8 @@ from validation.grid import GRID
 PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
 
 
-def measure(name: str, kind: str, trials: int | None) -> Cell:
-    return all_entries()[name].measure(kind, trials)
+def measure(name: str, kind: str, trials: int | None, n_rows: int | None) -> Cell:
+    return all_entries()[name].measure(kind, trials, n_rows)
 
 
 def shown(entry: Entry, cell: Cell | None) -> str:
@@ -46,11 +46,12 @@ def main() -> int:
     parser.add_argument("pattern", nargs="?", default="", help="only entries whose name or module matches")
     parser.add_argument("--kinds", nargs="+", choices=GRID, default=list(GRID))
     parser.add_argument("--trials", type=int, help="in place of each entry's own number")
+    parser.add_argument("--rows", type=int, help="in place of each kind's own number")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--write", action="store_true", help="put the rows in docs/validation.md")
     arguments = parser.parse_args()
-    if arguments.write and arguments.kinds != list(GRID):
-        parser.error("--write needs every kind")
+    if arguments.write and (arguments.kinds != list(GRID) or arguments.rows):
+        parser.error("--write needs every kind, at its own size")
     print("| " + " | ".join(["Method", "Rate", "Trials", *GRID]) + " |")
     failures = []
     with Parallel(arguments.jobs) as parallel:
@@ -58,7 +59,9 @@ def main() -> int:
             if not re.search(arguments.pattern, f"{entry.run.__module__} {name}"):
                 continue
             kinds = [kind for kind in entry.kinds if kind in arguments.kinds]
-            measured = parallel(delayed(measure)(name, kind, arguments.trials) for kind in kinds)
+            measured = parallel(
+                delayed(measure)(name, kind, arguments.trials, arguments.rows) for kind in kinds
+            )
             cells = dict(zip(kinds, measured, strict=True))
             print(line := row(entry, cells, arguments.trials), flush=True)
             failures += [f"{name} on {kind}" for kind, cell in cells.items() if entry.fails(cell)]

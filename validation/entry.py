@@ -40,6 +40,7 @@ INDEPENDENT_ROWS = {"clusters": "The method is for independent rows, and takes n
 class Trial:
     kind: str
     seed: int
+    n_rows: int | None = None  # in place of the kind's own number
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -51,7 +52,7 @@ class Trial:
 
     def another(self, n: int | None = None) -> grid.Sample:
         """An independent sample of the same kind."""
-        return grid.draw(self.kind, self.rng, n)
+        return grid.draw(self.kind, self.rng, n or self.n_rows)
 
 
 @dataclass(frozen=True)
@@ -76,17 +77,17 @@ class Entry:
     def kinds(self) -> list[str]:
         return [kind for kind in grid.GRID if kind not in self.without]
 
-    def errors(self, kind: str, seed: int) -> float:
+    def errors(self, kind: str, seed: int, n_rows: int | None) -> float:
         """The share of one trial's answers that were wrong. A warning does not excuse one."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            values = np.asarray(self.run(Trial(kind, seed)), dtype=float).ravel()
+            values = np.asarray(self.run(Trial(kind, seed, n_rows)), dtype=float).ravel()
         values = values[~np.isnan(values)]
         wrong = {"level": values <= 0.05, "coverage": 1 - values, "false": values}[self.rate]
         return float(np.mean(wrong)) if values.size else np.nan
 
-    def measure(self, kind: str, trials: int | None = None) -> Cell:
-        shares = np.array([self.errors(kind, seed) for seed in range(trials or self.trials)])
+    def measure(self, kind: str, trials: int | None = None, n_rows: int | None = None) -> Cell:
+        shares = np.array([self.errors(kind, seed, n_rows) for seed in range(trials or self.trials)])
         given = shares[~np.isnan(shares)]
         if not given.size:
             return Cell(np.nan, np.nan, 0.0)

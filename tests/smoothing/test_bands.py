@@ -133,3 +133,25 @@ def test_a_band_over_dates_shows_dates():
     X, y = problem()
     frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=300), "x": X[:, 1]})
     assert band(frame, y, "day").to_frame()["at day"].iloc[-1] == frame.day.iloc[-1]
+
+
+def band_of_a_skewed_column(seed, n):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(0, 0.8, (n, 1))
+    curve = np.log(X[:, 0])
+    y, at = curve + rng.normal(size=n), np.quantile(X, np.r_[0, 0.001, 0.01, 0.5, 0.99, 0.999])[:, None]
+    (band,) = SparseAdditiveRegressor(0.1).fit(X, y).confidence_bands(X, y, at=at, simultaneous=True).values()
+    return band, np.log(at[:, 0]) - curve.mean()
+
+
+def test_a_band_holds_in_the_tails_of_many_rows():
+    bands = (band_of_a_skewed_column(seed, 20_000) for seed in range(10))
+    assert sum(np.all((band.lower < truth) & (truth < band.upper)) for band, truth in bands) >= 9
+
+
+def test_a_far_row_does_not_widen_the_middle_of_a_band():
+    # Ten functions of 300 rows have errors of about 0.2.
+    assert (
+        max(band.upper[3] - band.lower[3] for band, _ in map(band_of_a_skewed_column, range(20), [300] * 20))
+        < 1.5
+    )

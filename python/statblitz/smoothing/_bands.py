@@ -40,6 +40,8 @@ _ROWS_FOR_A_FUNCTION, _MOST_FUNCTIONS = 6, 200
 #: Critical values are found at up to this many points, and the others take those of the nearest.
 _MOST_ANCHORS = 400
 _N_DRAWS = 20_000
+#: Beyond it, a residual says little of the noise, and would take the degrees of freedom of the whole curve.
+_MOST_LEVERAGE = 0.95
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -175,7 +177,8 @@ class BandProblem:
     @np.errstate(over="ignore", invalid="ignore")
     def _space(self, component: Component, size: int, points: FloatArray) -> _Space:
         n, values = len(self._y), np.vstack([self._X[:, component], points]).T.astype(np.float64, order="C")
-        knots, bases = _components.fit_splines(np.ascontiguousarray(values[:, :n]), size, self._weights)
+        rows, is_curve_of_band = np.ascontiguousarray(values[:, :n]), len(component) == 1 and len(points) > 0
+        knots, bases = _components.fit_splines(rows, size, self._weights, is_curve_of_band)
         functions = bases.apply(_components.raw_splines(values, knots))
         if len(component) == 2:
             pair = np.array([[0, 1]])
@@ -298,8 +301,8 @@ def _forms(rows: FloatArray, matrix: FloatArray) -> FloatArray:
 def _jackknife(
     basis: FloatArray, size: int, response: FloatArray, groups: IntArray | None, mapping: FloatArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The covariance of the last ``size`` coefficients; the projection on their directions of leverage 1;
-    and the degrees of freedom of each row of ``mapping``.
+    """The covariance of the last ``size`` coefficients; the projection on their directions of leverage near
+    1; and the degrees of freedom of each row of ``mapping``.
 
     A value that one row holds has such a direction, and through the centring it touches the whole curve. It
     gets the average noise.
@@ -308,6 +311,7 @@ def _jackknife(
     (covariance, unmeasured), sums = np.zeros((2, size, size)), np.zeros((3, len(mapping)))
     for rows in clusters_by_size(np.arange(n) if groups is None else groups, len(basis) + len(mapping)):
         jackknife, own = Jackknife.of(block := basis.T[rows]), slice(len(basis) - size, None)
+        jackknife.inflations[jackknife.inflations > 1 / (1 - _MOST_LEVERAGE)] = 0
         moves = jackknife.moves(residuals[rows][:, None] @ block)[:, 0, own]
         alone = jackknife.directions[jackknife.inflations == 0][:, own]
         covariance += moves.T @ moves

@@ -16,6 +16,8 @@ from statblitz._storage import stored
 
 #: A pair's functions are the products of this many of each column's smoothest.
 PAIR_SIDE = 4
+#: Of rows, beyond the outermost of the knots that are added to a tail.
+_LEAST_TAIL = 10
 
 
 @stored("smoothing.Bases")
@@ -61,9 +63,31 @@ def raw_splines(columns: FloatArray, knots: FloatArray) -> FloatArray:
         return core.natural_bases(columns, knots, context)
 
 
-def fit_splines(columns: FloatArray, size: int, weights: FloatArray) -> tuple[FloatArray, Bases]:
-    """The knots and bases of natural cubic splines, under weights that sum to 1."""
-    knots = core.place_knots(np.sort(columns, axis=1), size + 1)
+def _with_tail_knots(knots: FloatArray, ordered: FloatArray) -> FloatArray:
+    """One column's knots, and more in the outer pieces, each of which leaves a third as many rows beyond it.
+
+    Those pieces grow wider with the rows, while the standard errors there shrink.
+    """
+    depths = _LEAST_TAIL * 3 ** np.arange(20)
+    low, high = (
+        np.searchsorted(ordered, knots[1]),
+        len(ordered) - np.searchsorted(ordered, knots[-2], "right"),
+    )
+    more = ordered[np.r_[depths[2 * depths <= low], -1 - depths[2 * depths <= high]]]
+    return np.sort(np.r_[knots, np.setdiff1d(more, knots)])
+
+
+def fit_splines(
+    columns: FloatArray, size: int, weights: FloatArray, fine_tails: bool = False
+) -> tuple[FloatArray, Bases]:
+    """The knots and bases of natural cubic splines, under weights that sum to 1.
+
+    ``fine_tails`` takes a single column.
+    """
+    knots = core.place_knots(ordered := np.sort(columns, axis=1), size + 1)
+    if fine_tails:
+        knots = _with_tail_knots(knots[0], ordered[0])[None]
+        size = knots.shape[1] - 1
     widths = np.diff(knots, axis=1)
     spans = widths.sum(axis=1, keepdims=True)
     if ((spans > 0) & (spans < 1e-290)).any():

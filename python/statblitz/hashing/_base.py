@@ -161,9 +161,9 @@ class HashedModel(Estimator):
     ) -> int:
         """For a model that has been set up, and has learnt nothing."""
         rows, targets, weights = examples
-        trial = object.__new__(type(self))
-        vars(trial).update(vars(self), _table=np.zeros(self._table.shape))
-        vars(trial).update({name: getattr(self, name).copy() for name in _RUNNING})
+        trial: HashedModel = object.__new__(type(self))
+        trial.__dict__ = vars(self) | {name: getattr(self, name).copy() for name in _RUNNING}
+        trial._table = np.zeros(self._table.shape)
 
         def scores_after(count: int, training: FloatArray) -> FloatArray:
             trial._make_passes(count, layout, (rows, targets, training), rng, context)

@@ -177,7 +177,8 @@ def _online():
     X, y = online_rows()
     for cls in (hashing.HashedLogisticRegression, hashing.HashedLinearRegression):
         for solver in ("adagrad", "ftrl"):
-            model = cls(256, interactions="all", solver=solver, random_state=0).fit(X[:1000], y[:1000])
+            model = cls(256, interactions="all", solver=solver, max_iter=1, random_state=0)
+            model.fit(X[:1000], y[:1000])
             method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
             yield f"{cls.__name__}.{solver}", model, methodcaller(method, X[:9])
 

@@ -56,7 +56,7 @@ def test_a_stored_model_answers_as_it_did(path, sent):
 def test_a_stored_online_model_goes_on_learning(path, sent):
     model, calls, answer = load(path, sent)
     X, y = online_rows()
-    fresh = clone(model).fit(X[:1000], y[:1000]).partial_fit(X[1000:], y[1000:])
+    fresh = clone(model).set_params(max_iter=1).fit(X[:1000], y[:1000]).partial_fit(X[1000:], y[1000:])
     assert_allclose(apply(calls, model.partial_fit(X[1000:1001], y[1000:1001])), answer, atol=0.02)
     assert_allclose(apply(calls, model.partial_fit(X[1001:], y[1001:])), apply(calls, fresh), atol=0.05)
 

@@ -158,7 +158,7 @@ class CausalForest(GradientForest, UnconfoundedEstimator):
         note = f"The p-values are one-sided. {table.note}".strip()
         # Each row's outcome is in its neighbours' effects. So if the effect is constant, every pair of
         # neighbours enters the sum twice, which doubles the variance that the sandwich sees.
-        factors = np.sqrt([1.0, 2.0])
+        factors = np.sqrt([1.0, 2.0 if self._corrects_small_samples else 1.0])
         stderr, statistic = table.stderr * factors, table.statistic / factors
         pvalue = stdtr(table.df, -statistic)
         return dataclasses.replace(table, stderr=stderr, statistic=statistic, pvalue=pvalue, note=note)

@@ -142,19 +142,19 @@ def truncate(probabilities: FloatArray, truncation: Any, study: Study) -> tuple[
     else:
         bound = check_float("truncation", truncation, 1e-12, below=1 / len(study.arms))
     kept = np.clip(probabilities, bound, 1 - bound)
-    share = float((kept != probabilities).reshape(len(kept), -1).any(axis=1).mean())
-    warn_of_truncation(share, bound, "propensities")
-    return kept, bound, share
+    moved = (kept != probabilities).reshape(len(kept), -1).any(axis=1)
+    return kept, bound, share_moved(moved, bound, "propensities")
 
 
-def warn_of_truncation(share: float, bound: float, what: str) -> None:
-    if share > TOLERATED_SHARE:
+def share_moved(moved: BoolArray, bound: float, what: str) -> float:
+    if (share := float(moved.mean())) > TOLERATED_SHARE:
         warn(
             f"Positivity is in doubt: {share:.1%} of the {what} were truncated at {bound:.3g} from 0 or 1. "
             "Those rows have almost no counterparts in the other arm, so the estimate rests on the outcome "
             "model's extrapolation. Restrict the data to where the arms overlap.",
             PositivityWarning,
         )
+    return share
 
 
 class TreatmentEstimator(TableInput, Estimator):

@@ -24,7 +24,7 @@ from statblitz.causal._matching import matching_effect
 from statblitz.causal._models import check_model
 from statblitz.causal._nuisance import CrossFitter, as_scores, score_arms
 from statblitz.causal._small_samples import Arms
-from statblitz.causal._study import Study, warn_of_truncation
+from statblitz.causal._study import Study, share_moved
 from statblitz.causal._unconfounded import UnconfoundedEstimator
 
 #: Initial fits are kept this far inside the outcome's range, so that they have logits.
@@ -200,8 +200,7 @@ class TMLE(UnconfoundedEstimator):
             seen = fitter.means("missingness_model", self.missingness_model, 1.0 * study.observed, True)
             joint, floor = self._chances * np.minimum(seen, 1), self.truncation_ * study.observed.mean()
             moved = (joint < floor).any(axis=0) | (raw != kept).reshape(len(study), -1).any(axis=1)
-            self.truncated_share_ = float(moved.mean())
-            warn_of_truncation(self.truncated_share_, floor, "chances of being in an arm and observed")
+            self.truncated_share_ = share_moved(moved, floor, "chances of being in an arm and observed")
             self._chances = np.maximum(joint, floor)
 
     def _own_chances(self) -> FloatArray:

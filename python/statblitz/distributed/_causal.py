@@ -18,10 +18,10 @@ from sklearn.base import clone
 
 from statblitz._base.parameters import check_generator, check_int, draw_seed
 from statblitz._base.typing import FloatArray
+from statblitz._base.warnings import warn
 from statblitz._runtime.memory import memory_limit
 from statblitz._storage.training_data import state_without_data
-from statblitz.causal import CausalForest, Contrasts, Effect
-from statblitz.causal._study import warn_of_truncation
+from statblitz.causal import CausalForest, Contrasts, Effect, PositivityWarning
 from statblitz.distributed import _shares
 from statblitz.distributed._merged_causal_forest import MergedCausalForest
 from statblitz.distributed._partitions import Partitions, shared, task
@@ -33,6 +33,7 @@ _ROW_BYTES, _CELL_BYTES, _TREE_BYTES = 600, 72, 4
 _MOST_FORESTS, _LEAST_TREES = 8, 100
 #: A wave's step of boosting: its trees, the most shares that grow them, and the rows of a leaf.
 _STEP_TREES, _STEP_SHARES, _STEP_LEAF = 32, 8, 20
+_TOLERATED_TRUNCATION = 0.05
 
 Step = list[RandomForestRegressor]
 
@@ -177,6 +178,10 @@ def fit(model: CausalForest, data: Partitions, control: Any = None) -> CausalFor
     else:
         model = _merge(model, data, _fit_shares(model, data, n_shares, control))
     # A worker's own warning stays in its log.
-    if _shares.current_client() and model.arms_:
-        warn_of_truncation(model.truncated_share_, model.truncation_, "propensities")
+    if _shares.current_client() and model.arms_ and model.truncated_share_ > _TOLERATED_TRUNCATION:
+        warn(
+            f"Positivity is in doubt: {model.truncated_share_:.1%} of the propensities were truncated. "
+            "Restrict the data to where the arms overlap.",
+            PositivityWarning,
+        )
     return model

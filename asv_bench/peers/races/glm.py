@@ -71,7 +71,8 @@ def glmnet_path(data):
 def glum_path(data):
     from glum import GeneralizedLinearRegressor
 
-    model = GeneralizedLinearRegressor(family=data.family, l1_ratio=1, alpha_search=True, alpha=data.alphas)
+    alphas = data.alphas.tolist()
+    model = GeneralizedLinearRegressor(family=data.family, l1_ratio=1, alpha_search=True, alpha=alphas)
     return lambda: (model.fit(data.X, data.y).coef_path_.T, model.intercept_path_)
 
 

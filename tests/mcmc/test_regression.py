@@ -272,6 +272,12 @@ def test_leave_one_out_gives_no_figure_for_a_row_out_of_reach():
     assert np.isnan(loo.pointwise).nonzero()[0].tolist() == [0]
 
 
+@may_warn
+def test_a_single_row_cannot_be_left_out():
+    with pytest.raises(ValueError, match="at least two rows"):
+        fitted([[1.0]], [3], "poisson", n_draws=50).loo()
+
+
 def test_a_saved_model_resumes_if_it_kept_its_rows(survey, tmp_path):
     frame, _, model = survey
     statblitz.save(model, tmp_path / "whole", keep_data=True)

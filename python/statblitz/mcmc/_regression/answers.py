@@ -240,6 +240,8 @@ class PosteriorModel(RegressorMixin, TermInput, Estimator):
         if (n_draws := len(draws)) < 25:
             raise ValueError(f"Leave-one-out needs at least 25 draws, but there are {n_draws}. Call resume.")
         repeats, limit = Response(*self._training[1]).repeats, min(0.7, 1 - 1 / np.log10(n_draws))
+        if len(repeats) == 1 and repeats[0] <= 1:
+            raise ValueError("Leave-one-out needs at least two rows.")
         left_out, kept, shapes = np.hstack(
             [
                 leave_one_out(np.ascontiguousarray(values.T), np.minimum(repeats[block], 1))

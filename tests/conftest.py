@@ -1,9 +1,18 @@
 import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
 from statblitz._runtime import context as _runtime
 
 matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    """Matplotlib warns at the twenty-first open figure, whichever tests left the others."""
+    yield
+    if plt.get_fignums():
+        plt.close("all")
 
 
 @pytest.fixture(params=_runtime.available_simd_levels())

@@ -14,12 +14,6 @@ X = rng.normal(size=(40, 3))
 y = 5 + X @ [0.5, 0, -0.3] + rng.normal(size=40)
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("weights", [np.ones(40), 7.0 * (np.arange(40) % 4)])
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix, lambda X: np.c_[X, X[:, 0]]])

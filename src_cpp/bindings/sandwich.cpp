@@ -9,7 +9,7 @@ using Doubles = Array<double>;
 
 /// X is a contiguous array in either order, or a CSR matrix.
 Doubles row_sums(const py::object& X, const Doubles& centres, const Doubles& scales, const Doubles& weights,
-                 const std::optional<Doubles>& counts, const Doubles& products, Index n_terms,
+                 const std::optional<Doubles>& counts, const Doubles& products, Index n_terms, Index n_fits,
                  const Doubles& residuals, double highest_leverage, bool with_covariance, Context& context) {
     linear::SandwichProblem problem{{},
                                     view(centres),
@@ -18,6 +18,7 @@ Doubles row_sums(const py::object& X, const Doubles& centres, const Doubles& sca
                                     view(counts),
                                     matrix_view(products),
                                     n_terms,
+                                    n_fits,
                                     matrix_view(residuals),
                                     highest_leverage,
                                     with_covariance};

@@ -58,6 +58,36 @@ def test_the_f_test_holds_under_uneven_noise():
     assert 0.01 < np.mean(np.less(pvalues, 0.05)) < 0.08
 
 
+@pytest.mark.parametrize("size", [1, 2, 4])
+def test_the_f_test_holds_beside_a_small_noisy_group(size):
+    rng, groups = np.random.default_rng(0), np.repeat(range(5), [size, 30, 30, 30, 30])
+    values = rng.normal(size=(len(groups), 600)) * np.where(groups == 0, 4, 1)[:, None]
+    model = LinearRegression().fit(np.eye(5)[groups], values)
+    assert 0.02 < np.mean([model.summary(k).statistics["f_pvalue"] < 0.05 for k in range(600)]) < 0.08
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_f_test_is_no_stronger_than_the_t_test_of_its_fit(intercept):
+    groups, weights = np.repeat(range(3), [3, 17, 20]), 1 + np.arange(40) % 3
+    values = np.random.default_rng(0).normal(size=40) + 9 * (groups == 0)
+    columns = np.eye(3)[groups, : 3 - intercept]
+    model = LinearRegression(fit_intercept=intercept).fit(columns, values, weights)
+    # Beside the fit, the other columns keep what is orthogonal to it.
+    fit = model.predict(columns) - intercept * np.average(values, weights=weights)
+    others = columns[:, 1:] - np.outer(fit, (fit * weights) @ columns[:, 1:]) / (weights @ fit**2)
+    table = LinearRegression(fit_intercept=intercept).fit(np.c_[others, fit], values, weights).coef_table()
+    assert_allclose(model.summary().statistics["f_pvalue"], table.pvalue[-1])
+    assert model.summary().endswith("by the fit's own t test")
+
+
+def test_a_row_with_its_own_coefficient_takes_no_part_in_the_f_test():
+    flag, values = np.arange(40) == 0, np.random.default_rng(1).normal(size=40)
+    without = LinearRegression().fit(X[1:], values[1:]).summary().statistics["f_statistic"]
+    beside = LinearRegression().fit(np.c_[X, flag], values + 1e3 * flag).summary().statistics["f_statistic"]
+    assert_allclose(beside, without, rtol=0.02)
+    assert np.isnan(LinearRegression().fit(np.c_[flag], values).summary().statistics["f_pvalue"])
+
+
 def test_the_summary_of_anscombes_first_set():
     x = [10, 8, 13, 9, 11, 14, 6, 4, 12, 7, 5]
     y = [8.04, 6.95, 7.58, 8.81, 8.33, 9.96, 7.24, 4.26, 10.84, 4.82, 5.68]

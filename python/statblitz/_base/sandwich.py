@@ -8,10 +8,6 @@ moves. Along its singular vectors, a cluster is a few such rows that are left ou
 Under even noise the variance is a quadratic form ``z' M D M z`` in normal z, with M the residual projection.
 Bell and McCaffrey give it ``tr(D M)^2 / tr(D M D M)`` degrees of freedom. The denominator here is its upper
 bound ``tr(D M D)``, which takes one pass instead of one for each term, and is exact for a group's mean.
-
-The test of all slopes divides the explained squares y'Py by an estimate of their null mean tr(P S), for the
-noise's variances S, as Brown and Forsythe (1974) do for groups. Their first degrees of freedom, tr(P S)^2 /
-tr(P S P S), get the bound tr(P S^2) in the same way.
 """
 
 from collections.abc import Callable, Iterator
@@ -33,6 +29,7 @@ from statblitz._statblitz import sandwich as _core
 
 #: Beyond this, a leverage is 1.
 _HIGHEST_LEVERAGE = 1 - 1e-7
+_SUMS_PER_FIT = 10
 
 NO_ERROR_NOTE = (
     "NaN: the term depends on other columns, or rests on one row or cluster, whose noise cannot be measured."
@@ -119,18 +116,13 @@ class Errors(NamedTuple):
     #: Targets x terms.
     stderr: FloatArray
     df: Any
-    #: For the F test of all slopes, by target: the noise's scale, and both degrees of freedom.
+    #: By target, the core's sums for the F test of all slopes, and the unit of its fit over that of its
+    #: residuals.
     joint: FloatArray | None = None
 
 
-def _joint_noise(pairs: FloatArray, sizes: FloatArray) -> FloatArray:
-    """From the last of the core's ``sandwich_sums``. The mean of e^4 is 3 S^2 if the noise is normal."""
-    (squares, fourths), (rank, spread) = pairs[:-1].T, pairs[-1]
-    with np.errstate(all="ignore"):
-        first = np.clip(3 * squares**2 / fourths, 1, max(rank, 1))
-        # Noise that is held by a part of the rows is measured on that part too.
-        second = np.maximum(rank**2 / spread * first / max(rank, 1), 1)
-        return np.column_stack([np.sqrt(squares / rank) * sizes, first, second])
+def _sizes(rows: FloatArray) -> FloatArray:
+    return np.abs(rows).max(axis=1, initial=1e-300, keepdims=True)
 
 
 class Regression(NamedTuple):
@@ -145,6 +137,12 @@ class Regression(NamedTuple):
     root: FloatArray
     #: Targets x rows, times the roots of the weights.
     residuals: FloatArray
+    #: Targets x coefficients of Z, with 0 for the constant, if the F test is wanted.
+    slopes: FloatArray | None = None
+
+    @property
+    def _slope_units(self) -> FloatArray:
+        return np.empty((0, 1)) if self.slopes is None else _sizes(self.slopes)
 
     def _basis(self, rows: IntArray) -> FloatArray:
         block = self.X[rows].toarray() if sp.issparse(self.X) else self.X[rows]
@@ -169,11 +167,14 @@ class Regression(NamedTuple):
     ) -> FloatArray:
         """The core's ``sandwich_sums``. ``mapping`` must start with ``root``."""
         products = [row_products(self.root), self.root @ mapping[len(self.root) :].T]
+        if self.slopes is not None:
+            products.append((self.slopes / self._slope_units).T)
         # The inverse of Z'Z gives the leverages too, unless it is so large that it would lose their digits.
         if products[0].diagonal().max() > 1e5:
             products.append(self.root)
         with native_context(n_jobs, blas=True) as context:
-            arguments = counts, np.hstack(products), len(mapping), self.residuals, _HIGHEST_LEVERAGE
+            widths = len(mapping), len(self._slope_units)
+            arguments = counts, np.hstack(products), *widths, self.residuals, _HIGHEST_LEVERAGE
             return _core.row_sums(
                 self.X, self.centres, self.scales, self.weights, *arguments, covariance, context
             )
@@ -205,10 +206,9 @@ class Regression(NamedTuple):
         residuals.
         """
         # Powers of the combinations and residuals are summed, so their units are taken out.
-        units = np.abs(combinations).max(axis=1, initial=1e-300)
-        sizes = np.abs(self.residuals).max(axis=1, initial=1e-300, keepdims=True)
+        units, sizes = _sizes(combinations), _sizes(self.residuals)
         scaled = self._replace(residuals=self.residuals / sizes)
-        mapping = np.vstack([self.root, combinations / units[:, None] @ self.root])
+        mapping = np.vstack([self.root, combinations / units @ self.root])
         if elsewhere:
             sums = elsewhere(self, mapping, sizes)
         else:
@@ -217,11 +217,15 @@ class Regression(NamedTuple):
                 if groups is None
                 else scaled._cluster_sums(mapping, groups)
             )
-        squares, of_terms, pairs = np.split(sums, [len(sizes), len(sizes) + 3])
+        squares, of_terms, of_fits = np.split(sums, [len(sizes), len(sizes) + 3])
         df = degrees_of_freedom(of_terms, mapping)
         stderr = np.sqrt(np.where(np.isnan(df), np.nan, squares)) * sizes
-        stderr[:, len(self.root) :] *= units
-        return Errors(stderr, df, _joint_noise(pairs[:, :2], sizes[:, 0]) if len(pairs) else None)
+        stderr[:, len(self.root) :] *= units[:, 0]
+        if not len(of_fits):
+            return Errors(stderr, df)
+        of_fits = of_fits.ravel()[: _SUMS_PER_FIT * len(sizes)].reshape(len(sizes), -1)
+        with np.errstate(over="ignore"):
+            return Errors(stderr, df, np.hstack([of_fits, self._slope_units / sizes]))
 
 
 def sandwich_errors(

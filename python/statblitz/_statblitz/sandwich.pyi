@@ -9,6 +9,7 @@ def row_sums(
     counts: FloatArray | None,
     products: FloatArray,
     n_terms: int,
+    n_fits: int,
     residuals: FloatArray,
     highest_leverage: float,
     with_covariance: bool,

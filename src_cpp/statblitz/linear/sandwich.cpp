@@ -49,13 +49,23 @@ public:
                 for (Index j = 0; j < n_terms; ++j) moves_[i * n_terms + j] = a[j] * size;
             } else if (weight > 0 && !alone) {
                 const double share = std::max(leverage - weight / copies * problem_.products(p_, p_), 0.0);
-                for (Index t = 0; t < n_targets; ++t) {
-                    const double noise = factors(t, i) * (1 - leverage);
-                    double* pair = sums.row(n_targets + 3 + t);
-                    pair[0] += copies * share * noise, pair[1] += copies * share * noise * noise;
+                for (Index t = 0; t < problem_.n_fits; ++t) {
+                    const double noise = factors(t, i) * (1 - leverage), fit = a[n_terms + t];
+                    const double square = weight * fit * fit;
+                    const double parts[SandwichProblem::sums_per_fit] = {
+                        copies * share * noise,
+                        copies * share * noise * noise,
+                        copies * share,
+                        copies * share * share * inflation,
+                        weight,
+                        weight * fit,
+                        square,
+                        square * factors(t, i),
+                        square * inflation,
+                        square * square * factors(n_targets + 2, i)};
+                    double* total = sums.row(n_targets + 3) + t * SandwichProblem::sums_per_fit;
+                    for (const double part : parts) *total++ += part;
                 }
-                double* pair = sums.row(2 * n_targets + 3);
-                pair[0] += copies * share, pair[1] += copies * share * share * inflation;
             }
             for (Index j = 0; j < n_terms; ++j) a[j] *= a[j] * weight;
         }
@@ -75,9 +85,9 @@ public:
 
 private:
     double squared_length(Index i, const double* a) const {
-        const Index n_terms = problem_.n_terms, width = problem_.products.cols;
-        return width > n_terms ? std::transform_reduce(a + n_terms, a + width, a + n_terms, 0.0)
-                               : std::transform_reduce(a, a + p_ + 1, &rows_[i * (p_ + 1)], 0.0);
+        const Index first = problem_.n_terms + problem_.n_fits, width = problem_.products.cols;
+        return width > first ? std::transform_reduce(a + first, a + width, a + first, 0.0)
+                             : std::transform_reduce(a, a + p_ + 1, &rows_[i * (p_ + 1)], 0.0);
     }
 
     template <Real T>
@@ -139,7 +149,9 @@ std::vector<double> sandwich_sums(const SandwichProblem& problem, Context& conte
     const Index n = problem.residuals.cols, p = length(problem.centres);
     require(length(problem.scales) == p && length(problem.weights) == n &&
                 (problem.counts.empty() || length(problem.counts) == n) && problem.products.rows == p + 1 &&
-                problem.n_terms > std::max<Index>(p, 1) && problem.n_terms <= problem.products.cols,
+                problem.n_terms > std::max<Index>(p, 1) && problem.n_fits >= 0 &&
+                problem.n_fits <= problem.residuals.rows &&
+                problem.n_terms + problem.n_fits <= problem.products.cols,
             "the parts of the sandwich do not match");
     const Index height = problem.n_sums(), size = height * problem.n_terms;
     const Index most_tasks = std::clamp<Index>((Index{1} << 22) / size, 1, 128);

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import fdtrc
 
-from statblitz._base.coefficients import pvalue_text
 from statblitz._base.sandwich import Errors, Regression, method_name
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._numerics.large_squares import row_products
+from statblitz.linear._least_squares.f_test import classical_f_test, robust_f_test
 from statblitz.linear._least_squares.problem import LeastSquares
 
 
@@ -52,7 +51,9 @@ class Terms:
         scales, has_intercept = problem.expand(1 / problem.norms), int(problem.fit_intercept)
         X = problem.data.X.tocsr(copy=True) if sp.issparse(problem.data.X) else problem.data.X
         x_means = problem.x_means + origin
-        rootless = Regression(X, x_means, scales, problem.weights, np.empty((0, 0)), problem.residuals(coefs))
+        slopes = np.pad(coefs * problem.expand(problem.norms), ((0, 0), (0, 1)))
+        residuals = problem.residuals(coefs)
+        rootless = Regression(X, x_means, scales, problem.weights, np.empty((0, 0)), residuals, slopes)
         # A combination of coefficients is identified if it lies in the row space.
         means = x_means[problem.varying] / problem.norms
         outside, shares = problem.null_parts(means)
@@ -115,12 +116,11 @@ def infer(
         errors = partial(terms.sandwich, groups, None if counts is None else counts.copy(), n_jobs, elsewhere)
         # The pass over a sparse X can cost many times its fit, so it waits until the errors are wanted.
         errors = errors if sp.issparse(problem.data.X) else errors()
-    # The noise is that of the heaviest row. The scale is that of a row of average weight, or of one copy.
+    # The scale is that of a row of average weight, or of one copy.
     return {
         "errors": errors,
         "singular": problem.singular_values(),
         "method": method,
-        "noise": noise,
         "scales": noise * np.sqrt(n_rows / total),
         "df": df,
         # The share of the variation that is left, which keeps its digits where R-squared is nearly 1.
@@ -144,15 +144,12 @@ def fit_statistics(
     lines.append(f"R-squared{'' if has_intercept else ' about zero'} {1 - left:.4g}, adjusted {adjusted:.4g}")
     joint = Errors(*inference["errors"]).joint
     if rank and df and (joint is not None or inference["method"] == "classical"):
-        statistic, first, second = (1 - left) / left * df / rank if left else np.inf, rank, df
-        if joint is not None and left:
-            noise, first, second = joint[target]
-            with np.errstate(all="ignore"):
-                statistic *= (inference["noise"][target] / noise) ** 2
-        pvalue = fdtrc(first, second, statistic)
-        figures |= {"f_statistic": statistic, "df_model": rank, "f_pvalue": pvalue}
-        degrees = f"{round(first, 1):g} and {round(second, 1):.10g} degrees of freedom"
-        lines.append(f"F statistic {statistic:.5g} on {degrees}, p-value {pvalue_text(pvalue)}")
+        if joint is None or not left:
+            test = classical_f_test(left, rank, df)
+        else:
+            test = robust_f_test(joint[target], has_intercept)
+        figures |= {"f_statistic": test.statistic, "df_model": rank, "f_pvalue": test.pvalue}
+        lines.append(str(test))
     return lines, figures
 
 

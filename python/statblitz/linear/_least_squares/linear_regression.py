@@ -64,7 +64,7 @@ class LinearRegression(LinearRegressor):
     Standard errors: HC3
     Residual standard error 0.66548 on 4 degrees of freedom
     R-squared 0.9246, adjusted 0.9058
-    F statistic 80.89 on 1 and 1.7 degrees of freedom, p-value 0.01921
+    F statistic 80.89 on 1 and 1.7 degrees of freedom, p-value 0.04324 by the fit's own t test
     """
 
     _needs_no_columns = True

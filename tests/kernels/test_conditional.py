@@ -146,6 +146,13 @@ def network(Z):
     return np.tanh(Z @ weights * 1.6 / Z.shape[1] ** 0.5).sum(axis=1)
 
 
+def under_a_network(seed, n, steepness):
+    rng = np.random.default_rng([seed, n])
+    Z, (a, b) = rng.normal(size=(n, 10)), rng.normal(0, 0.5, (2, n))
+    mean = np.tanh(Z @ rng.normal(0, steepness, (10, 8)) + rng.normal(size=8)).sum(axis=1)
+    return conditional_hsic_test(mean + a, mean + b, Z)
+
+
 def kinks(Z):
     return np.abs(np.diff(Z, axis=1)).sum(axis=1)
 
@@ -172,14 +179,16 @@ def test_a_mean_too_intricate_for_the_rows_is_not_taken_for_dependence(mean, n, 
 
 @pytest.mark.filterwarnings("ignore:There is no p-value")
 @pytest.mark.long
-def test_a_network_that_curves_and_jumps_mimic_is_not_taken_for_dependence():
-    def pvalue(seed):
-        rng = np.random.default_rng([seed, 150])
-        Z, (a, b) = rng.normal(size=(150, 10)), rng.normal(0, 0.5, (2, 150))
-        mean = np.tanh(Z @ rng.normal(size=(10, 8)) + rng.normal(size=8)).sum(axis=1)
-        return conditional_hsic_test(mean + a, mean + b, Z).pvalue
+@pytest.mark.parametrize(("n", "steepness"), [(150, 1), (100, 1), (100, 3)])
+def test_a_network_that_curves_and_jumps_mimic_is_not_taken_for_dependence(n, steepness):
+    rejected = [under_a_network(seed, n, steepness).pvalue <= 0.05 for seed in range(100)]
+    assert np.mean(rejected) <= 0.08 + 0.054  # two standard errors
 
-    assert np.mean([pvalue(seed) <= 0.05 for seed in range(100)]) <= 0.08 + 0.054  # two standard errors
+
+@pytest.mark.filterwarnings("ignore:There is no p-value")
+def test_on_few_rows_a_steep_network_must_be_ruled_out():
+    assert sum(under_a_network(seed, 100, 3).pvalue <= 0.05 for seed in range(10)) <= 1
+    assert conditional_hsic_test(*shared(0, lambda Z: Z[:, 0], 250, 10, 0.5, link=1.5)).pvalue < 1e-6
 
 
 def test_a_link_beyond_the_unlearnt_detail_is_found():

@@ -184,7 +184,7 @@ def conditional_hsic_test(
     -------
     KernelTestResult
         The p-value is NaN, with the reason in ``note`` and in a warning, if the regression has demonstrably
-        not learnt Z.
+        not learnt Z, or the rows are too few to tell.
 
     Examples
     --------

@@ -72,7 +72,7 @@ class Conditioning:
             part = (
                 "an interaction of many columns" if interaction > detail else "the fine detail of a function"
             )
-            return f"X and Y share {part} of Z, which the regression has not learnt whole"
+            return f"X and Y may share {part} of Z, which the regression has not learnt whole"
         return ""
 
     def _shared_pattern(self, sides: list[FloatArray]) -> bool:

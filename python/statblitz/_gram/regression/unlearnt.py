@@ -5,17 +5,17 @@ a richer model: in the sum of X and Y, and not in their difference.
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from statblitz._base.typing import FloatArray
 from statblitz._gram.kernel import Kernel
 from statblitz._gram.matrix import sample_matrix
 from statblitz._gram.regression.evidence import EvidenceRidge
 from statblitz._gram.regression.mean_model import Mean, curve, leading_index, nonlinear_terms, products
+from statblitz._gram.regression.networks import network_term, steep_network_evidence
 from statblitz._gram.regression.smoother import centered_features
 from statblitz._gram.samples import Sample, spread_rows
 
-_MOST_ROWS, _LANDMARKS, _LANDMARKS_PER_COLUMN = 3000, 300, 30
+_MOST_ROWS = 3000
 #: Chance gives a term this much in about one sample of eighty.
 _LEAST_EVIDENCE = 2.5
 #: Beside lines alone, chance gives a network the first in one sample of seventy. The simple terms were picked
@@ -24,8 +24,13 @@ _LEAST_BESIDE_LINES, _PICKED_EVIDENCE = 1.5, 15.0
 #: The rest is taken to be so many times the part that shows: of an interaction of many columns at most, and
 #: of the detail of curves and surfaces.
 _MOST_HIDDEN, _HIDDEN_DETAIL = 10, 1.5
-#: As shares of the points' variance: what is added along the slope, and the sigmoids' offsets and widths.
-_STRETCH, _OFFSET = 0.2, 0.3
+#: On fewer rows than the first for each column, a steep network may show no sign, so it has to be ruled out.
+#: Up to the second, it has to be less likely than shared noise.
+_FEW_ROWS, _ENOUGH_ROWS = 40, 100
+#: What steep networks leave in the residuals, as a share of what is learnt of them.
+_LEAST_LEFT, _MOST_LEFT = 0.08, 1.5
+#: A log likelihood ratio falls below it, under its own model, with a chance of at most exp(-2.5), or 8%.
+_RULED_OUT = -2.5
 _CURVE_RANK, _SURFACE_RANK, _RANK_IN_ALL = 12, 100, 500
 
 
@@ -34,24 +39,6 @@ def _leading_target(model: EvidenceRidge) -> tuple[FloatArray, FloatArray]:
     direction = np.linalg.eigh(model.residuals.T @ model.residuals)[1][:, -1]
     residuals = model.residuals @ direction
     return model.targets @ direction / residuals.std(), residuals / residuals.std()
-
-
-def _network_term(points: FloatArray, target: FloatArray) -> FloatArray:
-    """Features of the arcsine kernel (Williams 1997), which is that of sums of sigmoids in all directions.
-
-    Of many columns, a few dozen features of any kernel hold only lines and products, so this takes hundreds.
-    The target's slope lies among the directions that matter, so the points are stretched along it.
-    """
-    slope = np.linalg.lstsq(points, target)[0]
-    slope /= np.linalg.norm(slope) or 1
-    points = points + np.outer(points @ slope, slope) * ((1 + _STRETCH * len(slope)) ** 0.5 - 1)
-    offset = _OFFSET * np.sum(points**2) / len(points) or 1
-    inside = np.column_stack([points, np.full(len(points), offset**0.5)])
-    inside /= np.sqrt(np.sum(inside**2, axis=1) + offset)[:, None]
-    landmarks = spread_rows(len(points), min(_LANDMARKS, _LANDMARKS_PER_COLUMN * len(slope)))
-    kernel = np.arcsin(inside @ inside[landmarks].T)
-    root = np.linalg.cholesky(kernel[landmarks] + 1e-8 * np.eye(kernel.shape[1]))
-    return solve_triangular(root, kernel.T, lower=True, check_finite=False).T
 
 
 def _detail(views: list[FloatArray], most_rank: int) -> FloatArray:
@@ -74,6 +61,26 @@ def _masked_interaction(points: FloatArray, rivals: list[FloatArray], simple: Ev
     return variance if evidence > least else 0.0
 
 
+def _may_be_steep_network(points: FloatArray, of_sum: EvidenceRidge, of_difference: EvidenceRidge) -> bool:
+    """Whether all that the residuals share may be the rest of a network, and not noise."""
+
+    def leaves_enough(of_sum: EvidenceRidge, of_difference: EvidenceRidge) -> bool:
+        shared = np.sum(of_sum.residuals**2) - np.sum(of_difference.residuals**2)
+        learnt = np.sum(of_sum.fitted**2) - np.sum(of_difference.fitted**2)
+        return bool(_LEAST_LEFT * learnt < shared < _MOST_LEFT * learnt)
+
+    simple = of_sum, of_difference
+    lines = [EvidenceRidge([points], model.targets, 6) for model in simple]
+    if not (leaves_enough(*lines) or leaves_enough(*simple)):
+        return False
+    least = _RULED_OUT if len(points) < _FEW_ROWS * points.shape[1] else 0
+    evidence = steep_network_evidence(points, *lines)
+    # The simple terms count only if they do more than mimic a network.
+    if of_sum.evidence - lines[0].evidence > _PICKED_EVIDENCE + max(evidence, 0):
+        return leaves_enough(*simple) and steep_network_evidence(points, *simple) > least
+    return leaves_enough(*lines) and evidence > least
+
+
 def _totals(gains: FloatArray) -> FloatArray:
     """The evidence and the variance, of the interactions and of the detail."""
     # The first three have much in common, so only the best of them counts.
@@ -83,8 +90,9 @@ def _totals(gains: FloatArray) -> FloatArray:
 def hidden_correlations(x: Mean, y: Mean) -> tuple[float, float]:
     """What the residuals may owe to an interaction of many columns, and to detail of curves and surfaces.
 
-    Each is 0 unless there is evidence of it. An interaction, like the largest of ten columns, is never learnt
-    whole. The fewer the columns and the more the rows, the less of it can hide between neighbours.
+    Each is 0 unless there is evidence of it, or the rows are too few to give any. An interaction, like the
+    largest of ten columns, is never learnt whole. The fewer the columns and the more the rows, the less of it
+    can hide between neighbours.
     """
     n, d = y.points.shape
     if not y.simple_terms:
@@ -98,7 +106,7 @@ def hidden_correlations(x: Mean, y: Mean) -> tuple[float, float]:
     points = centred(y.points)
     # With the columns as one more term, a richer one gains nothing by merely undoing their shrinkage.
     simple = [points, *map(centred, x.simple_terms + y.simple_terms)]
-    wider = [products(points), _network_term(points, centred(first + second)), np.sort(points, axis=1)]
+    wider = [products(points), network_term(points, centred(first + second)), np.sort(points, axis=1)]
     wider = [term - term.mean(axis=0) for term in wider]
     finer = [_detail([column[:, None] for column in points.T], _CURVE_RANK)]
     if pairs := max(x.pairs, y.pairs, key=len):
@@ -121,4 +129,6 @@ def hidden_correlations(x: Mean, y: Mean) -> tuple[float, float]:
     if masked := _masked_interaction(points, rivals, of_sum):
         masked -= _masked_interaction(points, rivals, fitted(first - second))
     interaction, detail = np.maximum(variances, (masked, 0)) / 4 * factors
+    if n < _ENOUGH_ROWS * d and _may_be_steep_network(points, of_sum, fitted(first - second)):
+        interaction = max(interaction, _HIDDEN_DETAIL * abs(left @ right) / n)
     return float(interaction), float(detail)

@@ -261,3 +261,33 @@ def test_a_tight_group_of_outliers_does_not_hold_the_search(cls, n_bad):
     model = cls(n_init=20, random_state=0).fit(X, y)
     assert model.outliers_[:n_bad].all()
     assert_allclose(model.coef_, 1, atol=0.5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "n", "p", "share", "shift"),
+    [
+        (robust.MMEstimator, 200, 3, 0.1, 6),
+        (robust.MMEstimator, 3000, 12, 0.25, 15),
+        (robust.SEstimator, 200, 3, 0.35, 12),
+        (robust.LeastTrimmedSquares, 200, 3, 0.35, 12),
+        (robust.LeastMedianSquares, 200, 3, 0.35, 12),
+    ],
+)
+def test_leverage_points_that_a_plane_can_hold_do_not_tilt_the_fit(kind, n, p, share, shift):
+    rng, bad = np.random.default_rng(2), np.arange(n) < share * n
+    X = rng.normal(size=(n, p))
+    y = X.sum(axis=1) + rng.normal(size=n)
+    X[bad, 0] += shift
+    assert kind(random_state=0, screen_leverage=False).fit(X, y).coef_[0] < 0.5
+    model, clean = kind(random_state=0).fit(X, y), kind(random_state=0).fit(X[~bad], y[~bad])
+    assert_allclose(model.coef_, clean.coef_, atol=2 / n**0.5)
+    assert model.outliers_[bad].mean() >= 0.9
+    assert model.summary().statistics["n_rows"] == n
+
+
+def test_good_leverage_points_are_not_screened_out():
+    for rng in map(np.random.default_rng, range(10)):
+        X = rng.lognormal(size=(100, 3))
+        y = X.sum(axis=1) + (0.3 + X[:, 0]) * rng.standard_t(3, 100)
+        fits = [robust.MMEstimator(random_state=0, screen_leverage=on).fit(X, y) for on in (True, False)]
+        assert np.array_equal(fits[0].coef_, fits[1].coef_)

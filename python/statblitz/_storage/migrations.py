@@ -167,6 +167,11 @@ def _asymptotic_s_errors(model: Any) -> None:
     model._method, model.covariance_type = "asymptotic sandwich", "lmrob"
 
 
+@to_format(2, "robust.SEstimator", "robust.LeastTrimmedSquares", "robust.LeastMedianSquares")
+def _no_screening(model: Any) -> None:
+    model.screen_leverage = False
+
+
 @to_format(2, "robust.LeastTrimmedSquares", "robust.LeastMedianSquares")
 def _no_trimmed_errors(model: Any) -> None:
     model._method = ""

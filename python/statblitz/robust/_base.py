@@ -24,6 +24,7 @@ from statblitz._runtime.context import native_context
 from statblitz._statblitz import Context
 from statblitz.robust._distances import robust_distances
 from statblitz.robust._errors import Design, Errors
+from statblitz.robust._masking import bad_leverage
 from statblitz.robust._outliers import CUTOFF, confirm
 from statblitz.robust._sample import Sample
 
@@ -55,9 +56,9 @@ def _outliers(sample: Sample, fit: RobustFit) -> BoolArray:
     return far & confirm(sample, residuals, ~far)[0] if far.any() else far
 
 
-def _fit_statistics(sample: Sample, fit: RobustFit, counts: FloatArray | None) -> dict[str, float]:
+def _fit_statistics(sample: Sample, fit: RobustFit, n_rows: float) -> dict[str, float]:
     weights = fit.weights if sample.weights is None else fit.weights * sample.weights
-    n_rows, left = float(sample.n if counts is None else counts.sum()), np.nan
+    n_rows, left = float(n_rows), np.nan
     if weights.any():
         fitted = np.einsum("j,ji->i", fit.coefs, sample.design)
         fitted -= sample.intercept * np.average(fitted, weights=weights)
@@ -79,6 +80,10 @@ class RobustRegressor(LinearRegressor):
     def _fit(self, sample: Sample, X: FloatArray, design: Design, context: Context) -> RobustFit:
         raise NotImplementedError
 
+    def _screens_leverage(self) -> bool:
+        """Only estimators without row weights may."""
+        return check_bool("screen_leverage", getattr(self, "screen_leverage", False))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.multi_output = False
@@ -95,19 +100,27 @@ class RobustRegressor(LinearRegressor):
             weights = None if given is None else given[rows] / given.max()
             are_counts = check_bool("frequency_weights", getattr(self, "frequency_weights", False))
             design = Design(is_classical, clusters, given[rows] if are_counts and given is not None else None)
+            screens = self._screens_leverage()
             with native_context(blas=True) as context:
                 intercept = check_bool("fit_intercept", self.fit_intercept)
                 sample = Sample(
                     X[rows], target[rows], intercept, None if weights is None else weights / weights.mean()
                 )
                 fit = self._fit(sample, X, design, context)
-                self.weights_, self.outliers_ = np.zeros(len(X)), np.zeros(len(X), bool)
+                self.weights_, self.outliers_, n_rows = np.zeros(len(X)), np.zeros(len(X), bool), sample.n
+                if screens and (bad := bad_leverage(sample, X, fit.coefs, fit.scale, context)) is not None:
+                    self.outliers_, rows = bad, ~bad
+                    sample = Sample(X[rows], target[rows], intercept)
+                    design = design._replace(groups=None if clusters is None else clusters[rows])
+                    fit = self._fit(sample, X[rows], design, context)
                 self.weights_[rows], self.outliers_[rows] = fit.weights, _outliers(sample, fit)
             estimate = sample.original(fit.coefs)
             self.coef_, self.intercept_ = estimate[sample.intercept :], float(estimate[0] * sample.intercept)
             self.scale_, self.exact_fit_ = fit.scale * sample.unit, fit.scale == 0
             self._store_errors(sample, fit.errors)
-            self._statistics = _fit_statistics(sample, fit, design.counts)
+            self._statistics = _fit_statistics(
+                sample, fit, n_rows if design.counts is None else design.counts.sum()
+            )
             self._method = "" if fit.errors is None else self._CLASSICAL.get(kind, method_name(clusters))
         return self
 

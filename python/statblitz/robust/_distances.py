@@ -11,7 +11,9 @@ from statblitz._statblitz import Context
 from statblitz.robust._sample import Sample
 
 
-def robust_distances(X: FloatArray, seed: int, context: Context) -> tuple[FloatArray, float]:
+def robust_distances(
+    X: FloatArray, seed: int, context: Context, n_starts: int = 500
+) -> tuple[FloatArray, float]:
     """Distances under the reweighted minimum covariance determinant, and their 97.5% point for normal rows.
 
     Dummies and other columns that are half one value are left out, since a clean half would be constant in
@@ -29,7 +31,7 @@ def robust_distances(X: FloatArray, seed: int, context: Context) -> tuple[FloatA
 
     kept = np.ones(len(X), bool)
     half = (sample.n + sample.p) // 2 / sample.n
-    for factor, _ in sample.search("determinant", half, 500, seed, context)[:1]:
+    for factor, _ in sample.search("determinant", half, n_starts, seed, context)[:1]:
         whitened = solve_triangular(factor.reshape(q + 2, q + 2)[:-1, :-1], sample.design, lower=True)
         kept = calibrated(np.sum(whitened[1:] ** 2, axis=0)) <= cutoff
     centered = points - points[kept].mean(axis=0)

@@ -80,6 +80,9 @@ class SEstimator(RegressorWithErrors):
     random_state : int, Generator or RandomState, optional
     covariance_type : {"robust", "cluster", "lmrob"}, default="robust"
         "lmrob" is the asymptotic sandwich of R's ``lmrob``, which is too small on few rows.
+    screen_leverage : bool, default=True
+        Whether to fit again without the bad leverage points, if the central rows show that those have tilted
+        the fit.
     fit_intercept, tol, max_iter
         As in :class:`MEstimator`, whose attributes it has too.
 
@@ -102,6 +105,7 @@ class SEstimator(RegressorWithErrors):
         max_iter: int = 1000,
         random_state: RandomStateLike = None,
         covariance_type: str = "robust",
+        screen_leverage: bool = True,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.n_init = n_init
@@ -109,6 +113,7 @@ class SEstimator(RegressorWithErrors):
         self.max_iter = max_iter
         self.random_state = random_state
         self.covariance_type = covariance_type
+        self.screen_leverage = screen_leverage
 
     def _least_tuning(self) -> float:
         """Of the final bisquare, which is never narrower than the scale's."""
@@ -155,13 +160,13 @@ class SEstimator(RegressorWithErrors):
 class MMEstimator(SEstimator):
     """A bisquare M-estimate from the S-estimate, at its scale: 50% breakdown and 95% efficiency.
 
-    This is the estimator of R's ``lmrob``.
+    This is the estimator of R's ``lmrob``, unless bad leverage points have tilted that.
 
     Parameters
     ----------
     c : float, default=4.685061
         The final bisquare's constant. 3.443689 gives 85% efficiency and less bias.
-    fit_intercept, n_init, tol, max_iter, random_state, covariance_type
+    fit_intercept, n_init, tol, max_iter, random_state, covariance_type, screen_leverage
         As in :class:`SEstimator`. It has the attributes of :class:`MEstimator`.
 
     Examples
@@ -182,6 +187,7 @@ class MMEstimator(SEstimator):
         max_iter: int = 1000,
         random_state: RandomStateLike = None,
         covariance_type: str = "robust",
+        screen_leverage: bool = True,
     ) -> None:
         super().__init__(
             fit_intercept=fit_intercept,
@@ -190,6 +196,7 @@ class MMEstimator(SEstimator):
             max_iter=max_iter,
             random_state=random_state,
             covariance_type=covariance_type,
+            screen_leverage=screen_leverage,
         )
         self.c = c
 

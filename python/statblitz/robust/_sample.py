@@ -1,11 +1,13 @@
 """A regression in well-conditioned coordinates that outliers do not spoil, and the core's fits to it."""
 
+import copy
+
 import numpy as np
 from scipy.linalg import solve_triangular
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.parameters import check_int
-from statblitz._base.typing import FloatArray
+from statblitz._base.typing import FloatArray, IntArray
 from statblitz._base.warnings import warn
 from statblitz._numerics.lapack import lapack
 from statblitz._numerics.triangles import independent_columns, qr_triangle
@@ -80,6 +82,14 @@ class Sample:
         self.transform = np.zeros((len(columns), self.p))
         self.transform[self.kept] = whitener * self.unit / sizes[self.kept, None]
         self.transform[0] -= centers[:-1] @ self.transform
+
+    def of_rows(self, rows: IntArray) -> "Sample":
+        """In the same coordinates."""
+        part = copy.copy(self)
+        part.columns, part.n = self.columns.take(rows, axis=1), len(rows)
+        part.design, part.y = part.columns[:-1], part.columns[-1]
+        part.weights = None if self.weights is None else self.weights[rows]
+        return part
 
     def original(self, coefs: FloatArray) -> FloatArray:
         result = self.transform @ coefs

@@ -25,11 +25,16 @@ class _Trimmed(RobustRegressor):
         fit_intercept: bool = True,
         n_init: int | None = None,
         random_state: RandomStateLike = None,
+        screen_leverage: bool = True,
     ) -> None:
         self.h = h
         self.fit_intercept = fit_intercept
         self.n_init = n_init
         self.random_state = random_state
+        self.screen_leverage = screen_leverage
+
+    def _screens_leverage(self) -> bool:
+        return super()._screens_leverage() and self.h is None
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Fit the model. A column that depends on earlier ones gets the coefficient 0."""
@@ -78,8 +83,8 @@ class LeastTrimmedSquares(_Trimmed):
     h : int, optional
         By default ``n // 2 + (p + 1) // 2``, for the highest breakdown point; p counts the intercept.
         Where tied responses would fill most of that, it is those and half of the others.
-    fit_intercept, n_init, random_state
-        As in :class:`SEstimator`.
+    fit_intercept, n_init, random_state, screen_leverage
+        As in :class:`SEstimator`. A given ``h`` counts among all rows, so none is screened out then.
 
     Attributes
     ----------

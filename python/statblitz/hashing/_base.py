@@ -55,6 +55,7 @@ from statblitz.hashing._design import (
 )
 from statblitz.hashing._largest import LargestWeights, largest_weights
 from statblitz.hashing._layout import HASHES, MAX_SLOTS
+from statblitz.hashing._order import StreamOrder
 from statblitz.hashing._passes import choose_passes
 from statblitz.hashing._progress import curve, watched
 from statblitz.hashing._stream import Learner, is_stream, labelled_batches, split_batch
@@ -124,7 +125,8 @@ class HashedModel(Estimator):
         """Fit from scratch to a table or sparse matrix or, with an online solver, to an iterator of them.
 
         ``y`` and ``sample_weight`` are arrays, or names of columns of X. An iterator may also yield (X, y) or
-        (X, y, sample_weight) tuples; it is read once, in order.
+        (X, y, sample_weight) tuples; it is read once, in order, and is refused if it is sorted, unless
+        ``shuffle=False``.
         """
         n_passes = self._check_parameters()
         if is_stream(X) and (self.solver == "dual" or n_passes > 1):
@@ -133,7 +135,10 @@ class HashedModel(Estimator):
             for name in ("_table", "dual_gap_"):
                 self.__dict__.pop(name, None)
             if is_stream(X):
-                return self._partial_fit(X, y, sample_weight, None)
+                order = StreamOrder()
+                self._partial_fit(X, y, sample_weight, None, order if self.shuffle else None)
+                order.require_shuffled()
+                return self
             batch = split_batch(declares_text(self.text_features), X, y, sample_weight)
             layout, examples = self._admit(*batch, None, complete=True)
             self._remember_roles(y, sample_weight)
@@ -171,7 +176,9 @@ class HashedModel(Estimator):
 
         return choose_passes(scores_after, targets, weights, self._n_classes())
 
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+    def _partial_fit(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, order: StreamOrder | None = None
+    ) -> Self:
         self._check_parameters()
         if self.hash not in HASHES:
             raise ValueError(f"hash={self.hash!r} needs all rows at once: use fit with a table.")
@@ -182,6 +189,8 @@ class HashedModel(Estimator):
                 layout, examples = self._admit(table, targets, weights, classes, complete=False)
                 self._remember_roles(y, sample_weight)
                 learner.submit(functools.partial(self._learn, layout, examples, None, True))
+                if order:
+                    order.add(*examples[1:], self._n_classes())
                 if show:
                     show()
                 del table, targets, weights, examples  # before the next batch is read

@@ -54,8 +54,8 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
     tol : float, default=1e-6
         "dual" stops at this duality gap, relative to the objective.
     shuffle : bool, default=True
-        Whether an online ``fit`` visits a table's rows in random order. Streams and ``partial_fit`` never do.
-        The optimum of "dual" does not depend on it.
+        Whether an online ``fit`` visits a table's rows in random order. It cannot for a stream, so it refuses
+        one that is sorted. The optimum of "dual" does not depend on it.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the order of the rows.
     verbose : bool, default=False

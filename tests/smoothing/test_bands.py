@@ -101,7 +101,8 @@ def test_units_offsets_and_rows_of_no_weight_do_not_matter():
     model, weights = SparseAdditiveRegressor(0.1).fit(X, y), np.repeat([7, 0], 300)
     found = model.confidence_bands(np.r_[X, 9 * X], np.r_[y, -y], sample_weight=weights)
     assert list(found) == model.components_
-    assert_allclose(found[(0,)].upper, expected.upper)
+    assert_allclose(found[(0,)].upper, model.confidence_bands(X, y)[(0,)].upper)
+    assert_allclose(found[(0,)].stderr, expected.stderr)
 
 
 def test_what_the_data_cannot_say_is_nan_and_spoils_nothing_else():
@@ -135,12 +136,17 @@ def test_a_band_over_dates_shows_dates():
     assert band(frame, y, "day").to_frame()["at day"].iloc[-1] == frame.day.iloc[-1]
 
 
-def band_of_a_skewed_column(seed, n):
+def band_of_a_skewed_column(seed, n, simultaneous=True):
     rng = np.random.default_rng(seed)
     X = rng.lognormal(0, 0.8, (n, 1))
     curve = np.log(X[:, 0])
     y, at = curve + rng.normal(size=n), np.quantile(X, np.r_[0, 0.001, 0.01, 0.5, 0.99, 0.999])[:, None]
-    (band,) = SparseAdditiveRegressor(0.1).fit(X, y).confidence_bands(X, y, at=at, simultaneous=True).values()
+    (band,) = (
+        SparseAdditiveRegressor(0.1)
+        .fit(X, y)
+        .confidence_bands(X, y, at=at, simultaneous=simultaneous)
+        .values()
+    )
     return band, np.log(at[:, 0]) - curve.mean()
 
 
@@ -150,8 +156,33 @@ def test_a_band_holds_in_the_tails_of_many_rows():
 
 
 def test_a_far_row_does_not_widen_the_middle_of_a_band():
-    # Ten functions of 300 rows have errors of about 0.2.
-    assert (
-        max(band.upper[3] - band.lower[3] for band, _ in map(band_of_a_skewed_column, range(20), [300] * 20))
-        < 1.5
-    )
+    for seed in range(20):
+        each, whole = (band_of_a_skewed_column(seed, 300, at_once)[0] for at_once in (False, True))
+        # Ten functions of 300 rows have errors of about 0.2. Six normal points need 2.6 of them.
+        assert each.upper[3] - each.lower[3] < 1.5 * 1.96 / 2.6
+        assert whole.upper[3] - whole.estimate[3] < 3.3 * whole.stderr[3]
+
+
+@pytest.mark.parametrize(("curve", "n"), [(lambda x: 3.0 * (x > 0), 300), (lambda x: 3 * np.abs(x), 3000)])
+def test_a_simultaneous_band_holds_a_jump_or_a_kink(curve, n):
+    held = []
+    for rng in map(np.random.default_rng, range(25)):
+        X = rng.uniform(-2, 2, (n, 2))
+        y = curve(X[:, 0]) + rng.normal(size=n)
+        (band,) = (
+            SparseAdditiveRegressor(0.1).fit(X, y).confidence_bands(X, y, [0], simultaneous=True).values()
+        )
+        truth = curve(band.points[:, 0]) - curve(X[:, 0]).mean()
+        held.append(np.all((band.lower < truth) & (truth < band.upper)))
+    assert np.mean(held) >= 0.88
+
+
+def test_bands_of_selected_components_allow_for_the_selection():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (200, 50))
+    y = X[:, 0] ** 2 + rng.normal(size=200)
+    model = SparseAdditiveRegressor(0.2).fit(X, y)
+    level = 1 - 0.05 * len(model.components_) / 50
+    assert 1 < len(model.components_) < 25
+    for terms, named in model.confidence_bands(X, y, model.components_, level=level).items():
+        assert_allclose(model.confidence_bands(X, y)[terms].upper, named.upper)

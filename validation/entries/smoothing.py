@@ -75,10 +75,6 @@ def wide_components(trial: Trial) -> Array:
     return _component_band(trial, 200)
 
 
-@coverage(
-    "SparseAdditiveRegressor.confidence_bands, simultaneous",
-    trials=100,
-    without={"steps": "No smooth band holds both sides of a jump."},
-)
+@coverage("SparseAdditiveRegressor.confidence_bands, simultaneous", trials=100)
 def whole_components(trial: Trial) -> Array:
     return _component_band(trial, simultaneous=True)

@@ -1,5 +1,6 @@
 """Sparse additive regression."""
 
+import math
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -183,7 +184,8 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
         X, y, sample_weight
             The training data, which the model does not keep; or new data.
         components : list of columns and of pairs of columns, optional
-            Any, by position or name; by default ``components_``.
+            Any, by position or name; by default ``components_``, whose bands are wider for their being
+            selected.
         at : table like X, optional
             The rows at which to give the bands. By default, up to 100 of each column's values, or 20 for a
             pair.
@@ -221,7 +223,11 @@ class AdditiveModel(TermInput, RegressorMixin, Estimator):
             points = grid(matrix[:, terms]) if places is None else places[:, terms].astype(np.float64)
             names = tuple(str(self.terms_[term]) for term in terms)
             dates = tuple(str(self.terms_[term]) for term in terms if self._is_date(term))
-            bands[terms] = replace(problem.band(terms, names, points, level, simultaneous), dates=dates)
+            n_alike = sum(len(other) == len(terms) for other in wanted)
+            share = n_alike / math.comb(matrix.shape[1], len(terms)) if components is None else 1.0
+            bands[terms] = replace(
+                problem.band(terms, names, points, level, simultaneous, share), dates=dates
+            )
         return bands
 
     def plot_component(

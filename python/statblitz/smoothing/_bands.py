@@ -23,6 +23,7 @@ from statblitz._base.warnings import warn
 from statblitz._numerics.chunks import chunks
 from statblitz._runtime.memory import require_memory
 from statblitz.smoothing import _components
+from statblitz.smoothing._jumps import NAMED_GAIN, Jump, find_jump, with_other_sides
 from statblitz.smoothing._stepwise import Stepwise, orthonormal_rows
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ _LEVEL = 0.05
 #: Log odds beyond which a further move hardly changes the fit.
 _SURE = 8.0
 _MOST_STEPS = 200
-_ROWS_FOR_A_FUNCTION, _MOST_FUNCTIONS = 6, 200
+_ROWS_FOR_A_FUNCTION, _MOST_FUNCTIONS, _MOST_JUMPS = 6, 200, 8
 #: Critical values are found at up to this many points, and the others take those of the nearest.
 _MOST_ANCHORS = 400
 _N_DRAWS = 20_000
@@ -49,7 +50,7 @@ class ComponentBand(Result):
     """A component of an additive model, refitted without a penalty, with its confidence limits.
 
     The limits are NaN where the data cannot tell the component from the others, and where it rests on one
-    row or cluster.
+    row or cluster. Where they cannot tell on which side of a jump a point lies, the limits span both.
 
     Examples
     --------
@@ -229,26 +230,52 @@ class BandProblem:
         taken = search.run(levels, 2 * len(self._y) // 3)
         return orthonormal_rows(np.vstack([*sure, *(f[:k] for f, k in zip(functions, taken, strict=True))]))
 
+    def _with_steps(self, splines: _Space, jumps: list[Jump], x: FloatArray, points: FloatArray) -> _Space:
+        cuts = np.array([jump.cut for jump in jumps])[:, None]
+        means = (x > cuts) @ self._weights[:, None]
+        steps = ((x > cuts) - means) * self._roots, (points[:, 0] > cuts) - means
+        return _Space(*map(np.vstack, zip(splines, steps, strict=True)))
+
     def _resolved(
-        self, component: Component, space: _Space, controls: FloatArray, points: FloatArray
-    ) -> _Space:
-        """Doubles the knots of a curve for as long as the data show more detail."""
-        n, y, size = len(self._y), self._y * self._roots, self._n_basis
+        self, column: int, space: _Space, controls: FloatArray, points: FloatArray, simultaneous: bool
+    ) -> tuple[_Space, list[Jump]]:
+        """Adds steps to a curve, and doubles its knots, for as long as the data show more detail.
 
-        def misfit(space: _Space) -> tuple[float, int]:
-            basis = np.vstack([controls, orthonormal_rows(space.at_rows, controls)])
-            return float(np.sum((y - basis @ y @ basis) ** 2)), n - len(basis)
+        Detail that is too slight to show still makes a band miss somewhere, so a simultaneous one gets more
+        knots.
+        """
+        n, x, y, size = len(self._y), self._X[:, column], self._y * self._roots, self._n_basis
+        most = min(n / _ROWS_FOR_A_FUNCTION, len(np.unique(x)) / 2, _MOST_FUNCTIONS)
+        coarse, finest = _Space(self._coarse[column], np.zeros((_COARSE, len(points)))), space
 
-        squares, df = misfit(space)
-        most = min(n / _ROWS_FOR_A_FUNCTION, len(np.unique(self._X[:, component[0]])) / 2, _MOST_FUNCTIONS)
-        while len(component) == 1 and (size := 2 * size) <= most:
-            fewer, left = misfit(finer := self._space(component, size, points))
+        def fitted(splines: _Space, jumps: list[Jump]) -> tuple[FloatArray, float, int]:
+            own = self._with_steps(splines, jumps, x, points).at_rows
+            basis = np.vstack([controls, orthonormal_rows(own, controls)])
+            return basis, float(np.sum((y - basis @ y @ basis) ** 2)), n - len(basis)
+
+        jumps: list[Jump] = []
+        basis, squares, df = fitted(space, jumps)
+        while True:
+            while len(jumps) < _MOST_JUMPS and (
+                jump := find_jump(x, y, self._roots, fitted(coarse, jumps)[0], basis)
+            ):
+                jumps.append(jump)
+                basis, squares, df = fitted(space, jumps)
+            if (size := 2 * size) > most:
+                break
+            wider, fewer, left = fitted(finer := self._space((column,), size, points), jumps)
             if not (0 < left < df and 0 < fewer < squares):
                 break
+            finest = finer
             if fdtrc(df - left, left, (squares / fewer - 1) * left / (df - left)) > _LEVEL:
                 break
-            space, squares, df = finer, fewer, left
-        return space
+            space, basis, squares, df = finer, wider, fewer, left
+        # An early step may have stood for a bend that later knots hold.
+        for jump in jumps.copy():
+            _, more, left = fitted(space, others := [other for other in jumps if other is not jump])
+            if (more - squares) * df <= NAMED_GAIN * squares:
+                jumps, squares, df = others, more, left
+        return self._with_steps(finest if simultaneous else space, jumps, x, points), jumps
 
     def band(
         self,
@@ -257,10 +284,17 @@ class BandProblem:
         points: FloatArray,
         level: float,
         simultaneous: bool,
+        selected_share: float,
     ) -> ComponentBand:
+        """The chance of a miss is multiplied by ``selected_share``, as Benjamini and Yekutieli (2005) do."""
         n, space = len(self._y), self._space(component, self._n_basis, points)
         controls = self._controls(component, space.at_rows)
-        own, at_points = self._resolved(component, space, controls, points)
+        (own, at_points), jumps = (
+            self._resolved(component[0], space, controls, points, simultaneous)
+            if len(component) == 1
+            else (space, [])
+        )
+        at_points, owners = with_other_sides(at_points, points[:, 0], jumps)
         response = self._y * self._roots
         if self._is_binomial:
             roots, response = _firth(np.vstack([controls, own]) / self._roots, self._y, n * self._weights)
@@ -283,14 +317,20 @@ class BandProblem:
         estimate = np.where(is_lost, np.nan, mapping @ (apart @ response) * self._unit)
         stderr = np.where(is_lost | rests_on_one, np.nan, np.sqrt(variances) * self._unit)
         directions = mapping / np.linalg.norm(mapping, axis=1, keepdims=True).clip(1e-300)
-        parts = chunks(len(points), len(anchors))
+        parts = chunks(len(mapping), len(anchors))
         nearest = np.concatenate(
             [(directions[part] @ directions[anchors].T).argmax(axis=1) for part in parts]
         )
         own_level = _pointwise_level(directions[anchors], level) if simultaneous else level
+        own_level = 1 - (1 - own_level) * selected_share
         margin = stderr * critical_values(own_level, df)[nearest]
+        lower, upper = np.full((2, len(points)), [[np.inf], [-np.inf]])
+        with np.errstate(invalid="ignore"):
+            np.minimum.at(lower, owners, estimate - margin)
+            np.maximum.at(upper, owners, estimate + margin)
+        own_points = slice(len(points))
         return ComponentBand(
-            terms, points, estimate, stderr, estimate - margin, estimate + margin, level, simultaneous
+            terms, points, estimate[own_points], stderr[own_points], lower, upper, level, simultaneous
         )
 
 

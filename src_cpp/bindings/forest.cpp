@@ -85,11 +85,11 @@ py::tuple grow_survival(const py::object& X, const Array<std::int32_t>& levels,
         return grow_survival_forest(argument.table, view(levels), lifetimes, bagging, view(seeds), options,
                                     by_scores, context);
     });
-    auto& [starts, times, jumps, changes] = result.hazards;
+    auto& [starts, times, deaths, changes] = result.hazards;
     return survival_forest(
         to_dict(std::move(result.trees), argument.table.columns, 1, 1), to_numpy(std::move(result.gains)),
         py::dict("starts"_a = to_numpy(std::move(starts)), "times"_a = to_numpy(std::move(times)),
-                 "jumps"_a = to_numpy(std::move(jumps)), "changes"_a = to_numpy(std::move(changes))));
+                 "deaths"_a = to_numpy(std::move(deaths)), "changes"_a = to_numpy(std::move(changes))));
 }
 
 Array<double> curves_of(const py::dict& arrays, const py::dict& records, const py::object& X,
@@ -98,7 +98,7 @@ Array<double> curves_of(const py::dict& arrays, const py::dict& records, const p
     const StoredTrees trees = borrower.trees(arrays);
     const HazardArrays<Borrowed> hazards{
         borrower.array<Index>(records, "starts"), borrower.array<std::int32_t>(records, "times"),
-        borrower.array<double>(records, "jumps"), borrower.array<double>(records, "changes")};
+        borrower.array<double>(records, "deaths"), borrower.array<double>(records, "changes")};
     const DataArgument argument(X, "csr");
     Array<double> curves({argument.table.rows, n_columns});
     const auto output = mutable_matrix_view(curves);

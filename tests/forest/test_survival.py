@@ -34,33 +34,35 @@ def test_a_split_has_the_largest_log_rank_statistic(seed, late, settings):
     assert found == pytest.approx(max(all_others))
 
 
-def test_curves_average_the_estimates_of_the_leaves():
-    X, y = cohort(150)
-    model = RandomSurvivalForest(4, random_state=0).fit(X, y[1:])
-    leaves, jumps = model.apply(X), []
-    for tree, drawn in enumerate(model.estimators_samples_):
-        weights = np.bincount(drawn, minlength=150) * (leaves[:9, tree, None] == leaves[:, tree])
-        jumps.append([oracle.hazard_jumps(*y, w, model.unique_times_) for w in weights])
-    hazards = np.cumsum(jumps, axis=2).mean(axis=0)
-    assert_allclose(model.predict_cumulative_hazard_function(X[:9]), hazards)
-    assert_allclose(model.predict(X[:9]), hazards.sum(axis=1))
-    curves = np.cumprod(1 - np.array(jumps), axis=2).mean(axis=0)
-    assert_allclose(model.predict_survival_function(X[:9]), curves, atol=1e-14)
-    times = [99, model.unique_times_[3], 0, model.unique_times_[3] + 0.01]
-    expected = np.c_[curves[:, [-1, 3]], np.ones(9), curves[:, 3]]
-    assert_allclose(model.predict_survival_function(X[:9], times), expected, atol=1e-14)
-
-
-def test_with_late_entry_the_leaves_are_pooled():
-    X, y = cohort(150, late=True)
+@pytest.mark.parametrize("late", [False, True])
+def test_the_leaves_are_pooled(late):
+    X, y = cohort(150, late=late)
     model = RandomSurvivalForest(4, random_state=0).fit(X, y)
-    leaves, weights = model.apply(X), 0
+    leaves, weights, ratios = model.apply(X), 0, []
+    overall = oracle.hazard_jumps(*y, 1, model.unique_times_)
+    expected = ((y[0][:, None] < model.unique_times_) & (model.unique_times_ <= y[1][:, None])) @ overall
     for tree, drawn in enumerate(model.estimators_samples_):
         own = np.bincount(drawn, minlength=150) * (leaves[:9, tree, None] == leaves[:, tree])
-        weights = weights + own / own.sum(axis=1, keepdims=True)
+        shares, prior = own / own.sum(axis=1, keepdims=True), 1 / np.count_nonzero(own, axis=1)
+        weights = weights + shares
+        ratios.append((shares @ y[2] + prior) / (shares @ expected + prior))
+    assert_allclose(model.predict(X[:9]), overall.cumsum().sum() * np.mean(ratios, axis=0))
     jumps = np.array([oracle.hazard_jumps(*y, w, model.unique_times_) for w in weights])
     assert_allclose(model.predict_cumulative_hazard_function(X[:9]), jumps.cumsum(axis=1))
-    assert_allclose(model.predict_survival_function(X[:9]), np.cumprod(1 - jumps, axis=1), atol=1e-12)
+    curves = np.cumprod(1 - jumps, axis=1)
+    assert_allclose(model.predict_survival_function(X[:9]), curves, atol=1e-12)
+    times = [99, model.unique_times_[3], 0, model.unique_times_[3] + 0.01]
+    expected = np.c_[curves[:, [-1, 3]], np.ones(9), curves[:, 3]]
+    assert_allclose(model.predict_survival_function(X[:9], times), expected, atol=1e-12)
+
+
+def test_censoring_does_not_pass_for_survival():
+    rng = np.random.default_rng(0)
+    X, ends = rng.normal(size=(2500, 5)), rng.exponential(1, 2000)
+    times = rng.exponential(np.exp(-0.7 * X[:2000, 0]))
+    model = RandomSurvivalForest(50, random_state=0).fit(X[:2000], (np.minimum(times, ends), times < ends))
+    truth = np.exp(-np.exp(0.7 * X[2000:, :1]) * [1, 2, 3])
+    assert_allclose(model.predict_survival_function(X[2000:], [1, 2, 3]).mean(0), truth.mean(0), atol=0.04)
 
 
 @pytest.mark.parametrize("late", [False, True])
@@ -119,12 +121,11 @@ def test_every_form_of_the_data_gives_one_forest():
     assert_array_equal(risks(sp.hstack([X, sp.csr_array((100, 500))], format="csr"), (stop, event)), expected)
 
 
-def test_a_tree_stores_at_most_one_record_for_each_event():
+def test_a_tree_stores_at_most_one_record_for_each_row_and_leaf():
     X, (_, stop, event) = cohort(3000)
     model = RandomSurvivalForest(2, random_state=0).fit(X, (stop + np.arange(3000) / 1e6, event))
-    assert len(model.hazards_["times"]) == sum(
-        event[np.unique(rows)].sum() for rows in model.estimators_samples_
-    )
+    n_rows = sum(len(np.unique(rows)) for rows in model.estimators_samples_)
+    assert len(model.hazards_["times"]) <= n_rows + sum(tree.get_n_leaves() for tree in model.estimators_)
 
 
 def test_bad_outcomes_and_damage_are_named():
@@ -141,7 +142,7 @@ def test_bad_outcomes_and_damage_are_named():
     for name, damaged in {
         "starts": whole["starts"] * 9,
         "times": whole["times"] + 99,
-        "jumps": whole["jumps"][1:],
+        "deaths": whole["deaths"][1:],
     }.items():
         model.hazards_ = whole | {name: damaged}
         with pytest.raises(ValueError, match="damaged"):

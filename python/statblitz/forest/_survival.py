@@ -71,7 +71,7 @@ class RandomSurvivalForest(BaggedForest):
     oob_score_ : float
         Harrell's concordance of those risks.
     hazards_ : dict of ndarray
-        The leaves' hazards in their stored form.
+        The leaves' deaths and risk sets in their stored form.
     estimators_, estimators_samples_, trees_, categories_, feature_importances_, n_features_in_
         As in `RandomForestRegressor`. A leaf's value is its risk.
 
@@ -178,9 +178,10 @@ class RandomSurvivalForest(BaggedForest):
         return late, exits, events.view(np.uint8), len(self.unique_times_)
 
     def predict(self, X: MatrixLike) -> FloatArray:
-        """Each row's risk: its cumulative hazard, summed over ``unique_times_``. Higher is sooner.
+        """Each row's risk. Higher is sooner.
 
-        With late entry it is that of all rows, times the leaves' ratios of observed to expected events.
+        It is the cumulative hazard of all rows, summed over ``unique_times_``, times the mean of the leaves'
+        ratios of observed to expected events.
         """
         return self._means(self._read(X), self.trees_)[:, 0]
 
@@ -197,11 +198,11 @@ class RandomSurvivalForest(BaggedForest):
         return curves if np.array_equal(ordered, at) else curves[:, places]
 
     def predict_cumulative_hazard_function(self, X: MatrixLike, times: ArrayLike | None = None) -> FloatArray:
-        """The leaves' Nelson-Aalen estimate, (n_samples, n_times); at ``unique_times_`` by default."""
+        """The pooled leaves' Nelson-Aalen estimate, (n_samples, n_times); by default at ``unique_times_``."""
         return self._curves(X, times, survival=False)
 
     def predict_survival_function(self, X: MatrixLike, times: ArrayLike | None = None) -> FloatArray:
-        """The chance to outlive each time, in the same layout: the leaves' Kaplan-Meier estimate."""
+        """The chance to outlive each time, in the same layout: the pooled leaves' Kaplan-Meier estimate."""
         return self._curves(X, times, survival=True)
 
     def plot_survival(self, X: MatrixLike, *, ax: "Axes | None" = None) -> "Axes":

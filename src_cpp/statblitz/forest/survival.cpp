@@ -1,6 +1,8 @@
 #include "statblitz/forest/survival.hpp"
 
+#include <bit>
 #include <numeric>
+#include <tuple>
 
 #include "statblitz/forest/criteria/log_rank.hpp"
 #include "statblitz/forest/routing.hpp"
@@ -35,7 +37,7 @@ public:
     void add_leaf(const Node& node, Index, Trees& tree) override {
         const Index before = length(own_.times);
         tree.leaf_weights.push_back(stored_weight(node.summary.weight));
-        tree.leaf_values.push_back(lifetimes_.entries.empty() ? add_jumps(node) : add_rows(node));
+        tree.leaf_values.push_back(add_rows(node));
         own_.starts.push_back(length(own_.times) - before);
     }
 
@@ -45,42 +47,34 @@ public:
     }
 
 private:
-    /// Both return the leaf's risk.
-    double add_jumps(const Node& node) {
-        table_.fill(node, lifetimes_);
-        double risk = 0;
-        for (Index t = 0; t < length(table_.times); ++t) {
-            own_.times.push_back(table_.times[t]);
-            own_.jumps.push_back(table_.deaths[t] / table_.at_risk[t]);
-            risk += own_.jumps.back() * static_cast<double>(lifetimes_.n_times - table_.times[t]);
-        }
-        return risk;
-    }
-
     /// The risk is that of all rows, times the leaf's observed over its expected events. One more of each
     /// steadies the ratio (LeBlanc and Crowley 1992).
     double add_rows(const Node& node) {
         double observed = 1 / static_cast<double>(node.size()), expected = observed;
-        records_.clear();
+        records_.assign(1, {0, 0, 0});  // the first gathers all who enter at the start
         for (Index i = 0; i < node.size(); ++i) {
             const Row row = node.rows[i];
-            const std::int32_t entry = lifetimes_.entries[row], exit = lifetimes_.exits[row];
+            const std::int32_t entry = lifetimes_.entries.empty() ? 0 : lifetimes_.entries[row];
+            const std::int32_t exit = lifetimes_.exits[row];
             const double share = node.weights[i] / node.summary.weight;
             if (entry == exit) continue;
-            records_.push_back({entry, 0, share});
-            if (lifetimes_.events[row]) records_.push_back({exit - 1, share, 0});
-            if (exit < lifetimes_.n_times) records_.push_back({exit, 0, -share});
+            if (entry == 0)
+                records_[0].change += share;
+            else
+                records_.push_back({entry, 0, share});
+            records_.push_back({exit, share * lifetimes_.events[row], -share});
             observed += share * lifetimes_.events[row];
             expected += share * (overall_[exit] - overall_[entry]);
         }
-        std::ranges::stable_sort(records_, {}, &Record::time);
+        std::ranges::sort(records_, {},
+                          [](const Record& r) { return std::tuple(r.time, r.death, r.change); });
         for (Index k = 0; k < length(records_); ++k) {
             if (k == 0 || records_[k].time != records_[k - 1].time) {
                 own_.times.push_back(records_[k].time);
-                own_.jumps.push_back(0);
+                own_.deaths.push_back(0);
                 own_.changes.push_back(0);
             }
-            own_.jumps.back() += records_[k].jump;
+            own_.deaths.back() += records_[k].death;
             own_.changes.back() += records_[k].change;
         }
         return overall_risk_ * observed / expected;
@@ -88,7 +82,7 @@ private:
 
     struct Record {
         std::int32_t time;
-        double jump, change;
+        double death, change;
     };
 
     Lifetimes lifetimes_;
@@ -96,7 +90,6 @@ private:
     double overall_risk_;
     std::span<Hazards> of_trees_;
     Hazards own_;
-    RiskTable table_;
     std::vector<Record> records_;
 };
 
@@ -113,7 +106,7 @@ Hazards join(std::span<Hazards> parts) {
     };
     gather(&Hazards::starts);
     gather(&Hazards::times);
-    gather(&Hazards::jumps);
+    gather(&Hazards::deaths);
     gather(&Hazards::changes);
     std::partial_sum(whole.starts.begin(), whole.starts.end(), whole.starts.begin());
     return whole;
@@ -123,62 +116,64 @@ Hazards join(std::span<Hazards> parts) {
 class CurveMaker {
 public:
     CurveMaker(const HazardArrays<Borrowed>& hazards, std::span<const Index> columns, bool survival)
-        : hazards_(hazards), columns_(columns), survival_(survival) {}
+        : hazards_(hazards),
+          columns_(columns),
+          survival_(survival),
+          pooled_(columns.size() + 1),
+          used_(columns.size() / 64 + 1) {}
 
     void write(std::span<const Index> leaves, std::span<double> curve) {
         steps_.assign(curve.size() + 1, 0);
-        hazards_.changes.empty() ? average(leaves) : pool(leaves);
+        for (const Index leaf : leaves) pool(leaf);
+        add_steps();
         double total = 0;
         for (Index k = 0; k < length(curve); ++k) {
             total += steps_[k];
             curve[k] = survival_ ? std::max(0.0, 1 - total) : total;
         }
-        require_intact(std::isfinite(total), "jumps");
+        require_intact(std::isfinite(total), "deaths");
     }
 
 private:
-    template <class Use>
-    void for_records(Index leaf, Use&& use) const {
+    void pool(Index leaf) {
         const Index first = hazards_.starts[leaf], last = hazards_.starts[leaf + 1];
         require_intact(first >= 0 && last <= length(hazards_.times), "starts");
         for (Index k = first; k < last; ++k) {
-            require_intact(hazards_.times[k] >= 0 && hazards_.times[k] < length(columns_), "times");
-            use(hazards_.times[k], k);
+            const Index time = hazards_.times[k];
+            require_intact(time >= 0 && time < length(pooled_), "times");
+            pooled_[time].deaths += hazards_.deaths[k];
+            pooled_[time].change += hazards_.changes[k];
+            used_[time / 64] |= std::uint64_t{1} << time % 64;
         }
     }
 
-    void add_step(Index time, double jump, double& alive) {
-        steps_[columns_[time]] += alive * jump;
-        if (survival_) alive *= 1 - jump;
-    }
-
-    void average(std::span<const Index> leaves) {
-        for (const Index leaf : leaves) {
-            double alive = 1 / static_cast<double>(leaves.size());
-            for_records(leaf, [&](Index time, Index k) { add_step(time, hazards_.jumps[k], alive); });
-        }
-    }
-
-    void pool(std::span<const Index> leaves) {
-        deaths_.assign(columns_.size(), 0);
-        changes_.assign(columns_.size(), 0);
-        for (const Index leaf : leaves) {
-            for_records(leaf, [&](Index time, Index k) {
-                deaths_[time] += hazards_.jumps[k];
-                changes_[time] += hazards_.changes[k];
-            });
-        }
+    /// Visits only the times that were pooled, and clears them.
+    void add_steps() {
         double at_risk = 0, alive = 1;
-        for (Index time = 0; time < length(columns_); ++time) {
-            at_risk += changes_[time];
-            if (deaths_[time] > 0) add_step(time, deaths_[time] / std::max(at_risk, deaths_[time]), alive);
+        for (Index word = 0; word < length(used_); ++word) {
+            for (std::uint64_t& bits = used_[word]; bits; bits &= bits - 1) {
+                const Index time = 64 * word + std::countr_zero(bits);
+                const auto [deaths, change] = std::exchange(pooled_[time], {});
+                if (deaths != 0 && time > 0) {
+                    const double hazard = deaths / std::max(at_risk, deaths);
+                    steps_[columns_[time - 1]] += alive * hazard;
+                    if (survival_) alive *= 1 - hazard;
+                }
+                at_risk += change;
+            }
         }
     }
+
+    struct Pooled {
+        double deaths = 0, change = 0;
+    };
 
     const HazardArrays<Borrowed>& hazards_;
     std::span<const Index> columns_;
     bool survival_;
-    std::vector<double> steps_, deaths_, changes_;
+    std::vector<Pooled> pooled_;
+    std::vector<std::uint64_t> used_;  // a bit for each time
+    std::vector<double> steps_;
 };
 
 }  // namespace
@@ -208,8 +203,8 @@ void predict_curves(const StoredTrees& trees, const HazardArrays<Borrowed>& haza
                     std::span<const Index> columns, bool survival, MatrixView<double> curves,
                     Context& context) {
     require_intact(hazards.starts.size() == trees.leaf_sizes.size() + 1, "starts");
-    require_intact(hazards.jumps.size() == hazards.times.size(), "jumps");
-    require_intact(hazards.changes.empty() || hazards.changes.size() == hazards.times.size(), "changes");
+    require_intact(hazards.deaths.size() == hazards.times.size(), "deaths");
+    require_intact(hazards.changes.size() == hazards.times.size(), "changes");
     require(std::ranges::all_of(columns, [&](Index column) { return column >= 0 && column <= curves.cols; }),
             "a time is out of range");
     const Router router(trees, table, table.rows, context);

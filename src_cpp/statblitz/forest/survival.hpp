@@ -1,4 +1,4 @@
-// Random survival forests (Ishwaran et al. 2008). A leaf keeps only its own event times, so a forest grows
+// Random survival forests (Ishwaran et al. 2008). A leaf keeps only its own rows' times, so a forest grows
 // with its rows, and not with rows times event times.
 #pragma once
 
@@ -9,20 +9,19 @@ namespace statblitz::forest {
 
 /// The leaves' records, end to end, each leaf's in order of time.
 ///
-/// Without late entry, a record's jump is the share of the leaf's rows at risk who die then, and a forest
-/// averages its leaves' curves. With it, a small leaf often has nobody at risk, which would pass for no
-/// hazard. So the forest pools its leaves' deaths and risk sets instead: a jump is then the share of the leaf
-/// that dies, and its change is that in the share at risk from then on.
+/// A small leaf often has nobody left at risk, which would pass for no hazard. So a forest pools its leaves'
+/// deaths and risk sets, and does not average their curves. A record at time t holds the share of the leaf
+/// that dies at event time t - 1, and the change in the share at risk from event time t on.
 template <template <class> class Array>
 struct HazardArrays {
     Array<Index> starts;  // (leaves + 1) offsets into the records
     Array<std::int32_t> times;
-    Array<double> jumps;
-    Array<double> changes;  // empty without late entry
+    Array<double> deaths;
+    Array<double> changes;
 };
 
 struct SurvivalForest {
-    Trees trees;  // a leaf's value is its risk: its cumulative hazard, summed over all event times
+    Trees trees;  // a leaf's value is its risk
     HazardArrays<Owned> hazards;
     std::vector<double> gains;  // as pool_gains gives them
 };

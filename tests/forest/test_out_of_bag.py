@@ -210,3 +210,19 @@ def test_intervals_that_cannot_be_calibrated_are_refused():
     assert_allclose(forest.fit(X, np.full(30, 2.0)).predict_interval(X), 2)
     with pytest.raises(ValueError, match="one output"):
         forest.fit(X, X).predict_quantiles(X)
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+def test_errors_of_importances_hold_the_noise_of_the_sample(copies):
+    found, groups, new = [], np.arange(120).repeat(copies), np.random.default_rng(99).normal(size=(4, 2000))
+    tables, noisy = np.vstack([new[:3].T, np.c_[np.roll(new[0], 1), new[1:3].T]]), new[0] + new[3]
+    for rng in map(np.random.default_rng, range(50)):
+        X = rng.normal(size=(120, 3))
+        y = X[:, 0] + rng.normal(size=120)
+        forest = RandomForestRegressor(40, oob_importance=True, random_state=0)
+        forest.fit(X[groups], y[groups], groups=groups if copies > 1 else None)
+        errors = [(tree.predict(tables).reshape(2, -1) - noisy) ** 2 for tree in forest.estimators_]
+        (rise,) = np.diff(np.mean(errors, axis=(0, 2)))
+        found.append((forest.oob_importances_ - [rise, 0, 0]) / forest.oob_importances_stderr_)
+    assert np.mean(np.abs(found) > 1.96) <= 0.08
+    assert np.std(found, axis=0).min() > 0.6

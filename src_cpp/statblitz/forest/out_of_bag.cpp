@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <unordered_map>
 
 namespace statblitz::forest {
 namespace {
@@ -51,24 +52,51 @@ double error_of_leaf(const OutOfBag& forest, Row row, Index leaf) {
     return error / static_cast<double>(targets.values.cols);
 }
 
-/// The features that one tree uses, and the rise in its error that shuffling each causes.
+constexpr Index n_folds = 32;
+using FoldSums = std::array<double, n_folds>;
+
+/// The features that one tree uses, and each fold's part of the rise in its error that shuffling one causes.
 struct ErrorIncreases {
     std::vector<std::int32_t> features;
-    std::vector<double> rises;
+    std::vector<FoldSums> rises;
+    FoldSums shares{};  // of the weight
     bool measured = false;
 };
+
+/// Related rows share a fold.
+std::vector<std::uint8_t> deal_folds(const Bagging& bagging) {
+    std::vector<std::uint8_t> folds(bagging.n_rows());
+    Index place = 0;
+    for (const Row row : bagging.usable())
+        folds[row] =
+            static_cast<std::uint8_t>((bagging.groups().empty() ? place++ : bagging.groups()[row]) % n_folds);
+    return folds;
+}
+
+/// Of a feature's mean rise, by leaving out each fold from the rows that test the trees.
+double fold_variance(const FoldSums& rises, const FoldSums& shares) {
+    const double total = std::reduce(rises.begin(), rises.end()),
+                 count = std::reduce(shares.begin(), shares.end());
+    double variance = 0;
+    for (Index fold = 0; fold < n_folds; ++fold) {
+        const double move = (rises[fold] - total * shares[fold] / count) / (count - shares[fold]);
+        variance += move * move;
+    }
+    return variance;
+}
 
 /// Only the features on a row's path can change its leaf, and only from their first split on. So the cost
 /// depends on the depth, and not on the number of features.
 template <class Cells>
-ErrorIncreases shuffle_features(const OutOfBag& forest, const Cells& cells, Index tree, Context& context) {
+ErrorIncreases shuffle_features(const OutOfBag& forest, const Cells& cells,
+                                std::span<const std::uint8_t> folds, Index tree, Context& context) {
     const StoredTrees& trees = forest.trees;
     std::vector<Row> rows = rows_left_out(forest, tree);
     std::erase_if(rows, [&](Row row) { return forest.weights[row] == 0; });
     const Index n = length(rows), first_split = trees.tree_starts[tree], first_leaf = trees.first_leaf(tree);
     if (n < 2) return {};
     const auto used = trees.features.subspan(first_split, trees.n_splits(tree));
-    ErrorIncreases result{{used.begin(), used.end()}, {}, true};
+    ErrorIncreases result{{used.begin(), used.end()}, {}, {}, true};
     std::ranges::sort(result.features);
     result.features.erase(std::unique(result.features.begin(), result.features.end()), result.features.end());
     result.rises.resize(result.features.size());
@@ -90,6 +118,7 @@ ErrorIncreases shuffle_features(const OutOfBag& forest, const Cells& cells, Inde
         const double error =
             error_of_leaf(forest, row, first_leaf + trees.descend(tree, trees.root(tree), own_value));
         total_weight += forest.weights[row];
+        result.shares[folds[row]] += forest.weights[row];
         for (std::int32_t node = trees.root(tree); node >= 0;) {
             const Index feature = used[node], place = place_of_split[node];
             const double value = own_value(feature);
@@ -98,14 +127,16 @@ ErrorIncreases shuffle_features(const OutOfBag& forest, const Cells& cells, Inde
                 if (borrowed != value) {
                     const Index leaf = trees.descend(
                         tree, node, [&](Index f) { return f == feature ? borrowed : own_value(f); });
-                    result.rises[place] +=
+                    result.rises[place][folds[row]] +=
                         forest.weights[row] * (error_of_leaf(forest, row, first_leaf + leaf) - error);
                 }
             }
             node = trees.child(tree, node, trees.goes_left(first_split + node, value));
         }
     }
-    for (double& rise : result.rises) rise /= total_weight;
+    for (FoldSums& rises : result.rises)
+        for (double& rise : rises) rise /= total_weight;
+    for (double& share : result.shares) share /= total_weight;
     return result;
 }
 
@@ -224,23 +255,38 @@ Margins vote_margins(const OutOfBag& forest, Context& context) {
 PermutationImportances permutation_importances(const OutOfBag& forest, Context& context) {
     const Index p = forest.table.columns;
     std::vector<double> sums(p), squares(p);
+    std::unordered_map<std::int32_t, FoldSums> by_fold;  // of the features in use
+    FoldSums shares{};
     double count = 0;
+    const std::vector<std::uint8_t> folds = deal_folds(forest.bagging);
+    const auto add = [](FoldSums& total, const FoldSums& part) {
+        std::ranges::transform(total, part, total.begin(), std::plus());
+    };
     const auto shuffle = [&](Index tree) {
         forest.trees.check_tree(tree);
-        return std::visit([&](const auto& cells) { return shuffle_features(forest, cells, tree, context); },
-                          forest.table.cells);
+        return std::visit(
+            [&](const auto& cells) { return shuffle_features(forest, cells, folds, tree, context); },
+            forest.table.cells);
     };
     for_each_tree(forest.trees.n_trees(), context, shuffle, [&](Index, const ErrorIncreases& tree) {
         count += tree.measured;
         for (Index k = 0; k < length(tree.features); ++k) {
-            sums[tree.features[k]] += tree.rises[k];
-            squares[tree.features[k]] += tree.rises[k] * tree.rises[k];
+            const double rise = std::reduce(tree.rises[k].begin(), tree.rises[k].end());
+            sums[tree.features[k]] += rise;
+            squares[tree.features[k]] += rise * rise;
+            add(by_fold[tree.features[k]], tree.rises[k]);
         }
+        add(shares, tree.shares);
     });
     for (Index feature = 0; feature < p; ++feature) {
         const double mean = sums[feature] = count > 0 ? sums[feature] / count : none;
-        squares[feature] =
-            count > 1 ? std::sqrt(std::max(0.0, squares[feature] / count - mean * mean) / (count - 1)) : none;
+        const auto used = by_fold.find(static_cast<std::int32_t>(feature));
+        const double of_folds = used == by_fold.end() ? 0 : fold_variance(used->second, shares);
+        const double of_trees = std::max(0.0, squares[feature] / count - mean * mean) / (count - 1);
+        // The folds' spread includes the trees' noise. The rest counts twice, since a row also lends its
+        // value to others, and trains the trees that they test.
+        const double of_sample = 2 * std::max(of_folds - of_trees, 0.0);
+        squares[feature] = count > 1 ? std::sqrt(of_sample + of_trees) : none;
     }
     return {std::move(sums), std::move(squares)};
 }

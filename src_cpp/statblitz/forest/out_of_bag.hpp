@@ -42,7 +42,8 @@ struct Margins {
 Margins vote_margins(const OutOfBag& forest, Context& context);
 
 struct PermutationImportances {
-    std::vector<double> means, standard_errors;  // over the trees, for each feature
+    std::vector<double> means,
+        standard_errors;  // for each feature; the errors are against the rise on new rows
 };
 
 /// The rise in a tree's error when a feature is shuffled among the rows that the tree left out.

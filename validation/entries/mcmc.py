@@ -120,10 +120,7 @@ def central_ranks(trial):
     return np.abs(2 * ranks(trial.kind, trial.seed) - 1)
 
 
-NO_VARIANCE = {"heavy": "Under a normal model, the rows' log densities have no finite variance."}
-
-
-@coverage("BayesianGLM.loo, elpd ± 1.96 stderr", 100, without=INDEPENDENT_ROWS | NO_VARIANCE)
+@coverage("BayesianGLM.loo, elpd ± 1.96 stderr", 100, without=INDEPENDENT_ROWS)
 def predictive_density(trial):
     """Against the fitted model's log density of many new rows."""
     data, new = trial.data, trial.another(2000)

@@ -10,6 +10,7 @@ import numpy as np
 from statblitz._base.parameters import check_choice, check_float, check_int
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray, MatrixLike, RandomStateLike
+from statblitz._numerics.mean_error import skewness, tail_widening
 from statblitz._torch.autograd import with_gradients
 from statblitz.neural._autoencoder import Autoencoder
 from statblitz.neural._base import finite_rows
@@ -56,14 +57,19 @@ class CodeLength(Result):
 def _mean_error(values: FloatArray, is_plain: bool = False) -> float:
     """1.96 times it reaches the far end of the 95% interval that allows for skewness.
 
-    A few odd rows cost most of a code, and a sample that lacks them has both a low mean and a low spread.
-    The allowance is the first term of the t statistic's Edgeworth expansion (Hall 1992).
+    The allowance is the first term of the t statistic's Edgeworth expansion (Hall 1992), or more under a
+    heavy tail.
     """
-    n, offsets = len(values), values - values.mean()
-    if n < 2 or not (size := float(np.linalg.norm(offsets))):
-        return math.nan if n < 2 else 0.0
-    skewness = 0 if is_plain else abs(float(np.sum((offsets / size) ** 3)))  # that of the mean
-    return size / math.sqrt(n * (n - 1)) * (1 + skewness * (2 * 1.96**2 + 1) / (6 * 1.96))
+    n = len(values)
+    if n < 2:
+        return math.nan
+    found = 0 if is_plain else skewness(values)
+    allowance = found / math.sqrt(n) * (2 * 1.96**2 + 1) / (6 * 1.96)
+    return (
+        float(np.linalg.norm(values - values.mean()))
+        / math.sqrt(n * (n - 1))
+        * (tail_widening(found, n) + allowance)
+    )
 
 
 class VariationalAutoencoder(Autoencoder):

@@ -36,7 +36,7 @@ from statblitz.mcmc._nuts import NUTSResult
 from statblitz.mcmc._regression.families import FAMILIES, Response, read_response
 from statblitz.mcmc._regression.inputs import read_groups, read_offsets, split_groups
 from statblitz.mcmc._regression.layout import Layout, Rows
-from statblitz.mcmc._regression.loo import LOOResult, by_refitting, leave_one_out
+from statblitz.mcmc._regression.loo import LOOResult, by_refitting, leave_one_out, sum_error
 from statblitz.mcmc._regression.model import Model
 
 #: Of draws x rows, in one block.
@@ -261,8 +261,7 @@ class PosteriorModel(RegressorMixin, TermInput, Estimator):
                 f"{count} row(s) lie so far from the rest that their densities cannot be estimated, so elpd "
                 "is NaN. Check the rows where pointwise is NaN, or choose another family."
             )
-        elpd = float(repeats @ left_out)
-        stderr = float(np.sqrt(repeats @ (left_out - elpd / repeats.sum()) ** 2))
+        elpd, stderr = float(repeats @ left_out), sum_error(left_out, repeats, Response(*self._training[1]).y)
         return LOOResult(elpd, stderr, float(repeats @ (kept - left_out)), len(rows), left_out, shapes)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:

@@ -9,6 +9,7 @@ from scipy.special import exprel, softmax
 
 from statblitz._base.results import Result
 from statblitz._base.typing import FloatArray, IntArray
+from statblitz._numerics.mean_error import USUAL_SKEWNESS, skewness, tail_widening
 
 _MOST_FOLDS = 20
 #: Of refits, on the way from the posterior without a row to the one with it.
@@ -24,6 +25,8 @@ class LOOResult(Result):
     elpd : float
         The sum of the rows' expected log predictive densities. Higher is better.
     stderr : float
+        The root of n times the rows' standard deviation; up to four times that if their terms have a heavy
+        tail.
     p_loo : float
         The effective number of parameters.
     n_influential : int
@@ -91,6 +94,15 @@ def leave_one_out(log_likelihoods: FloatArray, shares: FloatArray) -> FloatArray
     # Equal weights have no tail to fit, and need none.
     shape = np.where(is_fitted, shape, np.where(cutoff[:, 0] > 0.5, 0, np.inf))
     return np.array([left_out, _log_mean(logs), shape])
+
+
+def sum_error(terms: FloatArray, repeats: FloatArray, y: FloatArray) -> float:
+    """The standard error of ``elpd``. Rare events make the terms skewed without a heavy tail."""
+    n = float(repeats.sum())
+    plain = float(np.sqrt(repeats @ (terms - repeats @ terms / n) ** 2))
+    commonest = np.bincount(np.unique(y, return_inverse=True)[1], repeats).max()
+    usual = USUAL_SKEWNESS + (commonest / max(n - commonest, 1)) ** 0.5
+    return plain * tail_widening(skewness(terms, repeats), n, usual)
 
 
 def _effective_share(logs: FloatArray) -> float:

@@ -260,7 +260,9 @@ const Submodule registration("hashing", [](py::module_& module) {
     module.attr("SUMMARY_SIZE") = summary_size;
     module.def("digests", &digests);
     module.def("pair_codes", &pair_codes);
-    py::class_<Rows>(module, "Rows").def("__len__", &Rows::size);
+    py::class_<Rows>(module, "Rows")
+        .def("__len__", &Rows::size)
+        .def("take", [](const Rows& rows, const Array<Index>& places) { return rows.take(view(places)); });
     py::class_<Layout>(module, "Layout")
         .def(py::init(&make_layout))
         .def_property_readonly("size", &Layout::size)

@@ -226,3 +226,12 @@ def test_errors_of_importances_hold_the_noise_of_the_sample(copies):
         found.append((forest.oob_importances_ - [rise, 0, 0]) / forest.oob_importances_stderr_)
     assert np.mean(np.abs(found) > 1.96) <= 0.08
     assert np.std(found, axis=0).min() > 0.6
+
+
+def test_four_groups_give_no_errors_of_importances():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    forest = RandomForestRegressor(20, oob_importance=True, random_state=0).fit(
+        X, X[:, 0], groups=np.arange(80) % 4
+    )
+    assert np.isfinite(forest.oob_importances_).all()
+    assert np.isnan(forest.oob_importances_stderr_).all()

@@ -13,7 +13,8 @@ def test_the_error_covers_a_normal_models_density_under_heavy_tails(df):
     assert 0.9 <= np.mean(held) <= 0.97
 
 
-def test_rare_events_are_no_heavy_tail():
-    y, repeats = np.array([0.0, 1]), np.array([9990.0, 10])
-    terms = np.log([0.999, 0.001])
-    assert sum_error(terms, repeats, y) == pytest.approx(100 * terms.repeat([9990, 10]).std())
+@pytest.mark.parametrize(("y", "repeats"), [([0, 1, 2], [9980, 19, 1]), ([0, 1, 1], [5000, 4990, 10])])
+def test_rare_or_surprising_events_are_no_heavy_tail(y, repeats):
+    terms = np.log([0.998, 0.002 if y[2] == 2 else 0.998, 0.0001])
+    found = sum_error(terms, np.array(repeats, float), np.array(y, float))
+    assert found == pytest.approx(100 * terms.repeat(repeats).std())

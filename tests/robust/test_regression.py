@@ -291,3 +291,11 @@ def test_good_leverage_points_are_not_screened_out():
         y = X.sum(axis=1) + (0.3 + X[:, 0]) * rng.standard_t(3, 100)
         fits = [robust.MMEstimator(random_state=0, screen_leverage=on).fit(X, y) for on in (True, False)]
         assert np.array_equal(fits[0].coef_, fits[1].coef_)
+
+
+def test_the_tail_of_a_bent_relation_is_not_screened_out():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(2000, 3))
+    y = 3 * np.sqrt(X[:, 0]) + X[:, 1] + rng.normal(0, 0.5, 2000)
+    fits = [robust.MMEstimator(random_state=0, screen_leverage=on).fit(X, y) for on in (True, False)]
+    assert np.array_equal(fits[0].coef_, fits[1].coef_)

@@ -160,10 +160,15 @@ def test_a_far_row_does_not_widen_the_middle_of_a_band():
         each, whole = (band_of_a_skewed_column(seed, 300, at_once)[0] for at_once in (False, True))
         # Ten functions of 300 rows have errors of about 0.2. Six normal points need 2.6 of them.
         assert each.upper[3] - each.lower[3] < 1.5 * 1.96 / 2.6
-        assert whole.upper[3] - whole.estimate[3] < 3.3 * whole.stderr[3]
+        # Beside a possible jump, the band is wider on one side.
+        margins = whole.upper[3] - whole.estimate[3], whole.estimate[3] - whole.lower[3]
+        assert min(margins) < 3.3 * whole.stderr[3]
 
 
-@pytest.mark.parametrize(("curve", "n"), [(lambda x: 3.0 * (x > 0), 300), (lambda x: 3 * np.abs(x), 3000)])
+@pytest.mark.parametrize(
+    ("curve", "n"),
+    [(lambda x: 3.0 * (x > 0), 300), (lambda x: 2 * np.floor(x), 300), (lambda x: 3 * np.abs(x), 3000)],
+)
 def test_a_simultaneous_band_holds_a_jump_or_a_kink(curve, n):
     held = []
     for rng in map(np.random.default_rng, range(25)):
@@ -186,3 +191,13 @@ def test_bands_of_selected_components_allow_for_the_selection():
     assert 1 < len(model.components_) < 25
     for terms, named in model.confidence_bands(X, y, model.components_, level=level).items():
         assert_allclose(model.confidence_bands(X, y)[terms].upper, named.upper)
+
+
+def test_the_noise_of_clusters_is_not_taken_for_detail():
+    rng, groups = np.random.default_rng(0), np.arange(1000) // 10
+    X = rng.uniform(-2, 2, (100, 1))[groups]
+    y = np.sin(X[:, 0]) + rng.normal(0, 0.5, 1000) + rng.normal(0, 0.5, 100)[groups]
+    model = SparseAdditiveRegressor().fit(X, y)
+    of_rows = model.confidence_bands(X, y, [0], groups=groups)[(0,)]
+    of_means = model.confidence_bands(X[::10], y.reshape(100, 10).mean(axis=1), [0])[(0,)]
+    assert np.median((of_rows.stderr / of_means.stderr)[5:-5]) == pytest.approx(1, abs=0.3)

@@ -226,3 +226,11 @@ model = transfer.FewShotClassifier()
 pytest.raises(ModuleNotFoundError, model.fit, [[0], [1]], [0, 1]).match("'neural' extra")
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=100)
+
+
+def test_few_shot_probabilities_suit_new_rows():
+    rng = np.random.default_rng(0)
+    centres, y, truth = rng.normal(0, 0.5, (6, 10)), np.arange(240) % 6, np.arange(1800) % 6
+    model = FewShotClassifier(n_steps=200, random_state=0).fit(rng.normal(centres[y]), y)
+    chances = model.predict_proba(rng.normal(centres[truth]))
+    assert chances.max(axis=1).mean() == pytest.approx(np.mean(chances.argmax(axis=1) == truth), abs=0.1)

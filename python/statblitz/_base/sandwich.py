@@ -76,8 +76,13 @@ class Jackknife(NamedTuple):
     inflations: FloatArray
 
     @classmethod
-    def of(cls, basis: FloatArray, counts: FloatArray | float = 1.0) -> "Jackknife":
-        """``basis`` is clusters x rows x coordinates. A cluster stands for ``counts`` copies."""
+    def of(
+        cls, basis: FloatArray, counts: FloatArray | float = 1.0, highest: float = _HIGHEST_LEVERAGE
+    ) -> "Jackknife":
+        """``basis`` is clusters x rows x coordinates. A cluster stands for ``counts`` copies.
+
+        A leverage beyond the ``highest`` counts as 1.
+        """
         size, rank = basis.shape[1:]
         flipped = basis.transpose(0, 2, 1)
         if size == 1:
@@ -89,7 +94,7 @@ class Jackknife(NamedTuple):
             leverages, vectors = lapack(basis.size, partial(np.linalg.eigh, flipped @ basis))
             directions = vectors.transpose(0, 2, 1) * np.sqrt(leverages.clip(0))[..., None]
         leverages = leverages / counts
-        return cls(directions, 1 / np.where(leverages > _HIGHEST_LEVERAGE, np.inf, 1 - leverages))
+        return cls(directions, 1 / np.where(leverages > highest, np.inf, 1 - leverages))
 
     def moves(self, scores: FloatArray, counts: FloatArray | float = 1.0) -> FloatArray:
         """From clusters x targets x coordinates, to the same."""
@@ -116,8 +121,7 @@ class Errors(NamedTuple):
     #: Targets x terms.
     stderr: FloatArray
     df: Any
-    #: By target, the core's sums for the F test of all slopes, and the unit of its fit over that of its
-    #: residuals.
+    #: By target, the core's sums for the F test of all slopes, and the units of its fit and of its residuals.
     joint: FloatArray | None = None
 
 
@@ -224,8 +228,7 @@ class Regression(NamedTuple):
         if not len(of_fits):
             return Errors(stderr, df)
         of_fits = of_fits.ravel()[: _SUMS_PER_FIT * len(sizes)].reshape(len(sizes), -1)
-        with np.errstate(over="ignore"):
-            return Errors(stderr, df, np.hstack([of_fits, self._slope_units / sizes]))
+        return Errors(stderr, df, np.hstack([of_fits, self._slope_units, sizes]))
 
 
 def sandwich_errors(

@@ -7,11 +7,11 @@ import numpy as np
 
 from statblitz._base.typing import FloatArray
 
-#: Just above that of a normal law's own log density, which is the root of 8.
-USUAL_SKEWNESS = 3.0
+#: A normal law's own log density has the root of 8, and most samples of it have less than this.
+USUAL_SKEWNESS = 3.2
 #: Set by simulation, for a coverage of over 90% of the mean square of 300 draws from Student's t on 3 degrees
 #: of freedom, which has no finite variance.
-_SLOPE, _MOST_WIDENING = 8.0, 4.0
+_SLOPE, _MOST_WIDENING = 9.0, 4.0
 
 
 def skewness(values: FloatArray, counts: FloatArray | None = None) -> float:

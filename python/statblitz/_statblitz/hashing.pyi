@@ -90,6 +90,7 @@ class Column:
 
 class Rows:
     def __len__(self) -> int: ...
+    def take(self, rows: IntArray, /) -> Rows: ...
 
 class Layout:
     def __init__(

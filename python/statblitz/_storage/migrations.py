@@ -152,6 +152,12 @@ def _unscaled_actions(model: Any) -> None:
         model._networks.action_frame = 0, 1
 
 
+@to_format(2, "transfer.FewShotClassifier")
+def _training_sharpness(model: Any) -> None:
+    if hasattr(model, "prototypes_"):
+        model._sharpness = 10.0
+
+
 @to_format(2, "robust.MEstimator")
 def _classical_m_errors(model: Any) -> None:
     model._method, model.covariance_type, model.frequency_weights = "classical", "hessian", False

@@ -125,8 +125,8 @@ class HashedModel(Estimator):
         """Fit from scratch to a table or sparse matrix or, with an online solver, to an iterator of them.
 
         ``y`` and ``sample_weight`` are arrays, or names of columns of X. An iterator may also yield (X, y) or
-        (X, y, sample_weight) tuples; it is read once, in order, and is refused if it is sorted, unless
-        ``shuffle=False``.
+        (X, y, sample_weight) tuples; it is read once, in order, and is refused if that order has biased the
+        model, unless ``shuffle=False``.
         """
         n_passes = self._check_parameters()
         if is_stream(X) and (self.solver == "dual" or n_passes > 1):
@@ -137,7 +137,11 @@ class HashedModel(Estimator):
             if is_stream(X):
                 order = StreamOrder()
                 self._partial_fit(X, y, sample_weight, None, order if self.shuffle else None)
-                order.require_shuffled()
+                with native_context() as context:
+                    layout = layout_of(self._design, [], None)
+                    order.require_harmless(
+                        lambda rows: self._row_scores(layout, rows, context), self._n_classes()
+                    )
                 return self
             batch = split_batch(declares_text(self.text_features), X, y, sample_weight)
             layout, examples = self._admit(*batch, None, complete=True)
@@ -190,7 +194,7 @@ class HashedModel(Estimator):
                 self._remember_roles(y, sample_weight)
                 learner.submit(functools.partial(self._learn, layout, examples, None, True))
                 if order:
-                    order.add(*examples[1:], self._n_classes())
+                    order.add(*examples, self._n_classes())
                 if show:
                     show()
                 del table, targets, weights, examples  # before the next batch is read

@@ -1,65 +1,87 @@
-"""Whether a stream is sorted. An online model follows its latest rows, so it would forget the others."""
+"""Whether the order of a stream has misled an online model, which follows its latest rows.
+
+It has if neighbouring rows are alike in y, and the final model's mean prediction for a uniform sample of the
+stream is far from that sample's mean.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import entr, expit, rel_entr, softmax
 
 from statblitz._base.typing import FloatArray
+from statblitz._statblitz import hashing as core
 
-_STRETCHES = 32
-#: Of the target's variance or entropy, that a row's place may explain. A rate that drifts between 1% and 5%
-#: stays well below it.
-_MOST_EXPLAINED = 0.05
+_MOST_KEPT = 8000
+#: The share of y's variance or entropy that the error of the mean may cost. It is a tenth of a standard
+#: deviation.
+_MOST_LOST = 0.01
+#: In standard errors, what chance does not reach.
+_BEYOND_CHANCE = 4.0
 
 
-def _entropy(counts: FloatArray) -> float:
-    """Of the classes along the last axis, summed over all rows."""
-    totals = counts.sum(axis=-1)
-    return float(xlogy(totals, totals).sum() - xlogy(counts, counts).sum())
+class _Kept(NamedTuple):
+    rows: core.Rows
+    targets: FloatArray
+    weights: FloatArray
+    #: Uniform. A row is kept while its draw is below the sample's share.
+    draws: FloatArray
+
+    def below(self, share: float) -> "_Kept":
+        places = np.flatnonzero((self.draws < share) & (self.weights > 0))
+        return _Kept(self.rows.take(places), *(values[places] for values in self[1:]))
 
 
 class StreamOrder:
-    """Sums the targets over stretches of equal length, which double as the stream grows."""
-
     def __init__(self) -> None:
-        #: Stretches x classes; or x the count, sum and sum of squares of a regression's target.
-        self._sums = np.zeros((_STRETCHES, 0))
-        self._n_rows, self._length, self._n_classes, self._origin = 0, 1, 0, 0.0
+        self._rng = np.random.default_rng(0)
+        self._kept: list[_Kept] = []
+        self._share, self._n_kept, self._n_pairs = 1.0, 0, 0
+        #: The squared differences of neighbours' targets; for classes, the number of changes.
+        self._changes = 0.0
+        self._last: FloatArray = np.empty(0)
 
-    def add(self, targets: FloatArray, weights: FloatArray | None, n_classes: int) -> None:
-        targets = targets if weights is None else targets[weights > 0]
-        if not self._n_rows and len(targets):
-            self._sums, self._n_classes, self._origin = (
-                np.zeros((_STRETCHES, n_classes or 3)),
-                n_classes,
-                targets[0],
-            )
-        while len(targets):
-            if self._n_rows == _STRETCHES * self._length:
-                self._sums = np.vstack([self._sums[::2] + self._sums[1::2], 0 * self._sums[::2]])
-                self._length *= 2
-            stretch, done = divmod(self._n_rows, self._length)
-            part, targets = targets[: self._length - done], targets[self._length - done :]
-            self._n_rows += len(part)
-            if n_classes:
-                self._sums[stretch] += np.bincount(part.astype(np.intp), minlength=n_classes)
-            else:
-                part = part - self._origin
-                self._sums[stretch] += len(part), part.sum(), np.square(part).sum()
+    def add(self, rows: core.Rows, targets: FloatArray, weights: FloatArray | None, n_classes: int) -> None:
+        sequence = np.concatenate([self._last, targets if weights is None else targets[weights > 0]])
+        steps, self._last = np.diff(sequence), sequence[-1:].copy()
+        self._changes += np.count_nonzero(steps) if n_classes else np.square(steps).sum()
+        self._n_pairs += len(steps)
+        while self._n_kept + self._share * len(targets) > _MOST_KEPT:
+            self._share /= 2
+            self._kept = [rest for part in self._kept if len((rest := part.below(self._share)).rows)]
+            self._n_kept = sum(len(part.rows) for part in self._kept)
+        weights = np.ones(len(targets)) if weights is None else weights
+        if len(
+            (part := _Kept(rows, targets, weights, self._rng.random(len(targets))).below(self._share)).rows
+        ):
+            self._kept.append(part)
+            self._n_kept += len(part.rows)
 
-    def _explained(self) -> float:
-        """The share of the target that the stretches explain, less a generous allowance for chance."""
-        sums = self._sums[self._sums.any(axis=1)]
-        total, df = sums.sum(axis=0), (len(sums) - 1) * max(self._n_classes - 1, 1)
-        chance = df + 10 * (2 * df) ** 0.5
-        if self._n_classes:
-            return (_entropy(total) - _entropy(sums) - chance / 2) / (_entropy(total) or np.inf)
-        between = sums[:, 0] @ (sums[:, 1] / sums[:, 0] - total[1] / total[0]) ** 2
-        return float(between / (total[2] - total[1] * (total[1] / total[0]) or np.inf) - chance / total[0])
-
-    def require_shuffled(self) -> None:
-        if self._n_rows and (share := self._explained()) > _MOST_EXPLAINED:
+    def require_harmless(self, score: Callable[[core.Rows], FloatArray], n_classes: int) -> None:
+        """``score`` gives the final model's scores, with a column for each."""
+        if not (self._kept and self._n_pairs):
+            return
+        targets, weights = (np.concatenate([part[k] for part in self._kept]) for k in (1, 2))
+        weights /= weights.max()
+        weights /= weights.sum()
+        scores = np.concatenate([score(part.rows) for part in self._kept])
+        if n_classes:
+            labels = targets.astype(np.intp)
+            shares = np.bincount(labels, weights, n_classes)
+            predicted = weights @ (softmax(scores, axis=1) if n_classes > 2 else expit(scores * [-1, 1]))
+            # Twice the divergence is the classes' counterpart of the squared error over the variance.
+            error = 2 * rel_entr(shares, predicted).sum()
+            spread, by_chance = 2 * entr(shares).sum(), 1 - np.sum((np.bincount(labels) / len(labels)) ** 2)
+        else:
+            variance = weights @ (targets - weights @ targets) ** 2
+            error = (weights @ (scores[:, 0] - targets)) ** 2 / (variance or np.inf)
+            spread, by_chance = 1.0, 2 * targets.var()
+        noise = (_BEYOND_CHANCE + max(n_classes - 2, 0) ** 0.5) ** 2 * (weights @ weights)
+        likeness = 1 - self._changes / self._n_pairs / by_chance if by_chance else 0.0
+        if error > max(_MOST_LOST * spread, noise) and likeness > _BEYOND_CHANCE / self._n_pairs**0.5:
             raise ValueError(
-                f"The stream is sorted or drifts: a row's place in it explains {share:.0%} of y, so the "
-                "model would describe only its end. Shuffle the rows, or pass them as one table. To follow "
-                "the latest rows, set shuffle=False."
+                "The stream is sorted or drifts, and the model would describe only its end: its mean "
+                "prediction for the stream's own rows is far from their mean. Shuffle the rows, or pass them "
+                "as one table. To follow the latest rows, set shuffle=False."
             )

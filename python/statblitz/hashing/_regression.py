@@ -55,7 +55,7 @@ class HashedLinearRegression(RegressorMixin, HashedModel):
         "dual" stops at this duality gap, relative to the objective.
     shuffle : bool, default=True
         Whether an online ``fit`` visits a table's rows in random order. It cannot for a stream, so it refuses
-        one that is sorted. The optimum of "dual" does not depend on it.
+        one whose order has biased the model. The optimum of "dual" does not depend on it.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the order of the rows.
     verbose : bool, default=False

@@ -109,7 +109,7 @@ class RobustRegressor(LinearRegressor):
                 fit = self._fit(sample, X, design, context)
                 self.weights_, self.outliers_, n_rows = np.zeros(len(X)), np.zeros(len(X), bool), sample.n
                 if screens and (bad := bad_leverage(sample, X, fit.coefs, fit.scale, context)) is not None:
-                    self.outliers_, rows = bad, ~bad
+                    rows = ~bad
                     sample = Sample(X[rows], target[rows], intercept)
                     design = design._replace(groups=None if clusters is None else clusters[rows])
                     fit = self._fit(sample, X[rows], design, context)
@@ -117,6 +117,9 @@ class RobustRegressor(LinearRegressor):
             estimate = sample.original(fit.coefs)
             self.coef_, self.intercept_ = estimate[sample.intercept :], float(estimate[0] * sample.intercept)
             self.scale_, self.exact_fit_ = fit.scale * sample.unit, fit.scale == 0
+            if sample.n < n_rows:
+                residuals = target[~rows] - X[~rows] @ self.coef_ - self.intercept_
+                self.outliers_[~rows] = np.abs(residuals) > CUTOFF * self.scale_
             self._store_errors(sample, fit.errors)
             self._statistics = _fit_statistics(
                 sample, fit, n_rows if design.counts is None else design.counts.sum()

@@ -22,8 +22,13 @@ def normal_share(covered: float) -> float:
     return float(chdtr(3, chdtri(1, 1 - covered)))
 
 
-def confirm(sample: Sample, residuals: FloatArray, kept: BoolArray) -> tuple[BoolArray, float]:
-    """From the rows ``kept`` so far: those whose studentised residual is beyond the cutoff, and the scale."""
+def confirm(
+    sample: Sample, residuals: FloatArray, kept: BoolArray, barred: BoolArray | None = None
+) -> tuple[BoolArray, float]:
+    """From the rows ``kept`` so far: those whose studentised residual is beyond the cutoff, and the scale.
+
+    The ``barred`` rows are judged, but never join the fit.
+    """
     while True:
         if (df := int(kept.sum()) - sample.p) < 1:
             return ~kept, 0.0
@@ -39,6 +44,7 @@ def confirm(sample: Sample, residuals: FloatArray, kept: BoolArray) -> tuple[Boo
         reach = np.where(kept, CUTOFF, stdtrit(df, ndtr(CUTOFF))) * scale
         beyond = np.abs(errors) > reach * np.sqrt(np.maximum(1 + np.where(kept, -leverages, leverages), 1e-8))
         # Among many rows, a few more would change nothing.
-        if np.sum(~beyond & ~kept) <= sample.n // 200:
+        joining = ~beyond & ~kept if barred is None else ~beyond & ~kept & ~barred
+        if np.sum(joining) <= sample.n // 200:
             return beyond, scale
-        kept = kept | ~beyond
+        kept = kept | joining

@@ -6,11 +6,12 @@ the component's own. Whatever is left out is then weakly related to both, and bi
 """
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, fdtrc, ndtr
+from scipy.special import expit, ndtr
 from sklearn.exceptions import ConvergenceWarning
 
 from statblitz._base.coefficients import critical_values
@@ -23,7 +24,8 @@ from statblitz._base.warnings import warn
 from statblitz._numerics.chunks import chunks
 from statblitz._runtime.memory import require_memory
 from statblitz.smoothing import _components
-from statblitz.smoothing._jumps import NAMED_GAIN, Jump, find_jump, with_other_sides
+from statblitz.smoothing._detail import Curve, Space
+from statblitz.smoothing._jumps import Jump, with_other_sides
 from statblitz.smoothing._stepwise import Stepwise, orthonormal_rows
 
 if TYPE_CHECKING:
@@ -37,7 +39,6 @@ _LEVEL = 0.05
 #: Log odds beyond which a further move hardly changes the fit.
 _SURE = 8.0
 _MOST_STEPS = 200
-_ROWS_FOR_A_FUNCTION, _MOST_FUNCTIONS, _MOST_JUMPS = 6, 200, 8
 #: Critical values are found at up to this many points, and the others take those of the nearest.
 _MOST_ANCHORS = 400
 _N_DRAWS = 20_000
@@ -111,13 +112,6 @@ def grid(values: FloatArray) -> FloatArray:
     return np.column_stack([side.ravel() for side in np.meshgrid(*sides, indexing="ij")])
 
 
-class _Space(NamedTuple):
-    """A component's functions, smoothest first, at the rows and at other points."""
-
-    at_rows: FloatArray
-    at_points: FloatArray
-
-
 def _firth(design: FloatArray, y: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
     """The weights and the working response of a logistic fit. Firth's penalty keeps it finite.
 
@@ -176,10 +170,10 @@ class BandProblem:
         self._functions: dict[Component, FloatArray] = {}
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _space(self, component: Component, size: int, points: FloatArray) -> _Space:
+    def _space(self, component: Component, size: int, points: FloatArray, fine_tails: bool = False) -> Space:
         n, values = len(self._y), np.vstack([self._X[:, component], points]).T.astype(np.float64, order="C")
-        rows, is_curve_of_band = np.ascontiguousarray(values[:, :n]), len(component) == 1 and len(points) > 0
-        knots, bases = _components.fit_splines(rows, size, self._weights, is_curve_of_band)
+        rows = np.ascontiguousarray(values[:, :n])
+        knots, bases = _components.fit_splines(rows, size, self._weights, fine_tails)
         functions = bases.apply(_components.raw_splines(values, knots))
         if len(component) == 2:
             pair = np.array([[0, 1]])
@@ -190,7 +184,7 @@ class BandProblem:
         used = functions[0, functions[0, :, :n].any(axis=1)]
         if not (np.abs(used) < 1e100).all():
             raise ValueError("at lies so far outside the data that the band overflows.")
-        return _Space(used[:, :n] * self._roots, used[:, n:])
+        return Space(used[:, :n] * self._roots, used[:, n:])
 
     def _functions_of(self, component: Component) -> FloatArray:
         if component not in self._functions:
@@ -230,53 +224,6 @@ class BandProblem:
         taken = search.run(levels, 2 * len(self._y) // 3)
         return orthonormal_rows(np.vstack([*sure, *(f[:k] for f, k in zip(functions, taken, strict=True))]))
 
-    def _with_steps(self, splines: _Space, jumps: list[Jump], x: FloatArray, points: FloatArray) -> _Space:
-        cuts = np.array([jump.cut for jump in jumps])[:, None]
-        means = (x > cuts) @ self._weights[:, None]
-        steps = ((x > cuts) - means) * self._roots, (points[:, 0] > cuts) - means
-        return _Space(*map(np.vstack, zip(splines, steps, strict=True)))
-
-    def _resolved(
-        self, column: int, space: _Space, controls: FloatArray, points: FloatArray, simultaneous: bool
-    ) -> tuple[_Space, list[Jump]]:
-        """Adds steps to a curve, and doubles its knots, for as long as the data show more detail.
-
-        Detail that is too slight to show still makes a band miss somewhere, so a simultaneous one gets more
-        knots.
-        """
-        n, x, y, size = len(self._y), self._X[:, column], self._y * self._roots, self._n_basis
-        most = min(n / _ROWS_FOR_A_FUNCTION, len(np.unique(x)) / 2, _MOST_FUNCTIONS)
-        coarse, finest = _Space(self._coarse[column], np.zeros((_COARSE, len(points)))), space
-
-        def fitted(splines: _Space, jumps: list[Jump]) -> tuple[FloatArray, float, int]:
-            own = self._with_steps(splines, jumps, x, points).at_rows
-            basis = np.vstack([controls, orthonormal_rows(own, controls)])
-            return basis, float(np.sum((y - basis @ y @ basis) ** 2)), n - len(basis)
-
-        jumps: list[Jump] = []
-        basis, squares, df = fitted(space, jumps)
-        while True:
-            while len(jumps) < _MOST_JUMPS and (
-                jump := find_jump(x, y, self._roots, fitted(coarse, jumps)[0], basis)
-            ):
-                jumps.append(jump)
-                basis, squares, df = fitted(space, jumps)
-            if (size := 2 * size) > most:
-                break
-            wider, fewer, left = fitted(finer := self._space((column,), size, points), jumps)
-            if not (0 < left < df and 0 < fewer < squares):
-                break
-            finest = finer
-            if fdtrc(df - left, left, (squares / fewer - 1) * left / (df - left)) > _LEVEL:
-                break
-            space, basis, squares, df = finer, wider, fewer, left
-        # An early step may have stood for a bend that later knots hold.
-        for jump in jumps.copy():
-            _, more, left = fitted(space, others := [other for other in jumps if other is not jump])
-            if (more - squares) * df <= NAMED_GAIN * squares:
-                jumps, squares, df = others, more, left
-        return self._with_steps(finest if simultaneous else space, jumps, x, points), jumps
-
     def band(
         self,
         component: Component,
@@ -287,15 +234,16 @@ class BandProblem:
         selected_share: float,
     ) -> ComponentBand:
         """The chance of a miss is multiplied by ``selected_share``, as Benjamini and Yekutieli (2005) do."""
-        n, space = len(self._y), self._space(component, self._n_basis, points)
+        is_curve = len(component) == 1
+        splines = partial(self._space, component, points=points, fine_tails=is_curve)
+        n, space, response = len(self._y), splines(self._n_basis), self._y * self._roots
         controls = self._controls(component, space.at_rows)
-        (own, at_points), jumps = (
-            self._resolved(component[0], space, controls, points, simultaneous)
-            if len(component) == 1
-            else (space, [])
-        )
-        at_points, owners = with_other_sides(at_points, points[:, 0], jumps)
-        response = self._y * self._roots
+        jumps: list[Jump] = []
+        if is_curve:
+            x, coarse = self._X[:, component[0]], self._coarse[component[0]]
+            curve = Curve(x, response, self._roots, self._groups, controls, coarse, splines)
+            space, jumps = curve.resolved(space, self._n_basis, points[:, 0], simultaneous)
+        own, (at_points, owners) = space.at_rows, with_other_sides(space.at_points, points[:, 0], jumps)
         if self._is_binomial:
             roots, response = _firth(np.vstack([controls, own]) / self._roots, self._y, n * self._weights)
             controls, own = orthonormal_rows(controls * roots / self._roots), own * roots / self._roots
@@ -350,8 +298,10 @@ def _jackknife(
     n, residuals = len(response), response - basis @ response @ basis
     (covariance, unmeasured), sums = np.zeros((2, size, size)), np.zeros((3, len(mapping)))
     for rows in clusters_by_size(np.arange(n) if groups is None else groups, len(basis) + len(mapping)):
-        jackknife, own = Jackknife.of(block := basis.T[rows]), slice(len(basis) - size, None)
-        jackknife.inflations[jackknife.inflations > 1 / (1 - _MOST_LEVERAGE)] = 0
+        jackknife, own = (
+            Jackknife.of(block := basis.T[rows], highest=_MOST_LEVERAGE),
+            slice(len(basis) - size, None),
+        )
         moves = jackknife.moves(residuals[rows][:, None] @ block)[:, 0, own]
         alone = jackknife.directions[jackknife.inflations == 0][:, own]
         covariance += moves.T @ moves

@@ -8,9 +8,8 @@ from scipy.special import chdtri
 
 from statblitz._base.typing import FloatArray, IntArray
 
-_LEVEL, _LEAST_ROWS = 0.01, 5
-#: In variances, the gain of a cut that was named beforehand.
-NAMED_GAIN = 4.0
+#: Between a cut and an end; two cuts lie twice as far apart.
+_LEAST_ROWS = 5
 #: A cut whose squares are within so many variances of the best may be the true one. The chance that the true
 #: one is not is about 2 exp(-x / 2), or half a per cent (Siegmund 1988).
 _PLAUSIBLE = 12.0
@@ -33,27 +32,37 @@ def _gains(roots: FloatArray, basis: FloatArray, residuals: FloatArray, order: I
 
 
 def find_jump(
-    x: FloatArray, y: FloatArray, roots: FloatArray, coarse: FloatArray, fine: FloatArray
+    x: FloatArray,
+    y: FloatArray,
+    roots: FloatArray,
+    coarse: FloatArray,
+    fine: FloatArray,
+    known: list[Jump],
+    design_effect: float,
+    level: float,
+    least_gain: float,
 ) -> Jump | None:
     """A significant step beside two orthonormal bases. Those and y are multiplied by the weights' ``roots``.
 
     Fine splines mimic most of a step. So the cut that is best beside the coarse ones, being named beforehand,
-    needs less evidence beside them than the others do.
+    needs to gain only ``least_gain`` variances beside them.
     """
     n, order = len(x), np.argsort(x, kind="stable")
     cuts = np.flatnonzero(np.diff(x := x[order]))
     cuts = cuts[(cuts >= _LEAST_ROWS - 1) & (cuts < n - _LEAST_ROWS)]
+    for jump in known:
+        cuts = cuts[np.abs(cuts - np.searchsorted(x, jump.cut, "right") + 1) >= 2 * _LEAST_ROWS]
     if not len(cuts) or n < len(fine) + 2 * _LEAST_ROWS:
         return None
     rough, rest = (y - basis @ y @ basis for basis in (coarse, fine))
     # Differences of neighbours give the noise near a cut, with little of the jump in it.
     halves = np.diff(rest[order]) ** 2 / 2 * n / (n - len(fine))
     noise = np.maximum(uniform_filter1d(halves, max(20, int(2 * n**0.5)))[cuts], halves.mean())
-    noise += 1e-20 * (y @ y) + 1e-300
+    noise = design_effect * noise + 1e-20 * (y @ y) + 1e-300
     first, second = _gains(roots, coarse, rough, order)[cuts], _gains(roots, fine, rest, order)[cuts]
-    for gains, least in (first, NAMED_GAIN), (second, 0):
+    for gains, least in (first, least_gain), (second, 0):
         best = (gains / noise).argmax()
-        if gains[best] > chdtri(1, _LEVEL / len(cuts)) * noise[best] and second[best] > least * noise[best]:
+        if gains[best] > chdtri(1, level / len(cuts)) * noise[best] and second[best] > least * noise[best]:
             near = cuts[
                 (gains >= gains[best] - _PLAUSIBLE * noise[best]) & (np.abs(cuts - cuts[best]) <= n / 20)
             ]

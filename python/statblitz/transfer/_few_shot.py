@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import softmax
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
-from statblitz._base.parameters import check_choice, check_float, check_generator
+from statblitz._base.parameters import check_choice, check_float, check_generator, draw_seed
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomStateLike
 from statblitz._gram.kernel import for_each
 from statblitz._input import check_matrix
@@ -133,12 +134,41 @@ class FewShotClassifier(ClassifierMixin, EmbeddingEstimator):
             return np.array([check_float("hsic_weight", weight, 0, 1e12) / sharers for weight in given])
 
         def trial(weights: FloatArray, train: IntArray, seed: int, test: IntArray) -> IntArray:
-            model = copy.copy(self)
-            model._train(X[train], labels[train], sides, weights, np.random.default_rng(seed))
-            return (model._embed(X[test]) @ model.prototypes_.T).argmax(axis=1)
+            return self._trial(X[train], labels[train], sides, weights, seed, X[test]).argmax(axis=1)
 
         # On a copy of the stream, so that weights of 0 give the very fit without side information.
         return choose_weights(labels, len(sides), trial, copy.deepcopy(rng))
+
+    def _trial(
+        self,
+        X: FloatArray,
+        labels: IntArray,
+        sides: list[FloatArray],
+        weights: FloatArray,
+        seed: int,
+        new: FloatArray,
+    ) -> FloatArray:
+        """The cosines of new rows, under a copy that is trained on the others."""
+        model = copy.copy(self)
+        model._train(X, labels, sides, weights, np.random.default_rng(seed))
+        return model._embed(new) @ model.prototypes_.T
+
+    def _held_out_sharpness(
+        self, X: FloatArray, labels: IntArray, sides: list[FloatArray], rng: np.random.Generator
+    ) -> float:
+        """That of least log loss on every fourth row of each class, which a trial does not see."""
+        order, sizes = np.lexsort([rng.random(len(X)), labels]), np.bincount(labels)
+        is_held = (np.arange(len(X)) - (np.cumsum(sizes) - sizes)[labels[order]]) % 4 == 1
+        train, test = order[~is_held], order[is_held]
+        if not len(test):
+            return _SHARPNESS
+        cosines = self._trial(X[train], labels[train], sides, self.hsic_weight_, draw_seed(rng), X[test])
+        own, weights = (np.arange(len(test)), labels[test]), 1 / np.bincount(labels[test])[labels[test]]
+        found = minimize_scalar(
+            lambda sharpness: -weights @ log_softmax(sharpness * cosines, axis=1)[own],
+            bounds=(0.01, _SHARPNESS),
+        )
+        return float(found.x)
 
     def _train(
         self,
@@ -175,6 +205,7 @@ class FewShotClassifier(ClassifierMixin, EmbeddingEstimator):
                 raise ValueError("y must hold at least 2 classes, but has only 1 class.")
             sides = self._sides(side_information)
             self.hsic_weight_ = self._weights(X, labels, sides, rng)
+            self._sharpness = self._held_out_sharpness(X, labels, sides, copy.deepcopy(rng))
             self._train(X, labels, sides, self.hsic_weight_, rng)
         return self
 
@@ -182,8 +213,8 @@ class FewShotClassifier(ClassifierMixin, EmbeddingEstimator):
         return normalize(super()._embed(X))
 
     def predict_proba(self, X: MatrixLike) -> FloatArray:
-        """A softmax of the cosines, as if all classes were equally common. It is not calibrated."""
-        return softmax(_SHARPNESS * self.embed(X) @ self.prototypes_.T, axis=1)
+        """A softmax of the cosines, calibrated on held-out rows, as if all classes were equally common."""
+        return softmax(self._sharpness * self.embed(X) @ self.prototypes_.T, axis=1)
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """The class whose prototype is nearest."""

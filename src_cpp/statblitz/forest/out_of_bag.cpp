@@ -52,7 +52,7 @@ double error_of_leaf(const OutOfBag& forest, Row row, Index leaf) {
     return error / static_cast<double>(targets.values.cols);
 }
 
-constexpr Index n_folds = 32;
+constexpr Index n_folds = 32, least_folds = 5;
 using FoldSums = std::array<double, n_folds>;
 
 /// The features that one tree uses, and each fold's part of the rise in its error that shuffling one causes.
@@ -278,6 +278,8 @@ PermutationImportances permutation_importances(const OutOfBag& forest, Context& 
         }
         add(shares, tree.shares);
     });
+    const bool is_measured =
+        count > 1 && std::ranges::count_if(shares, [](double share) { return share > 0; }) >= least_folds;
     for (Index feature = 0; feature < p; ++feature) {
         const double mean = sums[feature] = count > 0 ? sums[feature] / count : none;
         const auto used = by_fold.find(static_cast<std::int32_t>(feature));
@@ -286,7 +288,7 @@ PermutationImportances permutation_importances(const OutOfBag& forest, Context& 
         // The folds' spread includes the trees' noise. The rest counts twice, since a row also lends its
         // value to others, and trains the trees that they test.
         const double of_sample = 2 * std::max(of_folds - of_trees, 0.0);
-        squares[feature] = count > 1 ? std::sqrt(of_sample + of_trees) : none;
+        squares[feature] = is_measured ? std::sqrt(of_sample + of_trees) : none;
     }
     return {std::move(sums), std::move(squares)};
 }

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "statblitz/core/context.hpp"
+#include "statblitz/core/error.hpp"
 #include "statblitz/hashing/functions.hpp"
 
 namespace statblitz::hashing {
@@ -24,6 +25,20 @@ struct Rows {
     Index n_cells = 0;                 // the features at the start of each row that are a table's cells
 
     Index size() const { return length(starts) - 1; }
+
+    Rows take(std::span<const Index> rows) const {
+        Rows part{{0}, {}, {}, {}, n_columns, n_cells};
+        for (const Index row : rows) {
+            require(row >= 0 && row < size(), "a row is out of range");
+            const auto copy = [&](const auto& from, auto& to) {
+                if (!from.empty())
+                    to.insert(to.end(), from.begin() + starts[row], from.begin() + starts[row + 1]);
+            };
+            copy(codes, part.codes), copy(values, part.values), copy(fields, part.fields);
+            part.starts.push_back(length(part.codes));
+        }
+        return part;
+    }
 };
 
 /// A table's rows hold the number 0 as -0, to tell it from a blank.

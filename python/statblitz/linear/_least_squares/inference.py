@@ -13,6 +13,7 @@ from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._numerics.large_squares import row_products
 from statblitz.linear._least_squares.f_test import classical_f_test, robust_f_test
 from statblitz.linear._least_squares.problem import LeastSquares
+from statblitz.linear._least_squares.rare_events import event_shares, event_sums, with_events
 
 
 class Surrogate(NamedTuple):
@@ -23,6 +24,8 @@ class Surrogate(NamedTuple):
     origin: FloatArray
     #: As in `Regression.errors`.
     elsewhere: Callable[[Regression, FloatArray, FloatArray], FloatArray]
+    #: Their `event_sums`, once that has been called.
+    event_sums: Callable[[], FloatArray]
 
 
 @dataclass(frozen=True)
@@ -76,11 +79,29 @@ class Terms:
             np.linalg.norm(np.vstack([root, self.intercept @ root]), axis=1), self.regression.scales
         )
 
+    def event_sums(self, targets: FloatArray, counts: FloatArray | None) -> FloatArray:
+        sizes = np.abs(self.residuals).max(axis=1, keepdims=True, initial=1e-300)
+        return event_sums(
+            targets,
+            self.residuals / sizes,
+            (self._rootless.weights > 0) * (1.0 if counts is None else counts),
+        )
+
     def sandwich(
         self, groups: IntArray | None, counts: FloatArray | None, n_jobs: int | None, elsewhere: Any = None
     ) -> tuple[FloatArray, FloatArray, FloatArray | None]:
         stderr, df, joint = self.regression.errors(self.intercept, groups, counts, n_jobs, elsewhere)
         return self._arranged(stderr, self.regression.scales), self._arranged(df, 1), joint
+
+
+def _robust_errors(
+    terms: Terms, noise: FloatArray, events: Callable[[], FloatArray], *arguments: Any
+) -> tuple[FloatArray, FloatArray, FloatArray | None]:
+    """The ``arguments`` are those of `Terms.sandwich`. The F test's sums gain two columns."""
+    stderr, df, joint = terms.sandwich(*arguments)
+    if (shares := event_shares(events())).any():
+        stderr = with_events(stderr, np.outer(noise, terms.unit_errors()), df, shares[:, None])
+    return stderr, df, None if joint is None else np.column_stack([joint, noise, shares])
 
 
 def infer(
@@ -93,7 +114,7 @@ def infer(
     surrogate: Surrogate | None = None,
 ) -> dict[str, Any]:
     """The ``errors`` are the fields of `Errors` in a plain tuple, or a function that gives them."""
-    n_stored, origin, elsewhere = surrogate or (problem.n_rows, 0.0, None)
+    n_stored, origin, *_ = surrogate or (problem.n_rows, 0.0)
     total = float(problem.weights.sum())
     n_rows = n_stored if counts is None else problem.unit * total
     df = max(0.0, float(n_rows - problem.rank - problem.fit_intercept))
@@ -113,7 +134,15 @@ def infer(
     elif classical:
         errors = np.outer(noise, terms.unit_errors()), df
     else:
-        errors = partial(terms.sandwich, groups, None if counts is None else counts.copy(), n_jobs, elsewhere)
+        counts = None if counts is None else counts.copy()
+        events = (
+            surrogate.event_sums
+            if surrogate
+            else partial(np.copy, terms.event_sums(problem.data.targets, counts))
+        )
+        errors = partial(
+            _robust_errors, terms, noise, events, groups, counts, n_jobs, surrogate and surrogate.elsewhere
+        )
         # The pass over a sparse X can cost many times its fit, so it waits until the errors are wanted.
         errors = errors if sp.issparse(problem.data.X) else errors()
     # The scale is that of a row of average weight, or of one copy.
@@ -130,9 +159,9 @@ def infer(
 
 
 def fit_statistics(
-    inference: dict[str, Any], target: int, rank: int, has_intercept: bool
+    inference: dict[str, Any], target: int, rank: int, has_intercept: bool, pvalues: FloatArray
 ) -> tuple[list[str], dict[str, float]]:
-    """The lines that end R's ``summary.lm``, and their figures."""
+    """The lines that end R's ``summary.lm``, and their figures. ``pvalues`` are those of the table."""
     scale, df = inference["scales"][target], inference["df"]
     lines = [f"Residual standard error {scale:.5g} on {df:.10g} degrees of freedom"]
     figures = {"sigma": scale, "df_residual": df}
@@ -147,7 +176,7 @@ def fit_statistics(
         if joint is None or not left:
             test = classical_f_test(left, rank, df)
         else:
-            test = robust_f_test(joint[target], has_intercept)
+            test = robust_f_test(joint[target], has_intercept, pvalues[has_intercept:])
         figures |= {"f_statistic": test.statistic, "df_model": rank, "f_pvalue": test.pvalue}
         lines.append(str(test))
     return lines, figures

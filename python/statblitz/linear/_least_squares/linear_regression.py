@@ -149,9 +149,11 @@ class LinearRegression(LinearRegressor):
             self._store(rows, coefs, problem.x_means + origin[:p], problem.y_means + origin[p:])
             self.coef_ = self.coef_ if rows.y_is_vector else np.atleast_2d(self.coef_)
 
+            events: list[FloatArray] = []
+
             def elsewhere(like: Regression, mapping: FloatArray, sizes: FloatArray) -> FloatArray:
                 empty = like._replace(X=None, weights=np.empty(0), residuals=np.empty(0))
-                return shards.reduce(
+                sums, of_events = shards.reduce(
                     sandwich_sums,
                     add,
                     empty,
@@ -162,11 +164,19 @@ class LinearRegression(LinearRegressor):
                     problem.unit,
                     is_counted,
                 )
+                events.append(of_events)
+                return sums
 
             if not positive:
                 counts = rows.weights if is_counted else None
                 self._inference = infer(
-                    problem, coefs, classical, None, counts, None, Surrogate(n_rows, origin[:p], elsewhere)
+                    problem,
+                    coefs,
+                    classical,
+                    None,
+                    counts,
+                    None,
+                    Surrogate(n_rows, origin[:p], elsewhere, events.pop),
                 )
                 self.rank_ = problem.rank
 
@@ -215,4 +225,5 @@ class LinearRegression(LinearRegressor):
         """:meth:`coef_table` as text, with the residual standard error, R-squared and the F test."""
         table = self.coef_table(target)
         has_intercept = len(table.terms) > self.coef_.shape[-1]
-        return table.summary().extended(*fit_statistics(self._inference, target, self.rank_, has_intercept))
+        found = fit_statistics(self._inference, target, self.rank_, has_intercept, table.pvalue)
+        return table.summary().extended(*found)

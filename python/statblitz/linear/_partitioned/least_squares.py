@@ -6,6 +6,7 @@ from statblitz._base.linear import wide_product
 from statblitz._base.sandwich import Regression
 from statblitz._base.typing import FloatArray
 from statblitz._numerics.partitions import Shard
+from statblitz.linear._least_squares.rare_events import event_sums
 
 
 def sandwich_sums(
@@ -17,11 +18,12 @@ def sandwich_sums(
     intercepts: FloatArray,
     unit: float,
     is_counted: bool,
-) -> FloatArray | None:
-    """``unit`` is that of the weights, and ``sizes`` are those of the residuals."""
+) -> tuple[FloatArray, FloatArray] | None:
+    """With the `event_sums`. ``unit`` is that of the weights, and ``sizes`` are those of the residuals."""
     if not (weights := shard.row_weights()).any():
         return None
     X = shard.matrix("csr")
     residuals = (shard.targets() - wide_product(X, coefs.T) - intercepts).T * np.sqrt(weights / unit) / sizes
     own = like._replace(X=X, weights=weights / unit, residuals=np.ascontiguousarray(residuals))
-    return own.row_sums(mapping, weights if is_counted else None, None)
+    events = event_sums(shard.targets().T, residuals, weights if is_counted else 1.0 * (weights > 0))
+    return own.row_sums(mapping, weights if is_counted else None, None), events

@@ -100,7 +100,10 @@ def sum_error(terms: FloatArray, repeats: FloatArray, y: FloatArray) -> float:
     """The standard error of ``elpd``. Rare events make the terms skewed without a heavy tail."""
     n = float(repeats.sum())
     plain = float(np.sqrt(repeats @ (terms - repeats @ terms / n) ** 2))
-    commonest = np.bincount(np.unique(y, return_inverse=True)[1], repeats).max()
+    counts = np.bincount(np.unique(y, return_inverse=True)[1], repeats)
+    if len(counts) <= 2:  # so y has no tail
+        return plain
+    commonest = counts.max()
     usual = USUAL_SKEWNESS + (commonest / max(n - commonest, 1)) ** 0.5
     return plain * tail_widening(skewness(terms, repeats), n, usual)
 

@@ -60,6 +60,7 @@ def study():
         "gamma": random.gamma(3, np.exp(score)),
         "weight": 1.0 * random.integers(4, size=N),
         "exposure": random.normal(size=N) / 3,
+        "rare": 50.0 * (random.random(N) < 0.1) * (town != "c"),
     }
     order = np.argsort(score)
     return frame.iloc[order].reset_index(drop=True), {name: values[order] for name, values in targets.items()}
@@ -118,6 +119,8 @@ def test_the_partitioning_changes_nothing(parts):
         (LinearRegression(), "gaussian"),
         (LinearRegression(fit_intercept=False, covariance_type="hessian"), "gaussian"),
         (LinearRegression(frequency_weights=True), "gaussian"),
+        (LinearRegression(frequency_weights=True), "rare"),
+        (GLM(), "rare"),
     ],
     ids=str,
 )

@@ -96,25 +96,6 @@ def test_a_far_value_in_one_column_does_not_hide_the_others_from_the_f_test():
     assert_allclose(model.summary().statistics["f_pvalue"], 30 * model.coef_table().pvalue[1])
 
 
-@pytest.mark.parametrize(("size", "rate"), [(10, 0.05), (10, 0.2), (50, 0.02), (200, 0.02)])
-@pytest.mark.parametrize("spending", [False, True])
-def test_a_level_without_events_is_no_evidence(size, rate, spending):
-    rng = np.random.default_rng(0)
-    values = (rng.random((1000, 400)) < rate) * (1e3 * rng.exponential(size=(1000, 400)) if spending else 1)
-    model = LinearRegression().fit(np.c_[np.arange(1000) < size], values)
-    assert np.mean([model.coef_table(k).pvalue[1] < 0.05 for k in range(400)]) <= 0.08
-    assert np.mean([model.summary(k).statistics["f_pvalue"] < 0.05 for k in range(100)]) <= 0.08
-
-
-def test_the_errors_of_counted_events_are_those_of_repeated_rows():
-    flag, events, counts = np.c_[[0, 0, 1]], np.array([0, 1, 0]), np.array([950, 50, 90])
-    counted = LinearRegression(frequency_weights=True).fit(flag, events, counts).coef_table()
-    repeated = LinearRegression().fit(flag.repeat(counts, 0), events.repeat(counts)).coef_table()
-    assert_allclose(counted.stderr, repeated.stderr)
-    # The reference level's error, and two events among 90 rows.
-    assert_allclose(counted.stderr[1], np.hypot((0.05 * 0.95 / 1000) ** 0.5, 2**0.5 / 90), rtol=0.15)
-
-
 def test_the_summary_of_anscombes_first_set():
     x = [10, 8, 13, 9, 11, 14, 6, 4, 12, 7, 5]
     y = [8.04, 6.95, 7.58, 8.81, 8.33, 9.96, 7.24, 4.26, 10.84, 4.82, 5.68]

@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from statblitz._base.coefficients import critical_values
 from statblitz._base.display import ResultTable
 from statblitz._base.plotting import get_axes
+from statblitz._base.rare_events import event_share, with_events
 from statblitz._base.results import Result
 from statblitz._base.sandwich import Jackknife, clusters_by_size
 from statblitz._base.typing import FloatArray, IntArray
@@ -158,7 +159,7 @@ class BandProblem:
         self._roots, self._n_basis = np.sqrt(self._weights), max(2, min(n_basis, n // 4))
         deviations = y - y[0] - self._weights @ (y - y[0])
         self._unit = 1.0 if is_binomial else float(np.abs(deviations).max()) or 1.0
-        self._y = y if is_binomial else deviations / self._unit
+        self._given_y, self._y = y, y if is_binomial else deviations / self._unit
         size = 16 * n * (_COARSE * p + 5 * max(n_basis, 16) * len(selected))
         require_memory(size, f"The bands of a model of {p:,} columns", "Use fewer columns or rows.")
         self._coarse = np.empty((p, _COARSE, n))
@@ -261,14 +262,19 @@ class BandProblem:
         if self._is_binomial and np.isin(self._y, (0, 1)).all():
             # Where there are no events the residuals are small, though the log odds are barely known.
             variances = np.maximum(variances, _forms(mapping, apart * (n * self._weights) @ apart.T))
-        rests_on_one = _forms(mapping, unmeasured) > np.square(mapping).sum(axis=1) / 2
-        estimate = np.where(is_lost, np.nan, mapping @ (apart @ response) * self._unit)
-        stderr = np.where(is_lost | rests_on_one, np.nan, np.sqrt(variances) * self._unit)
         directions = mapping / np.linalg.norm(mapping, axis=1, keepdims=True).clip(1e-300)
         parts = chunks(len(mapping), len(anchors))
         nearest = np.concatenate(
             [(directions[part] @ directions[anchors].T).argmax(axis=1) for part in parts]
         )
+        if not self._is_binomial:
+            residuals = response - basis @ response @ basis
+            noise = np.linalg.norm(residuals) / max(n - len(basis), 1) ** 0.5
+            classical, share = noise * np.linalg.norm(mapping, axis=1), event_share(self._given_y, residuals)
+            variances = with_events(np.sqrt(variances), classical, df[nearest], share) ** 2
+        rests_on_one = _forms(mapping, unmeasured) > np.square(mapping).sum(axis=1) / 2
+        estimate = np.where(is_lost, np.nan, mapping @ (apart @ response) * self._unit)
+        stderr = np.where(is_lost | rests_on_one, np.nan, np.sqrt(variances) * self._unit)
         own_level = _pointwise_level(directions[anchors], level) if simultaneous else level
         own_level = 1 - (1 - own_level) * selected_share
         margin = stderr * critical_values(own_level, df)[nearest]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, xlogy
 
+from statblitz._base.rare_events import event_sums
 from statblitz._base.typing import FloatArray
 from statblitz.linear._inference.likelihood import Likelihood, PartialLikelihood
 
@@ -22,6 +23,8 @@ class RowSums(NamedTuple):
     pearson: float
     #: The terms of the log-likelihood that no coefficient changes.
     constant: float
+    #: The `event_sums` of a Gaussian model.
+    events: FloatArray = np.zeros((1, 6))
 
     @classmethod
     def of(cls, likelihood: Likelihood, trials: FloatArray, counts: FloatArray | None) -> "RowSums":
@@ -29,9 +32,14 @@ class RowSums(NamedTuple):
         n_rows = len(used) if counts is None else counts[used].sum()
         if isinstance(likelihood, PartialLikelihood):
             return cls(n_rows, len(used), np.nan, np.nan, likelihood.log_likelihood(0.0))
-        return cls(
+        sums = cls(
             n_rows, len(used), likelihood.prior.sum(), likelihood.pearson(), _constant(likelihood, trials)
         )
+        if likelihood.loss.family != "gaussian":
+            return sums
+        residuals = likelihood.residuals[:, used] / np.sqrt(likelihood.prior[used])
+        copies = np.ones(len(used)) if counts is None else counts[used]
+        return sums._replace(events=event_sums(likelihood.loss.y[:, used], residuals, copies))
 
     def log_likelihood(self, family: str, loss: float) -> float:
         """From half the deviance. NaN for a Tweedie law, which has no closed form."""

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from statblitz._base.linear import LARGEST_COPY, wide_product
 from statblitz._base.parameters import check_bool, check_choice
+from statblitz._base.rare_events import event_shares, root_with_events
 from statblitz._base.sandwich import check_covariance, method_name
 from statblitz._base.typing import FloatArray, IntArray, Matrix
 from statblitz._input import number_groups
@@ -164,7 +165,7 @@ class Study:
             )
         with native_context(self.n_jobs, blas=self.start.size < 300) as context:
             likelihood, optimum = self._at_optimum(context)
-            figures = self._figures(likelihood, optimum)
+            figures = self._figures(likelihood, optimum, sums := self._row_sums(likelihood))
             # Each output's intercept is a combination of the centred coefficients.
             width, count = len(likelihood.centres) + 1, likelihood.n_outputs
             intercepts = np.kron(np.eye(count), np.append(-likelihood.centres, 1))[: count * self.intercept]
@@ -173,6 +174,16 @@ class Study:
             terms, df = np.eye(len(optimum.coefs)), covariance.df.copy()
             if self.intercept:
                 terms[width - 1 :: width], df[width - 1 :: width] = intercepts, own_df
+            if (share := event_shares(sums.events)[0]) and self.options.covariance_type in (
+                "robust",
+                "cluster",
+            ):
+                # The intercept comes first, since a reference level's events are in every other level's term.
+                classical = figures["dispersion"] ** 0.5 * optimum.factor.root
+                covariance = replace(
+                    covariance,
+                    root=root_with_events(covariance.root, classical, terms[::-1], df[::-1], share),
+                )
             stderr = covariance.stderr(terms).reshape(count, width)
             tests = self._tests(sandwich, covariance, optimum.coefs)
             note = self._compare_with_null(likelihood, optimum, covariance, figures, context)
@@ -213,9 +224,9 @@ class Study:
         name = {"hessian": "classical", "hc0": name.replace("3", "0", 1)}.get(kind, name)
         return name + ", and no less than the model's" * (self.options.firth and kind != "hessian")
 
-    def _figures(self, likelihood: Likelihood, optimum: Optimum) -> dict[str, float]:
+    def _figures(self, likelihood: Likelihood, optimum: Optimum, sums: RowSums) -> dict[str, float]:
         counts, family, rank = self._counts(), self.loss.family, optimum.factor.root.shape[1]
-        n_rows = (sums := self._row_sums(likelihood)).n_rows
+        n_rows = sums.n_rows
         df = max(0.0, n_rows * likelihood.n_outputs - rank)
         figures = {"n_rows": n_rows, "deviance": 2 * optimum.loss, "df_residual": df}
         if family == "cox":

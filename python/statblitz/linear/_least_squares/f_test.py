@@ -21,8 +21,8 @@ import numpy as np
 from scipy.special import fdtrc
 
 from statblitz._base.coefficients import pvalue_text
+from statblitz._base.rare_events import with_events
 from statblitz._base.typing import FloatArray
-from statblitz.linear._least_squares.rare_events import with_events
 
 _SLOPES_SHARE = 0.1
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from statblitz._base.rare_events import event_shares, event_sums, root_with_events, with_events
 from statblitz._base.sandwich import Errors, Regression, method_name
 from statblitz._base.typing import BoolArray, FloatArray, IntArray
 from statblitz._numerics.large_squares import row_products
 from statblitz.linear._least_squares.f_test import classical_f_test, robust_f_test
 from statblitz.linear._least_squares.problem import LeastSquares
-from statblitz.linear._least_squares.rare_events import event_shares, event_sums, with_events
 
 
 class Surrogate(NamedTuple):
@@ -80,11 +80,8 @@ class Terms:
         )
 
     def event_sums(self, targets: FloatArray, counts: FloatArray | None) -> FloatArray:
-        sizes = np.abs(self.residuals).max(axis=1, keepdims=True, initial=1e-300)
         return event_sums(
-            targets,
-            self.residuals / sizes,
-            (self._rootless.weights > 0) * (1.0 if counts is None else counts),
+            targets, self.residuals, (self._rootless.weights > 0) * (1.0 if counts is None else counts)
         )
 
     def sandwich(
@@ -185,10 +182,13 @@ def fit_statistics(
 def slope_covariance(problem: LeastSquares, coefs: FloatArray, scale: float | None) -> FloatArray:
     """For noise of variance ``scale**2 / weight``; without a scale, HC3. NaN where there is none."""
     terms = Terms.of(problem, coefs)
-    root = terms.regression.root[:-1] * terms.regression.scales[:, None]
+    root: FloatArray = terms.regression.root[:-1] * terms.regression.scales[:, None]
     if scale is None:
-        known = ~np.isnan(terms.sandwich(None, None, None)[1])
-        root = root @ terms.regression.middle_root()
+        df = terms.sandwich(None, None, None)[1]
+        known, classical, root = ~np.isnan(df), root, root @ terms.regression.middle_root()
+        if share := event_shares(terms.event_sums(problem.data.targets, None))[0]:
+            noise = np.linalg.norm(terms.residuals) / max(problem.n_rows - root.shape[1], 1) ** 0.5
+            root = root_with_events(root, noise * classical, np.eye(len(root)), df[-len(root) :], share)
     else:
         known, root = terms.identified, root * (scale / np.sqrt(problem.unit))
     known = known[-len(root) :]

@@ -3,10 +3,10 @@
 import numpy as np
 
 from statblitz._base.linear import wide_product
+from statblitz._base.rare_events import event_sums
 from statblitz._base.sandwich import Regression
 from statblitz._base.typing import FloatArray
 from statblitz._numerics.partitions import Shard
-from statblitz.linear._least_squares.rare_events import event_sums
 
 
 def sandwich_sums(

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from statblitz._base.coefficients import CoefficientTable, t_tests
 from statblitz._base.parameters import check_float, check_int
+from statblitz._base.rare_events import event_share, with_events
 from statblitz._base.results import Summary
 from statblitz._base.typing import FloatArray, IntArray, MatrixLike
 from statblitz._input import check_numeric_target, count_terms
@@ -72,7 +73,7 @@ def _select(Z: FloatArray, loss: Loss, alpha: float | None, n_informative: float
     return refit
 
 
-def _debias(Z: FloatArray, refit: Refit, is_binomial: bool, context: Context) -> FloatArray:
+def _debias(Z: FloatArray, y: FloatArray, refit: Refit, is_binomial: bool, context: Context) -> FloatArray:
     """The estimates, their standard errors and their degrees of freedom.
 
     Column j's instrument is its residual on its neighbours, made orthogonal to the other selected columns.
@@ -99,7 +100,7 @@ def _debias(Z: FloatArray, refit: Refit, is_binomial: bool, context: Context) ->
         # Halfway between holds the level of least squares, but not that of logistic regression.
         relax = 1.0 if is_binomial else 0.5
         neighbours = nodewise(weighted, noise_rate(n_effective, width, 1.0), relax, context)
-    figures = np.empty((3, width))
+    figures, share = np.empty((3, width)), event_share(y, residuals)
     for block in chunks(width, 2 * n_rows):
         columns = weighted[:, block].T
         instruments = columns.copy() if neighbours is None else columns - neighbours[block] @ weighted.T
@@ -110,16 +111,16 @@ def _debias(Z: FloatArray, refit: Refit, is_binomial: bool, context: Context) ->
         overlaps, moves = np.einsum("ji,ji->j", instruments, columns), instruments @ residuals
         squares = np.square(instruments, out=instruments)
         sizes, variances = squares.sum(axis=1), squares @ np.square(residuals * inflations)
-        if is_binomial:  # a few events can leave every residual of a column small
-            variances = np.maximum(variances, sizes * np.square(residuals).sum() / np.count_nonzero(roots))
+        df = ((squares @ inflations) ** 2 / (np.square(squares) @ inflations**3).clip(1e-300)).clip(1)
+        # A few events can leave every residual of a column small.
+        stderr, classical = (
+            np.sqrt(variances),
+            np.sqrt(sizes * np.square(residuals).sum() / np.count_nonzero(roots)),
+        )
+        stderr = np.maximum(stderr, classical) if is_binomial else with_events(stderr, classical, df, share)
         is_measured = (sizes > 1e-8) & (np.abs(overlaps) > 1e-8) & (squares @ is_alone < 1e-6 * sizes)
         overlaps = np.where(is_measured, overlaps, np.nan) * lengths[block]
-        df = (squares @ inflations) ** 2 / (np.square(squares) @ inflations**3).clip(1e-300)
-        figures[:, block] = (
-            estimates[block] + moves / overlaps,
-            np.sqrt(variances) / np.abs(overlaps),
-            df.clip(1),
-        )
+        figures[:, block] = estimates[block] + moves / overlaps, stderr / np.abs(overlaps), df
     return figures
 
 
@@ -197,7 +198,7 @@ class DebiasedLasso(MeanModel):
             refit = _select(Z, loss, alpha, int(min(events)) if is_binomial else n_rows, context)
             self._figures = np.full((3, matrix.shape[1]), np.nan)
             if len(varying):
-                self._figures[:, varying] = _debias(Z, refit, is_binomial, context)
+                self._figures[:, varying] = _debias(Z, loss.y[0], refit, is_binomial, context)
             self._figures[:2, varying] *= unit / scales
             columns, coefs = refit.columns, unit * refit.coefs[:-1] / scales[refit.columns]
             solution = Solutions(

@@ -256,6 +256,30 @@ def test_one_cluster_has_no_error(family):
     assert np.isnan(make(family).fit(X, y, groups=0 * groups).coef_table().stderr).all()
 
 
+@pytest.mark.parametrize("kind", ["robust", "hessian", "hc0"])
+def test_a_single_terms_wald_test_is_its_t_test(kind):
+    X, y, _, _ = small("poisson")
+    model = GLM("poisson", covariance_type=kind).fit(np.column_stack([X, np.ones(len(X))]), y)
+    table, tests = model.coef_table(), model.wald_tests()
+    assert_allclose(tests.statistic, table.statistic[1:] ** 2)
+    assert_allclose(tests.pvalue, table.pvalue[1:])
+    assert tests.df.tolist() == [1, 1, 1, 0]
+
+
+def test_a_factors_degrees_of_freedom_follow_the_formula():
+    rng = np.random.default_rng(0)
+    X = {"a": rng.choice(list("pqr"), 90), "x": rng.normal(size=90), "b": rng.choice(list("stuv"), 90)}
+    tests = GLM("gaussian").fit(X, rng.normal(size=90)).wald_tests()
+    dummies = [X[name][:, None] == np.unique(X[name])[1:] for name in "ab"]
+    design = np.column_stack([np.ones(90), X["x"], *dummies])
+    influence = np.linalg.pinv(design)
+    inflations = 1 / (1 - np.diag(design @ influence))
+    for column, rows in (0, influence[2:4]), (2, influence[4:]):
+        shares, size = np.diag(np.linalg.pinv(rows) @ rows), len(rows)
+        wishart = (size + 1) / size * (shares @ inflations) ** 2 / (2 * shares**2 @ inflations**3)
+        assert tests.df_denominator[column] == pytest.approx(wishart - size + 1)
+
+
 def test_more_levels_than_clusters_have_no_joint_test():
     X, y = framed("poisson")
     tests = GLM("poisson").fit(X, y, groups=np.arange(400) % 3).wald_tests()

@@ -59,7 +59,7 @@ class Covariance:
     def measurable(self, places: IntArray) -> FloatArray:
         """A basis of the combinations of these coefficients that have an error, as rows."""
         sizes = np.hypot(*(np.linalg.norm(m[places], axis=1) for m in (self.root, 1e-3 * self.unmeasured)))
-        scaled = np.eye(len(self.df))[places] / np.where(sizes > 0, sizes, 1)[:, None]
+        scaled = (places[:, None] == np.arange(len(self.df))) / np.where(sizes > 0, sizes, 1)[:, None]
         if self.unmeasured.size:
             scaled = np.linalg.svd(scaled @ self.unmeasured)[0].T @ scaled
             # Rounding must not leave a trace of a column that does not vary.
@@ -173,13 +173,19 @@ class Sandwich:
 
     def _joint_sums(self, contrasts: list[FloatArray]) -> FloatArray:
         traces, squares = sums = np.zeros((2, len(contrasts)))
-        bases: list[FloatArray] = []
+        bases, ends = None, np.cumsum([len(rows) for rows in contrasts])[:-1]
         for root, jackknife, _, counts in self._units():
-            bases = bases or [np.linalg.qr((rows @ root).T)[0] for rows in contrasts]
+            if bases is None:
+                sets = np.split(np.vstack(contrasts) @ root, ends)
+                bases = np.hstack([np.linalg.qr(rows.T)[0] for rows in sets])
             first, second = jackknife.inflations, jackknife.inflations**2 / counts
-            flat = jackknife.directions.reshape(-1, root.shape[1])
-            for k, basis in enumerate(bases):
-                parts = (flat @ basis).reshape(*first.shape, -1)
+            every = (jackknife.directions.reshape(-1, root.shape[1]) @ bases).reshape(*first.shape, -1)
+            if first.shape[1] == 1:  # the products are squared lengths
+                lengths = np.add.reduceat(np.square(every[:, 0]), np.append(0, ends), axis=1)
+                traces += first[:, 0] @ lengths
+                squares += 2 * (first * second)[:, 0] @ np.square(lengths)
+                continue
+            for k, parts in enumerate(np.split(every, ends, axis=2)):
                 products = parts @ parts.transpose(0, 2, 1)
                 once, twice = (np.einsum("gaa,ga->g", products, factors) for factors in (first, second))
                 traces[k] += once.sum()

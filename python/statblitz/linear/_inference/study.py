@@ -22,6 +22,7 @@ from statblitz.linear._inference.covariance import Covariance, Sandwich
 from statblitz.linear._inference.likelihood import Likelihood, free_outputs, likelihood_of
 from statblitz.linear._inference.measures import DISPERSED, RowSums
 from statblitz.linear._inference.optimum import Factor, Optimum, maximize, uncentred
+from statblitz.linear._inference.wald import wald_tests
 
 MOST_COEFFICIENTS = 1000
 
@@ -71,6 +72,10 @@ class Options(NamedTuple):
         else:
             clusters = check_covariance(kind, groups, n_rows)[1]
         return cls(kind, clusters, *(check_bool(name, settings[name]) for name in cls._fields[2:]))
+
+    @property
+    def is_jackknife(self) -> bool:
+        return self.covariance_type in ("robust", "cluster")
 
     @property
     def keeps_scale(self) -> bool:
@@ -174,16 +179,11 @@ class Study:
             terms, df = np.eye(len(optimum.coefs)), covariance.df.copy()
             if self.intercept:
                 terms[width - 1 :: width], df[width - 1 :: width] = intercepts, own_df
-            if (share := event_shares(sums.events)[0]) and self.options.covariance_type in (
-                "robust",
-                "cluster",
-            ):
+            if self.options.is_jackknife and (share := event_shares(sums.events)[0]):
                 # The intercept comes first, since a reference level's events are in every other level's term.
                 classical = figures["dispersion"] ** 0.5 * optimum.factor.root
-                covariance = replace(
-                    covariance,
-                    root=root_with_events(covariance.root, classical, terms[::-1], df[::-1], share),
-                )
+                root = root_with_events(covariance.root, classical, terms[::-1], df[::-1], share)
+                covariance = replace(covariance, root=root)
             stderr = covariance.stderr(terms).reshape(count, width)
             tests = self._tests(sandwich, covariance, optimum.coefs)
             note = self._compare_with_null(likelihood, optimum, covariance, figures, context)
@@ -252,17 +252,8 @@ class Study:
 
     def _tests(self, sandwich: Sandwich, covariance: Covariance, coefs: FloatArray) -> FloatArray:
         starts = np.arange(0, len(coefs), self.X.shape[1] + 1)[:, None]
-        contrasts = [covariance.measurable((starts + places).ravel()) for _, places in self.term_sets]
-        sizes = np.array([len(rows) for rows in contrasts], float)
-        df = np.array([covariance.df_of(rows).min(initial=np.inf) for rows in contrasts])
-        statistics = np.array([_wald(rows @ coefs, rows @ covariance.root) for rows in contrasts])
-        if self.options.covariance_type in ("robust", "cluster") and (joint := sizes > 1).any():
-            # Hotelling's law, since the sandwich of several terms is a noisy matrix.
-            wishart = sandwich.joint_df([rows for rows in contrasts if len(rows) > 1])
-            df[joint] = wishart - sizes[joint] + 1
-            statistics[joint] *= df[joint] / wishart
-        statistics = np.where((df > 0) & (sizes > 0), statistics / sizes.clip(1), np.nan)
-        return np.column_stack([statistics, sizes, np.where(np.isnan(statistics), np.nan, df)])
+        sets = [(starts + places).ravel() for _, places in self.term_sets]
+        return wald_tests(sets, coefs, covariance, sandwich.joint_df if self.options.is_jackknife else None)
 
     def _compare_with_null(
         self,
@@ -286,14 +277,3 @@ class Study:
         return " ".join(
             text for text, holds in zip((_DEPENDENT, _SEPARATED, _ALONE), reasons, strict=True) if holds
         )
-
-
-def _wald(values: FloatArray, root: FloatArray) -> float:
-    """NaN if their covariance is singular, as it is with no more clusters than terms."""
-    if not len(values):
-        return np.nan
-    sizes = np.linalg.norm(root, axis=1)
-    vectors, roots, _ = np.linalg.svd(root / sizes[:, None], full_matrices=False)
-    if len(roots) < len(values) or roots[-1] < 1e-7:
-        return np.nan
-    return float(np.square(values / sizes @ vectors / roots).sum())

@@ -21,10 +21,8 @@ def event_sums(targets: FloatArray, residuals: FloatArray, counts: FloatArray) -
     least = targets.min(axis=1, keepdims=True, where=used, initial=np.inf)
     largest = targets.max(axis=1, keepdims=True, where=used, initial=-np.inf)
     tied = [np.einsum("ti,i->t", targets == value, counts) for value in (0, least, largest)]
-    squares, sizes = (
-        np.einsum("ti,ti->t", residuals, residuals),
-        np.einsum("ti,i->t", np.abs(residuals), np.sqrt(counts)),
-    )
+    squares = np.einsum("ti,ti->t", residuals, residuals)
+    sizes = np.einsum("ti,i->t", np.abs(residuals), np.sqrt(counts))
     return np.column_stack([np.full(len(targets), counts.sum()), *tied, squares, sizes])
 
 

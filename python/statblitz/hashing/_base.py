@@ -56,7 +56,7 @@ from statblitz.hashing._design import (
 from statblitz.hashing._largest import LargestWeights, largest_weights
 from statblitz.hashing._layout import HASHES, MAX_SLOTS
 from statblitz.hashing._order import StreamOrder
-from statblitz.hashing._passes import choose_passes
+from statblitz.hashing._passes import choose_passes, most_passes
 from statblitz.hashing._progress import curve, watched
 from statblitz.hashing._stream import Learner, is_stream, labelled_batches, split_batch
 
@@ -170,6 +170,8 @@ class HashedModel(Estimator):
     ) -> int:
         """For a model that has been set up, and has learnt nothing."""
         rows, targets, weights = examples
+        if most_passes(len(targets) if weights is None else int(np.count_nonzero(weights))) < 2:
+            return 1
         trial: HashedModel = object.__new__(type(self))
         trial.__dict__ = vars(self) | {name: getattr(self, name).copy() for name in _RUNNING}
         trial._table = np.zeros(self._table.shape)

@@ -52,9 +52,8 @@ class StreamOrder:
             self._kept = [rest for part in self._kept if len((rest := part.below(self._share)).rows)]
             self._n_kept = sum(len(part.rows) for part in self._kept)
         weights = np.ones(len(targets)) if weights is None else weights
-        if len(
-            (part := _Kept(rows, targets, weights, self._rng.random(len(targets))).below(self._share)).rows
-        ):
+        part = _Kept(rows, targets, weights, self._rng.random(len(targets))).below(self._share)
+        if len(part.rows):
             self._kept.append(part)
             self._n_kept += len(part.rows)
 

@@ -18,6 +18,10 @@ def _losses(scores: FloatArray, targets: FloatArray, n_classes: int) -> FloatArr
     return -log_expit(scores[:, 0] * (2 * targets - 1)) if n_classes else (scores[:, 0] - targets) ** 2
 
 
+def most_passes(n_rows: int) -> int:
+    return 1 if n_rows < _LEAST_ROWS else min(_MOST_PASSES, _MOST_STEPS // n_rows)
+
+
 def choose_passes(
     scores_after: Callable[[int, FloatArray], FloatArray],
     targets: FloatArray,
@@ -30,9 +34,6 @@ def choose_passes(
     """
     weights = np.ones(len(targets)) if weights is None else weights
     rows = np.flatnonzero(weights)
-    most = min(_MOST_PASSES, _MOST_STEPS // len(rows))
-    if most < 2 or len(rows) < _LEAST_ROWS:
-        return 1
     # In the order of the targets, every class and range gives its share.
     held_out, training = rows[np.argsort(targets[rows], kind="stable")[2::5]], weights.copy()
     training[held_out] = 0
@@ -42,7 +43,7 @@ def choose_passes(
         return _losses(scores_after(count, training)[held_out], targets[held_out], n_classes)
 
     passes, losses = 1, losses_after(1)
-    while 2 * passes <= most:
+    while 2 * passes <= most_passes(len(rows)):
         gains = losses - (losses := losses_after(passes))
         if not shares @ gains > np.linalg.norm(shares * (gains - shares @ gains)) * _STANDARD_ERRORS:
             break

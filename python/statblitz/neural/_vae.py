@@ -65,11 +65,8 @@ def _mean_error(values: FloatArray, is_plain: bool = False) -> float:
         return math.nan
     found = 0 if is_plain else skewness(values)
     allowance = found / math.sqrt(n) * (2 * 1.96**2 + 1) / (6 * 1.96)
-    return (
-        float(np.linalg.norm(values - values.mean()))
-        / math.sqrt(n * (n - 1))
-        * (tail_widening(found, n) + allowance)
-    )
+    plain = float(np.linalg.norm(values - values.mean())) / math.sqrt(n * (n - 1))
+    return plain * (tail_widening(found, n) + allowance)
 
 
 class VariationalAutoencoder(Autoencoder):

@@ -304,10 +304,8 @@ def _jackknife(
     n, residuals = len(response), response - basis @ response @ basis
     (covariance, unmeasured), sums = np.zeros((2, size, size)), np.zeros((3, len(mapping)))
     for rows in clusters_by_size(np.arange(n) if groups is None else groups, len(basis) + len(mapping)):
-        jackknife, own = (
-            Jackknife.of(block := basis.T[rows], highest=_MOST_LEVERAGE),
-            slice(len(basis) - size, None),
-        )
+        block, own = basis.T[rows], slice(len(basis) - size, None)
+        jackknife = Jackknife.of(block, highest=_MOST_LEVERAGE)
         moves = jackknife.moves(residuals[rows][:, None] @ block)[:, 0, own]
         alone = jackknife.directions[jackknife.inflations == 0][:, own]
         covariance += moves.T @ moves

@@ -67,12 +67,8 @@ class Curve:
         Detail that is too slight to show still makes a band miss somewhere, so a simultaneous one gets more
         knots.
         """
-        x, y, finest, (level, least_gain) = (
-            self.x,
-            self.y,
-            space,
-            _SIMULTANEOUS if simultaneous else _POINTWISE,
-        )
+        x, y, finest = self.x, self.y, space
+        level, least_gain = _SIMULTANEOUS if simultaneous else _POINTWISE
         jumps: list[Jump] = []
         basis, squares, df = self._fitted(space.at_rows, jumps)
         effect = _design_effect(basis[len(self.controls) :], y - basis @ y @ basis, df, self.groups)

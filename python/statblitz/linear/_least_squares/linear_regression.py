@@ -169,15 +169,8 @@ class LinearRegression(LinearRegressor):
 
             if not positive:
                 counts = rows.weights if is_counted else None
-                self._inference = infer(
-                    problem,
-                    coefs,
-                    classical,
-                    None,
-                    counts,
-                    None,
-                    Surrogate(n_rows, origin[:p], elsewhere, events.pop),
-                )
+                surrogate = Surrogate(n_rows, origin[:p], elsewhere, events.pop)
+                self._inference = infer(problem, coefs, classical, None, counts, None, surrogate)
                 self.rank_ = problem.rank
 
     @functools.cached_property

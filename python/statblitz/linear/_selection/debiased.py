@@ -113,10 +113,8 @@ def _debias(Z: FloatArray, y: FloatArray, refit: Refit, is_binomial: bool, conte
         sizes, variances = squares.sum(axis=1), squares @ np.square(residuals * inflations)
         df = ((squares @ inflations) ** 2 / (np.square(squares) @ inflations**3).clip(1e-300)).clip(1)
         # A few events can leave every residual of a column small.
-        stderr, classical = (
-            np.sqrt(variances),
-            np.sqrt(sizes * np.square(residuals).sum() / np.count_nonzero(roots)),
-        )
+        stderr = np.sqrt(variances)
+        classical = np.sqrt(sizes * np.square(residuals).sum() / np.count_nonzero(roots))
         stderr = np.maximum(stderr, classical) if is_binomial else with_events(stderr, classical, df, share)
         is_measured = (sizes > 1e-8) & (np.abs(overlaps) > 1e-8) & (squares @ is_alone < 1e-6 * sizes)
         overlaps = np.where(is_measured, overlaps, np.nan) * lengths[block]

@@ -57,28 +57,34 @@ class StreamOrder:
             self._kept.append(part)
             self._n_kept += len(part.rows)
 
+    def _are_neighbours_alike(self, targets: FloatArray, n_classes: int) -> bool:
+        """Against the differences of random pairs of the sample."""
+        if n_classes:
+            by_chance = 1 - np.sum((np.bincount(targets.astype(np.intp)) / len(targets)) ** 2)
+        else:
+            by_chance = 2 * targets.var()
+        return bool(self._changes / self._n_pairs < by_chance * (1 - _BEYOND_CHANCE / self._n_pairs**0.5))
+
     def require_harmless(self, score: Callable[[core.Rows], FloatArray], n_classes: int) -> None:
         """``score`` gives the final model's scores, with a column for each."""
         if not (self._kept and self._n_pairs):
             return
         targets, weights = (np.concatenate([part[k] for part in self._kept]) for k in (1, 2))
+        if not self._are_neighbours_alike(targets, n_classes):
+            return
         weights /= weights.max()
         weights /= weights.sum()
         scores = np.concatenate([score(part.rows) for part in self._kept])
         if n_classes:
-            labels = targets.astype(np.intp)
-            shares = np.bincount(labels, weights, n_classes)
+            shares = np.bincount(targets.astype(np.intp), weights, n_classes)
             predicted = weights @ (softmax(scores, axis=1) if n_classes > 2 else expit(scores * [-1, 1]))
             # Twice the divergence is the classes' counterpart of the squared error over the variance.
-            error = 2 * rel_entr(shares, predicted).sum()
-            spread, by_chance = 2 * entr(shares).sum(), 1 - np.sum((np.bincount(labels) / len(labels)) ** 2)
+            error, spread = 2 * rel_entr(shares, predicted).sum(), 2 * entr(shares).sum()
         else:
             variance = weights @ (targets - weights @ targets) ** 2
-            error = (weights @ (scores[:, 0] - targets)) ** 2 / (variance or np.inf)
-            spread, by_chance = 1.0, 2 * targets.var()
+            error, spread = (weights @ (scores[:, 0] - targets)) ** 2 / (variance or np.inf), 1.0
         noise = (_BEYOND_CHANCE + max(n_classes - 2, 0) ** 0.5) ** 2 * (weights @ weights)
-        likeness = 1 - self._changes / self._n_pairs / by_chance if by_chance else 0.0
-        if error > max(_MOST_LOST * spread, noise) and likeness > _BEYOND_CHANCE / self._n_pairs**0.5:
+        if error > max(_MOST_LOST * spread, noise):
             raise ValueError(
                 "The stream is sorted or drifts, and the model would describe only its end: its mean "
                 "prediction for the stream's own rows is far from their mean. Shuffle the rows, or pass them "

@@ -160,6 +160,27 @@ def test_too_few_draws_and_too_few_steps_warn():
         fit(MixedLogit({0: "normal"}, max_iter=1, random_state=0), data)
 
 
+@pytest.mark.filterwarnings("ignore:n_draws", "ignore:Separation. the terms")
+@pytest.mark.parametrize("model", [MixedLogit, SparseMixedLogit])
+@pytest.mark.parametrize("seed", range(8))
+def test_people_who_never_err_leave_the_spread_of_tastes_unbounded(model, seed):
+    """Each takes the most or the least of one attribute, so only the ratio of mean to spread is known."""
+    X, _, situation, person = make_choices([0, 0, 0], n_people=12, n_choices=5, random_state=seed)
+    utility = (X[:, 0] * np.where(person % 3, 1, -1)).reshape(-1, 4)
+    y = (utility == utility.max(axis=1, keepdims=True)).ravel()
+    with pytest.warns(ConvergenceWarning, match="ever larger tastes"):
+        fitted = fit(model({0: "normal"}, n_draws=64, random_state=0), (X, y, situation, person))
+    assert np.isnan(fitted.stderr_).all()
+
+
+@pytest.mark.parametrize("effect", [0, 1])
+def test_the_huge_tastes_of_nearly_collinear_terms_are_not_separation(effect):
+    X, y, situation, person = make_choices([effect, 0, 0], n_people=60, n_choices=3, random_state=4)
+    X[:, 2] = X[:, 1] + 1e-3 * X[:, 2]
+    model = fit(MixedLogit({0: "normal"}, random_state=0), (X, y, situation, person))
+    assert 30 < abs(model.coef_[2]) < 3 * model.stderr_[2]
+
+
 def test_a_cross_section_with_shared_draws_recovers_the_tastes(monkeypatch):
     monkeypatch.setattr(_mixing, "_MOST_VALUES", 1)
     X, y, situation, _ = make_choices([-1, 1], [[0, 0], [0, 1]], n_people=8000, n_choices=1, random_state=0)

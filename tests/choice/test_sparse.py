@@ -41,6 +41,18 @@ def test_zero_means_and_correlations_are_recovered(link):
         assert np.count_nonzero(model.params_path_[0]) < np.count_nonzero(model.params_)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", [10, 11, 13, 21, 23])
+def test_the_search_survives_a_curvature_that_vanishes(seed):
+    """Five people's choices are fitted ever better by larger tastes."""
+    covariance = np.diag([9, 0, 0, 0, 0])
+    data = make_choices(
+        [1, 1, 0, 0, 0], covariance, n_people=5, n_choices=5, n_alternatives=2, random_state=seed
+    )
+    model = fit(SparseMixedLogit({0: "normal"}, n_draws=64, n_lams=5, random_state=0), data)
+    assert 25 * np.log(0.5) < model.log_likelihood_ <= 0
+
+
 def test_cross_validation_keeps_what_matters():
     model = fit(SparseMixedLogit(RANDOM, criterion="cv", cv=3, n_lams=12, **SETTINGS), panel())
     assert not zeros(model) & {"x0", "x1", "x3", "chol.x0:x1"}

@@ -198,11 +198,7 @@ class MixedLogit(ChoiceModel):
         if self.n_draws is None and -_bias(repeats, weights) > _NEGLIGIBLE_BIAS * weights.sum() ** 0.5:
             likelihood, full = self._centre_draws(likelihood, choices, design, full)
             repeats = self._repeats(choices, design, full.params)
-        optimum = self._select(likelihood, full)
-        if not optimum.converged:
-            message = f"BFGS stopped after {optimum.n_iter} steps without converging. Raise max_iter or tol."
-            warn(message, ConvergenceWarning)
-        self._report(likelihood, optimum, full.params, repeats, clusters)
+        self._report(likelihood, self._select(likelihood, full), full.params, repeats, clusters)
 
     def _centre_draws(
         self, likelihood: Likelihood, choices: Choices, design: FloatArray, full: Optimum
@@ -242,9 +238,18 @@ class MixedLogit(ChoiceModel):
         noise = self._simulation_error(likelihood, repeats, inverse, covariance.diagonal())
         if self.covariance_type == "auto":
             covariance = covariance + np.diag(noise**2)
-        if curvatures[0] < 1e-7 * curvatures[-1]:
-            message = "The likelihood is flat or not at a maximum, so there are no standard errors."
-            warn(f"{message} Use fewer random tastes, or more data.", ConvergenceWarning)
+        is_unbounded = likelihood.is_unbounded(full)
+        if not (optimum.converged or is_unbounded):
+            message = f"BFGS stopped after {optimum.n_iter} steps without converging. Raise max_iter or tol."
+            warn(message, ConvergenceWarning)
+        if is_unbounded or curvatures[0] < 1e-7 * curvatures[-1]:
+            cause = (
+                "Separation: ever larger tastes fit the choices as well, and the estimates are infinite"
+                if is_unbounded
+                else "The likelihood is flat or not at a maximum"
+            )
+            message = f"{cause}, so there are no standard errors. Use fewer random tastes, or more data."
+            warn(message, ConvergenceWarning)
             covariance[:] = noise[:] = np.nan
 
         self._params, self.n_iter_ = params, optimum.n_iter

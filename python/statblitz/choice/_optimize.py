@@ -88,14 +88,29 @@ class Likelihood:
         rows = (self.gradient(params) - np.array(moved))[:, free] / size
         return (rows + rows.T) / 2
 
+    def is_unbounded(self, params: FloatArray) -> bool:
+        """Whether the tastes are huge for standardised terms, and the choices do not reject twice as much.
+
+        Nearly collinear terms without an effect pass that test too, but lose as much by doubling as at zero.
+        """
+        if np.abs(params).max() < 30:
+            return False
+        none, here, doubled = (
+            float(self.weights @ self.simulator(k * params).log_likelihoods) for k in range(3)
+        )
+        return here - doubled < min(2, (here - none) / 4)
+
+    def _outer_products(self, scores: FloatArray) -> FloatArray:
+        """BHHH's estimate of the information. The ridge helps with few people."""
+        return (scores.T * self.weights) @ scores + 1e-3 * self.weights.sum() * np.eye(scores.shape[1])
+
     def maximize(self, params: FloatArray, free: BoolArray, penalty: Penalty | None = None) -> Optimum:
         """The parameters that are not ``free`` are 0."""
         params, block, total = params * free, np.ix_(free, free), self.weights.sum()
         cost = penalty or (lambda _: 0.0)
         at = self.simulator(params)
         value, gradient = self.weights @ at.log_likelihoods, self.weights @ at.scores
-        # BHHH: the scores' outer products estimate the information. The ridge helps with few people.
-        hessian = (at.scores.T * self.weights) @ at.scores + 1e-3 * total * np.eye(len(params))
+        hessian = self._outer_products(at.scores)
         for n_iter in range(self.max_iter):
             if penalty is None:
                 step: FloatArray = np.zeros(len(params))
@@ -117,6 +132,9 @@ class Likelihood:
                 return Optimum(params, float(value), n_iter, False)
             slope = self.weights @ at.scores
             hessian = _damped_update(hessian, trial - params, gradient - slope)
+            # Where the tastes run off, the curvature vanishes, and rounding would leave it negative.
+            if _is_near_singular(hessian):
+                hessian = self._outer_products(at.scores)
             params, value, gradient = trial, reached, slope
         return Optimum(params, float(value), self.max_iter, False)
 
@@ -130,3 +148,9 @@ def _damped_update(hessian: FloatArray, step: FloatArray, change: FloatArray) ->
     if found < 0.2 * expected:
         change = predicted + 0.8 * expected / (expected - found) * (change - predicted)
     return hessian - np.outer(predicted, predicted) / expected + np.outer(change, change) / (step @ change)
+
+
+def _is_near_singular(hessian: FloatArray) -> bool:
+    with safe_threads(len(hessian)):
+        values = np.linalg.eigvalsh(hessian)
+    return bool(values[0] <= 1e-13 * values[-1])

@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+import traceback
 from pathlib import Path
 
 from joblib import Parallel, delayed
@@ -59,15 +60,20 @@ def main() -> int:
             if not re.search(arguments.pattern, f"{entry.run.__module__} {name}"):
                 continue
             kinds = [kind for kind in entry.kinds if kind in arguments.kinds]
-            measured = parallel(
-                delayed(measure)(name, kind, arguments.trials, arguments.rows) for kind in kinds
-            )
+            try:
+                measured = parallel(
+                    delayed(measure)(name, kind, arguments.trials, arguments.rows) for kind in kinds
+                )
+            except Exception:  # one entry's crash must not cost the hour that the others take
+                traceback.print_exc()
+                failures.append(f"{name}, which raised")
+                continue
             cells = dict(zip(kinds, measured, strict=True))
             print(line := row(entry, cells, arguments.trials), flush=True)
             failures += [f"{name} on {kind}" for kind, cell in cells.items() if entry.fails(cell)]
             if arguments.write:
                 publish({name: line})
-    print("Beyond the limit: " + "; ".join(failures) if failures else "Every rate is within its limit.")
+    print("Failed: " + "; ".join(failures) if failures else "Every rate is within its limit.")
     return bool(failures)
 
 

@@ -151,6 +151,30 @@ def test_default_errors_allow_for_people_whose_tastes_differ():
         MultinomialLogit(covariance_type="hessian").fit(X, y, situation=situation, cluster=person)
 
 
+@pytest.mark.parametrize(("sizes", "n_exposed"), [([600] + [20] * 19, 10), ([400, 5, 5] + [30] * 17, 3)])
+def test_default_errors_allow_for_a_cluster_that_dominates_a_term(sizes, n_exposed):
+    cluster = np.repeat(np.arange(20), sizes)
+    rows, offer = np.arange(len(cluster)).repeat(2), np.tile([1, 0], len(cluster))
+    X, rejected = np.column_stack([offer, offer * (cluster[rows] < n_exposed)]), []
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        taken = rng.normal(0, 0.7, 20)[cluster] + rng.logistic(size=len(cluster)) > 0
+        model = MultinomialLogit().fit(X, taken[rows] == offer, situation=rows, cluster=cluster[rows])
+        rejected.append(model.coef_table().pvalue[1] < 0.05)
+    assert np.mean(rejected) <= 0.08
+
+
+def test_only_a_term_that_rests_on_one_person_has_no_error():
+    frame = table()
+    frame["c"] = np.random.default_rng(0).normal(size=len(frame)) * (frame["who"] == "p0003")
+    model = MultinomialLogit().fit(frame, "y", **ROLES)
+    without = MultinomialLogit().fit(frame.drop(columns="c"), "y", **ROLES)
+    assert_allclose(model.stderr_, [*without.stderr_, np.nan], rtol=0.02)
+    assert "one cluster" in model.summary()
+    worth = model.willingness_to_pay("a").stderr
+    assert_allclose(worth, [*without.willingness_to_pay("a").stderr, np.nan], rtol=0.02)
+
+
 def test_a_reference_without_constants_is_refused():
     with pytest.raises(ValueError, match="constants=True"):
         MultinomialLogit(reference="w").fit(table(), "y", **ROLES)

@@ -25,6 +25,7 @@ from statblitz._input import (
     split_roles,
     term_starts,
 )
+from statblitz.choice._clusters import InformationRoot, jackknife_scores, summed
 from statblitz.choice._data import Choices, PerRow, number_labels
 from statblitz.choice._logit import LogitFit, derivatives, fit_logit, logit
 from statblitz.choice._null import fit_statistics, null_log_likelihood
@@ -266,7 +267,12 @@ class ChoiceModel(TermInput, Estimator):
         return fit
 
     def _covariance(
-        self, inverse: FloatArray, scores: FloatArray, weights: FloatArray, clusters: IntArray | None
+        self,
+        inverse: FloatArray,
+        scores: FloatArray,
+        weights: FloatArray,
+        clusters: IntArray | None,
+        root: InformationRoot,
     ) -> FloatArray:
         """From the inverse information, and the score, weight and cluster of each independent unit.
 
@@ -278,9 +284,14 @@ class ChoiceModel(TermInput, Estimator):
             return inverse
         copies = weights if self.frequency_weights else np.ones(len(weights))
         moves = scores @ inverse * (weights / copies)[:, None]
+        most_df = np.full(len(inverse), np.inf)
         if clusters is not None:
             codes = np.unique(clusters, return_inverse=True)[1]
-            moves = np.column_stack([np.bincount(codes, column * copies) for column in moves.T])
+            if self.covariance_type == "auto" and 1 < codes.max() + 1 < copies.sum():
+                totals, most_df = jackknife_scores(scores * weights[:, None], root, codes)
+                moves = totals @ inverse
+            else:
+                moves = summed(moves * copies[:, None], codes)
             copies = np.ones(len(moves))
             self._method += f" over {len(moves)} clusters"
         covariance, n_units = moves.T * copies @ moves, float(copies.sum())
@@ -301,6 +312,7 @@ class ChoiceModel(TermInput, Estimator):
         self._df = np.clip(1.5 * evenness, 1, n_units - 1)
         # A sandwich collapses where a term rests on a few choices. The Hessian's error does not.
         factors = np.sqrt(np.maximum(1 + 1 / self._df, inverse.diagonal() / variances))
+        factors[most_df == 0], self._df = np.nan, np.clip(most_df, 1, self._df)
         self._method += ", at least the Hessian's"
         return covariance * factors * factors[:, None]
 
@@ -315,7 +327,7 @@ class ChoiceModel(TermInput, Estimator):
         """Every parameter with its standard error and t test."""
         check_is_fitted(self, "coef_")
         stderr = np.sqrt(self.params_covariance_.diagonal())
-        note = "NaN: the estimate is infinite, or the likelihood is flat."
+        note = "NaN: the estimate is infinite or rests on one cluster, or the likelihood is flat."
         return t_tests(self.param_names_, self.params_, stderr, self._df, self._method, note)
 
     def summary(self) -> Summary:
@@ -329,9 +341,11 @@ class ChoiceModel(TermInput, Estimator):
         """Minus each other term's mean taste over that for ``price``, a column's name or position."""
         check_is_fitted(self, "coef_")
         tastes, slopes = self._mean_tastes()
-        used = slopes.any(axis=0)
-        covariance = slopes[:, used] @ self.params_covariance_[np.ix_(used, used)] @ slopes[:, used].T
-        df = np.broadcast_to(self._df, used.shape)[: len(tastes)]
+        known = ~np.isnan(self.params_covariance_.diagonal())
+        covariance = slopes[:, known] @ self.params_covariance_[np.ix_(known, known)] @ slopes[:, known].T
+        unknown = slopes[:, ~known].any(axis=1)
+        covariance[unknown] = covariance[:, unknown] = np.nan
+        df = np.broadcast_to(self._df, known.shape)[: len(tastes)]
         return willingness_to_pay(self.terms_, tastes, covariance, self._position(price, "price"), df)
 
     def _probabilities(self, choices: Choices, values: FloatArray) -> FloatArray:

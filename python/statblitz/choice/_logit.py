@@ -19,12 +19,12 @@ def logit(choices: Choices, utilities: FloatArray) -> tuple[FloatArray, FloatArr
 
 def derivatives(
     choices: Choices, design: FloatArray, probabilities: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """Each situation's score, and minus the Hessian of the weighted sum."""
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Each situation's score, minus the Hessian of the weighted sum, and rows with that cross product."""
     scores = -choices.sums(probabilities[:, None] * design)
     centered = design + choices.spread(scores)
     centered *= np.sqrt(probabilities * choices.spread(choices.weights))[:, None]
-    return scores, cross_product(centered, centered)
+    return scores, cross_product(centered, centered), centered
 
 
 class LogitFit(NamedTuple):
@@ -32,6 +32,7 @@ class LogitFit(NamedTuple):
     log_likelihood: float
     scores: FloatArray
     information: FloatArray
+    information_root: FloatArray
     n_iter: int
     converged: bool
     #: Where the likelihood has no maximum, the coefficients that are still growing.
@@ -43,7 +44,7 @@ def fit_logit(choices: Choices, design: FloatArray, tol: float, max_iter: int) -
     weights, coefs, n_iter = choices.weights, np.zeros(design.shape[1]), 0
     probabilities, logs = logit(choices, design @ coefs)
     while True:
-        scores, information = derivatives(choices, design, probabilities)
+        scores, information, root = derivatives(choices, design, probabilities)
         step = np.linalg.lstsq(information, weights @ scores, rcond=None)[0]
         converged = bool(weights @ scores @ step / 2 <= tol * weights.sum())
         if converged or n_iter == max_iter:
@@ -58,4 +59,4 @@ def fit_logit(choices: Choices, design: FloatArray, tol: float, max_iter: int) -
     change = design @ step
     separated = converged and change.min() < -0.5 and change.max() < 1e-3
     diverging = (np.abs(step) > 0.01 * np.abs(step).max()) & separated
-    return LogitFit(coefs, float(weights @ logs), scores, information, n_iter, converged, diverging)
+    return LogitFit(coefs, float(weights @ logs), scores, information, root, n_iter, converged, diverging)

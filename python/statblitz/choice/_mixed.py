@@ -22,6 +22,7 @@ from statblitz._base.typing import FloatArray, IntArray, MatrixLike, RandomState
 from statblitz._base.warnings import warn
 from statblitz.choice._base import ChoiceModel
 from statblitz.choice._centred_draws import CentredDraws
+from statblitz.choice._clusters import InformationRoot
 from statblitz.choice._data import Choices, PerRow
 from statblitz.choice._mixing import VARIANCES, Mixing, Simulation, Simulator
 from statblitz.choice._optimize import Likelihood, Optimum
@@ -234,7 +235,8 @@ class MixedLogit(ChoiceModel):
         curvatures, directions = np.linalg.eigh(likelihood.information(full, np.ones(len(full), bool)))
         inverse = directions / np.abs(curvatures) @ directions.T
         scores = (at if full is params else likelihood.simulator(full)).scores
-        covariance = self._covariance(inverse, scores, weights, clusters)
+        root = InformationRoot(scores * np.sqrt(weights)[:, None], 1)
+        covariance = self._covariance(inverse, scores, weights, clusters, root)
         noise = self._simulation_error(likelihood, repeats, inverse, covariance.diagonal())
         if self.covariance_type == "auto":
             covariance = covariance + np.diag(noise**2)
@@ -290,7 +292,7 @@ class MixedLogit(ChoiceModel):
         np.add.at(totals, np.arange(len(weights)) % n_sets, (values * weights[:, None]).swapaxes(0, 1))
         errors = np.sqrt(totals.var(axis=1, ddof=1).sum(axis=0))
         self.simulation_stderr_, self.simulation_bias_ = float(errors[0]), _bias(runs, weights)
-        ratio = np.max(errors[1:] / np.sqrt(np.maximum(variances, 1e-300)))
+        ratio = np.fmax.reduce(errors[1:] / np.sqrt(np.maximum(variances, 1e-300)))
         if ratio > _MOST_NOISE or -self.simulation_bias_ > _MOST_BIAS * weights.sum():
             cure = "Use fewer random tastes." if self._is_centred else "Raise n_draws, or leave it out."
             warn(

@@ -9,6 +9,7 @@ from statblitz._base.parameters import check_float, check_int
 from statblitz._base.typing import FloatArray, IntArray
 from statblitz._base.warnings import warn
 from statblitz.choice._base import ChoiceModel
+from statblitz.choice._clusters import InformationRoot
 from statblitz.choice._data import Choices
 from statblitz.choice._logit import logit
 
@@ -78,7 +79,8 @@ class MultinomialLogit(ChoiceModel):
             warn(message, ConvergenceWarning)
         self.log_likelihood_, self.n_iter_ = fit.log_likelihood, fit.n_iter
         inverse = np.linalg.pinv(fit.information, hermitian=True)
-        covariance = self._covariance(inverse, fit.scores, choices.weights, clusters)
+        root = InformationRoot(fit.information_root, np.diff(choices.situation_starts))
+        covariance = self._covariance(inverse, fit.scores, choices.weights, clusters, root)
         covariance[fit.diverging] = covariance[:, fit.diverging] = np.nan
         self._store(
             self.terms_,

@@ -231,6 +231,19 @@ def test_a_cox_likelihood_that_rises_for_ever_gives_no_errors():
         assert "separated" in table.note
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_first_class_beyond_a_narrow_gap_is_named_as_separated():
+    for seed in 8, 35, 52, 106, 120, 128, 151:
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(30, 3))
+        X[:2, 0], X[1, 1:] = [-1e-5, 1e-5], X[0, 1:]
+        y = (X[:, 0] > 0) * (1 + (X[:, 1] + rng.normal(size=30) / 2 > 0))
+        table = GLM("multinomial").fit(X, y).coef_table()
+        assert np.isnan(table.stderr).all()
+        assert "separated" in table.note
+        assert "depends" not in table.note
+
+
 def test_firth_ends_on_few_weighted_rows():
     for seed in 3, 94, 111:
         rng = np.random.default_rng(seed)

@@ -135,6 +135,10 @@ class Likelihood:
                 np.maximum(self.weights, 1e-90 * least, out=self.weights, where=~is_small)
         return value
 
+    def largest(self, change: FloatArray) -> float:
+        """The most that a change in the scores moves a row that counts."""
+        return float(np.abs(change).max(where=self.weights > 0, initial=0))
+
     def pearson(self) -> float:
         """The sum of the squared residuals over their variances."""
         return float(np.sum(self.residuals**2 / np.where(self.weights > 0, self.weights, 1)))
@@ -217,10 +221,17 @@ class Multinomial(Likelihood):
         is_chosen = self.loss.y == np.arange(len(every))[:, None]
         chances = softmax(self._with_offsets(every), axis=0)
         chances[self._negligible(chances * self.prior, self._least) & ~is_chosen] = 0
+        np.maximum(chances, 1e-90, out=chances, where=is_chosen)  # a very badly fitted row keeps a weight
         self._chances = chances = chances / np.maximum(chances.sum(axis=0), 1e-300)
         self.residuals = (self.prior * (is_chosen - chances))[1:]
         self.weights = (self.prior * chances * (1 - chances))[1:]
         return self._expansion.move_to(every, self.context)
+
+    def largest(self, change: FloatArray) -> float:
+        """Between the classes that still have a chance, of which the first need not be one."""
+        every, live = np.pad(change, ((1, 0), (0, 0))), self._chances > 0
+        spans = every.max(axis=0, where=live, initial=-np.inf) - every.min(axis=0, where=live, initial=np.inf)
+        return float(spans.max(where=self.prior > 0, initial=0))
 
     def pearson(self) -> float:
         chosen = self._chances[self.loss.y[0].astype(np.intp), np.arange(len(self.prior))]

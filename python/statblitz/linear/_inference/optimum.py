@@ -95,7 +95,7 @@ def maximize(likelihood: Likelihood, start: FloatArray, firth: bool) -> Optimum:
             length = float(np.clip(length * last[1] / fall, 0.01, 1.0))
         direction = factor.root @ (factor.root.T @ gradient)
         change = likelihood.scores(direction)
-        largest = np.abs(change).max(where=likelihood.weights > 0, initial=0)
+        largest = likelihood.largest(change)
         # On few rows Firth's steps may crawl. At the last, a thousandth of a standard error is near enough.
         is_near = n_steps == _MOST_STEPS and firth and gradient @ direction < 1e-6
         if largest < _LAST_CHANGE or is_near or likelihood.loss.family == "gaussian":

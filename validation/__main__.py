@@ -55,24 +55,23 @@ def main() -> int:
         parser.error("--write needs every kind, at its own size")
     print("| " + " | ".join(["Method", "Rate", "Trials", *GRID]) + " |")
     failures = []
-    with Parallel(arguments.jobs) as parallel:
-        for name, entry in all_entries().items():
-            if not re.search(arguments.pattern, f"{entry.run.__module__} {name}"):
-                continue
-            kinds = [kind for kind in entry.kinds if kind in arguments.kinds]
-            try:
-                measured = parallel(
-                    delayed(measure)(name, kind, arguments.trials, arguments.rows) for kind in kinds
-                )
-            except Exception:  # one entry's crash must not cost the hour that the others take
-                traceback.print_exc()
-                failures.append(f"{name}, which raised")
-                continue
-            cells = dict(zip(kinds, measured, strict=True))
-            print(line := row(entry, cells, arguments.trials), flush=True)
-            failures += [f"{name} on {kind}" for kind, cell in cells.items() if entry.fails(cell)]
-            if arguments.write:
-                publish({name: line})
+    for name, entry in all_entries().items():
+        if not re.search(arguments.pattern, f"{entry.run.__module__} {name}"):
+            continue
+        kinds = [kind for kind in entry.kinds if kind in arguments.kinds]
+        try:
+            measured = Parallel(arguments.jobs)(
+                delayed(measure)(name, kind, arguments.trials, arguments.rows) for kind in kinds
+            )
+        except Exception:  # one entry's crash must not cost the hour that the others take
+            traceback.print_exc()
+            failures.append(f"{name}, which raised")
+            continue
+        cells = dict(zip(kinds, measured, strict=True))
+        print(line := row(entry, cells, arguments.trials), flush=True)
+        failures += [f"{name} on {kind}" for kind, cell in cells.items() if entry.fails(cell)]
+        if arguments.write:
+            publish({name: line})
     print("Failed: " + "; ".join(failures) if failures else "Every rate is within its limit.")
     return bool(failures)
 

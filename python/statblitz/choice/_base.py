@@ -283,7 +283,7 @@ class ChoiceModel(TermInput, Estimator):
         if self.covariance_type == "hessian":
             return inverse
         copies = weights if self.frequency_weights else np.ones(len(weights))
-        moves = scores @ inverse * (weights / copies)[:, None]
+        moves: FloatArray = scores @ inverse * (weights / copies)[:, None]
         most_df = np.full(len(inverse), np.inf)
         if clusters is not None:
             codes = np.unique(clusters, return_inverse=True)[1]

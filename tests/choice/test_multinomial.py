@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from statblitz.choice import MixedLogit, MultinomialLogit, wide_to_long
+from statblitz.choice._clusters import InformationRoot, jackknife_scores
 from statblitz.datasets import make_choices
 from tests.shared_data import read_reference, read_table
 
@@ -162,6 +163,17 @@ def test_default_errors_allow_for_a_cluster_that_dominates_a_term(sizes, n_expos
         model = MultinomialLogit().fit(X, taken[rows] == offer, situation=rows, cluster=cluster[rows])
         rejected.append(model.coef_table().pvalue[1] < 0.05)
     assert np.mean(rejected) <= 0.08
+
+
+def test_a_cluster_of_high_leverage_is_left_out_of_a_newton_step():
+    rng = np.random.default_rng(0)
+    rows, scores = rng.normal(size=(120, 3)), rng.normal(size=(60, 3))
+    codes = rng.permutation(np.repeat(np.arange(4), [30, 10, 10, 10]))
+    totals, _ = jackknife_scores(scores, InformationRoot(rows, 2), codes)
+    for cluster, total in enumerate(totals):
+        others = rows[codes.repeat(2) != cluster]
+        step = np.linalg.solve(others.T @ others, scores[codes == cluster].sum(axis=0))
+        assert_allclose(np.linalg.solve(rows.T @ rows, total), step)
 
 
 def test_only_a_term_that_rests_on_one_person_has_no_error():

@@ -283,17 +283,17 @@ class ChoiceModel(TermInput, Estimator):
         if self.covariance_type == "hessian":
             return inverse
         copies = weights if self.frequency_weights else np.ones(len(weights))
-        moves: FloatArray = scores @ inverse * (weights / copies)[:, None]
+        totals: FloatArray = scores * (weights / copies)[:, None]
         most_df = np.full(len(inverse), np.inf)
         if clusters is not None:
-            codes = np.unique(clusters, return_inverse=True)[1]
+            codes, weighted = np.unique(clusters, return_inverse=True)[1], scores * weights[:, None]
             if self.covariance_type == "auto" and 1 < codes.max() + 1 < copies.sum():
-                totals, most_df = jackknife_scores(scores * weights[:, None], root, codes)
-                moves = totals @ inverse
+                totals, most_df = jackknife_scores(weighted, root, codes)
             else:
-                moves = summed(moves * copies[:, None], codes)
-            copies = np.ones(len(moves))
-            self._method += f" over {len(moves)} clusters"
+                totals = summed(weighted, codes)
+            copies = np.ones(len(totals))
+            self._method += f" over {len(totals)} clusters"
+        moves = totals @ inverse
         covariance, n_units = moves.T * copies @ moves, float(copies.sum())
         if self.covariance_type == "robust":
             return covariance
@@ -312,7 +312,8 @@ class ChoiceModel(TermInput, Estimator):
         self._df = np.clip(1.5 * evenness, 1, n_units - 1)
         # A sandwich collapses where a term rests on a few choices. The Hessian's error does not.
         factors = np.sqrt(np.maximum(1 + 1 / self._df, inverse.diagonal() / variances))
-        factors[most_df == 0], self._df = np.nan, np.clip(most_df, 1, self._df)
+        factors[most_df == 0] = np.nan
+        self._df = np.clip(most_df, 1, self._df)
         self._method += ", at least the Hessian's"
         return covariance * factors * factors[:, None]
 

@@ -235,7 +235,7 @@ class Multinomial(Likelihood):
 
     def pearson(self) -> float:
         chosen = self._chances[self.loss.y[0].astype(np.intp), np.arange(len(self.prior))]
-        return float(self.prior @ (1 / chosen.clip(1e-300) - 1))
+        return float(self.prior @ (1 / chosen - 1))
 
     def information(self) -> tuple[FloatArray, FloatArray]:
         """The sum over pairs of classes of ``p_k p_l (e_k - e_l) (e_k - e_l)'``, in which nothing cancels."""

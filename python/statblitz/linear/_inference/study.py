@@ -266,8 +266,8 @@ class Study:
         """Adds to the figures, moves the likelihood, and returns the reasons for any NaN."""
         n_null = optimum.factor.null.shape[1]
         figures["null_deviance"] = 2 * self._move_to_null(likelihood, context)
-        # What is not identified even under equal chances has nothing to do with separation.
         likelihood.noise = type(likelihood).noise  # the climb along a ridge may have raised it
+        # What is not identified even under equal chances has nothing to do with separation.
         n_dependent = Factor.of(likelihood).null.shape[1] if n_null else 0
         n_free = likelihood.active.sum() - n_dependent
         figures["df_residual"] = max(0.0, figures["n_rows"] * likelihood.n_outputs - n_free)
